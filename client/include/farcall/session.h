@@ -1,0 +1,188 @@
+// The client: load modules on a device, call their functions, and move tensors and files.
+//
+//   farcall::Session session = farcall::Session::Connect("board:9470");
+//   farcall::PackedFunc matmul = session.Load("matmul.so")["matmul"];
+//   farcall::Tensor c = session.Download(matmul(a, b));
+//
+// Failure is thrown as a farcall::Error. A method that does not wait throws only for what it can
+// see on the client; a failure on the device is thrown by the first waiting use of its result.
+#ifndef FARCALL_SESSION_H_
+#define FARCALL_SESSION_H_
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "farcall/module.h"
+
+namespace farcall {
+
+// The callbacks may run on any thread, and must not use the session.
+struct SessionOptions {
+  // Limits each operation, from when it starts on the device. Zero means no limit.
+  std::chrono::nanoseconds timeout{0};
+  // What the session's code prints. By default it goes to this process's stdout and stderr.
+  std::function<void(std::string_view text)> on_stdout;
+  std::function<void(std::string_view text)> on_stderr;
+  // Reports on each transfer of more than one chunk, in bytes.
+  std::function<void(uint64_t done, uint64_t total)> on_progress;
+  // A waiting thread asks this about ten times a second. True has the effect of Session::Cancel.
+  std::function<bool()> interrupted;
+};
+
+struct FunctionOptions {
+  // Takes the place of the function's own signature. A plain C function needs one.
+  std::string signature;
+  // Takes the place of the session's timeout.
+  std::optional<std::chrono::nanoseconds> timeout;
+};
+
+struct DeviceInfo {
+  DLDevice device = kCpu;
+  std::string name;
+  uint64_t memory_bytes = 0;
+  int cores = 0;
+};
+
+struct ServerInfo {
+  std::string version;
+  std::string triple;  // "aarch64-linux-gnu"
+  std::string libc;    // "glibc 2.36"
+  // As GCC names them: NAME in -mNAME on x86-64, and in -march=armv8-a+NAME on aarch64.
+  std::vector<std::string> cpu_features;
+  bool emulated = false;  // The CPU is simulated, so times mean nothing.
+  std::vector<DeviceInfo> devices;
+  std::vector<std::string> modules;  // The registered ones.
+};
+
+struct FunctionInfo {
+  std::string name;
+  std::string signature;  // Empty if it has none.
+};
+
+struct FileInfo {
+  std::string name;
+  uint64_t size = 0;
+};
+
+// What the server holds for a session, and what it has received from it.
+struct Usage {
+  uint64_t handles = 0;
+  uint64_t tensor_bytes = 0;
+  uint64_t messages = 0;
+  uint64_t releases = 0;
+  uint64_t data_bytes = 0;  // Of tensors, files and long strings.
+};
+
+// The result of a call that may not have run yet. It can be an argument of the next call.
+class FARCALL_API Future : public ObjectRef {
+ public:
+  using ObjectRef::ObjectRef;
+
+  // Waits. Throws the call's error, or the error that the call inherited.
+  RetValue Result() const;
+
+  static constexpr const char* kTypeKey = "farcall.Future";
+  static bool Holds(const FarcallValue& value) {
+    return value.type_code == kFarcallObject &&
+           std::string_view(value.value.v_object->type_key) == kTypeKey;
+  }
+};
+
+namespace client {
+class Connection;
+}  // namespace client
+
+// One session on one server. It is thread-safe, and operations run in the order that they were
+// made. Its values may outlive it: using one is then an error, and destroying one is safe.
+class FARCALL_API Session {
+ public:
+  // `address` is HOST:PORT, HOST (port 9470) or unix:PATH. Does not wait for the server.
+  static Session Connect(const std::string& address, SessionOptions options = {});
+
+  // Starts a private server, which ends with the session. `server` is the farcall-server program;
+  // by default, the one beside this program or library, or else on PATH.
+  static Session Local(SessionOptions options = {}, const std::filesystem::path& server = {});
+
+  Session(Session&& other) noexcept;
+  Session& operator=(Session&& other) noexcept;
+  ~Session();
+
+  // Ends the session at once: operations that have not finished are abandoned.
+  void Close();
+  // Waits until every operation made so far has run, and sends the releases that are due.
+  void Sync();
+  // Fails every unfinished operation with kCancelled. Stopping a call replaces the worker.
+  void Cancel();
+
+  // Both wait.
+  ServerInfo Info();
+  Usage GetUsage();
+
+  // Modules. Each of these waits, but for SubmitLoad.
+
+  // Sends a file, unless the server has it cached, and loads it.
+  Module Load(const std::filesystem::path& file);
+  // The same without waiting, except to ask whether a file of more than 1 MiB is cached.
+  Module SubmitLoad(const std::filesystem::path& file);
+  // A module that the server has registered.
+  Module Find(const std::string& name);
+  // A file in the session's folder.
+  Module LoadFromFolder(const std::string& name);
+  // A library that is already on the device, if the server's owner allows it.
+  Module LoadFromDevice(const std::string& path);
+  std::vector<FunctionInfo> Functions(const Module& module);
+
+  // Functions. Calling one waits. A local tensor among its arguments is uploaded for that call.
+
+  // `module[name]`, with options. Does not wait.
+  PackedFunc Function(const Module& module, const std::string& name, FunctionOptions options = {});
+  // Waits. Empty if the function has none.
+  std::string SignatureOf(const PackedFunc& function);
+
+  // Calls without waiting.
+  template <typename... Args>
+  Future Submit(const PackedFunc& function, Args&&... args) {
+    return internal::WithPacked([&](PackedArgs packed) { return SubmitPacked(function, packed); },
+                                std::forward<Args>(args)...);
+  }
+  Future SubmitPacked(const PackedFunc& function, PackedArgs args);
+
+  // Tensors. Making one does not wait, and `local` may be changed as soon as the method returns.
+
+  Tensor Upload(const Tensor& local, DLDevice device = kCpu);
+  Tensor Empty(const Shape& shape, DLDataType dtype, DLDevice device = kCpu);
+  // Filled on the device with the one element that `element` has, and of its dtype.
+  Tensor Full(const Shape& shape, const Tensor& element, DLDevice device = kCpu);
+  // Filled on the device: floats in [-1, 1), integers in [0, 100). A seed gives the same on all.
+  Tensor Random(const Shape& shape, DLDataType dtype, uint64_t seed, DLDevice device = kCpu);
+
+  // Waits. `remote` is a tensor, or a Future that gives one.
+  Tensor Download(ArgValue remote);
+  // Between a local and a remote tensor of one dtype and shape. Only a download waits.
+  void Copy(ArgValue from, ArgValue to);
+
+  // The session's folder, which is its code's working directory. Each of these waits.
+
+  void PutFile(const std::filesystem::path& local, const std::string& name);
+  void GetFile(const std::string& name, const std::filesystem::path& local);
+  std::vector<FileInfo> ListFiles();
+  void RemoveFile(const std::string& name);
+
+ private:
+  explicit Session(std::shared_ptr<client::Connection> connection);
+  client::Connection& connection() const;
+
+  std::shared_ptr<client::Connection> connection_;
+};
+
+}  // namespace farcall
+
+#endif  // FARCALL_SESSION_H_

@@ -1,0 +1,38 @@
+# farcall_library(NAME SOURCES file... DEPS target...): a part of Farcall that is not installed.
+function(farcall_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;DEPS")
+  add_library(${name} STATIC ${arg_SOURCES})
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${name} PUBLIC ${arg_DEPS})
+endfunction()
+
+# farcall_proto_library(NAME [GRPC] ROOT folder PROTOS file... DEPS target...): the C++ for .proto
+# files, each named from ROOT. With GRPC, their services too.
+function(farcall_proto_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "GRPC" "ROOT" "PROTOS;DEPS")
+  set(out ${PROJECT_BINARY_DIR}/generated)
+  file(MAKE_DIRECTORY ${out})
+  file(GLOB imports ${PROJECT_SOURCE_DIR}/proto/farcall/v1/*.proto)
+  foreach(proto IN LISTS arg_PROTOS)
+    string(REGEX REPLACE "\\.proto$" "" stem ${out}/${proto})
+    set(files ${stem}.pb.cc ${stem}.pb.h)
+    set(flags --cpp_out=${out})
+    if(arg_GRPC)
+      list(APPEND files ${stem}.grpc.pb.cc ${stem}.grpc.pb.h)
+      list(APPEND flags --grpc_out=${out} --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN})
+    endif()
+    add_custom_command(
+      OUTPUT ${files}
+      COMMAND ${PROTOC} -I${PROJECT_SOURCE_DIR}/proto -I${arg_ROOT} ${flags} ${proto}
+      DEPENDS ${arg_ROOT}/${proto} ${imports}
+      VERBATIM)
+    list(APPEND sources ${files})
+  endforeach()
+  add_library(${name} STATIC ${sources})
+  target_compile_options(${name} PRIVATE -w)
+  target_include_directories(${name} SYSTEM PUBLIC ${out})
+  target_link_libraries(${name} PUBLIC PkgConfig::protobuf ${arg_DEPS})
+  if(arg_GRPC)
+    target_link_libraries(${name} PUBLIC PkgConfig::grpc)
+  endif()
+endfunction()

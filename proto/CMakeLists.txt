@@ -1,0 +1,13 @@
+farcall_proto_library(farcall_proto
+  ROOT ${CMAKE_CURRENT_SOURCE_DIR}
+  PROTOS
+    farcall/v1/info.proto
+    farcall/v1/session.proto
+    farcall/v1/value.proto)
+
+farcall_proto_library(farcall_service GRPC
+  ROOT ${CMAKE_CURRENT_SOURCE_DIR}
+  PROTOS farcall/v1/service.proto
+  DEPS farcall_proto)
+
+install(DIRECTORY farcall DESTINATION share/farcall/proto)

@@ -1,0 +1,75 @@
+// What loaders give the worker: functions that are bound to their arguments first and run second,
+// so that checking and allocating stay outside a timed loop.
+#ifndef FARCALL_SERVER_LOADERS_CALLABLE_H_
+#define FARCALL_SERVER_LOADERS_CALLABLE_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "common/value/status.h"
+#include "farcall/module.h"
+
+namespace farcall::server {
+
+// A tensor that a call is given, and what the function may do with it.
+struct Operand {
+  enum class Role {
+    kUnknown,  // No signature says.
+    kIn,
+    kOut,
+    kInOut,
+  };
+
+  std::string name;  // "w", or "argument 1"
+  Role role = Role::kUnknown;
+  Tensor tensor;
+};
+
+// One call, ready to run. It may borrow from the arguments and the Callable that made it.
+class Invocation {
+ public:
+  virtual ~Invocation() = default;
+
+  // Runs the function `times` times, with as little as possible between runs, and stops at the
+  // first failure. Only a call whose arguments were all borrowed, not moved, may run more than
+  // once.
+  virtual absl::Status Run(uint64_t times) = 0;
+
+  // What the caller gets from the last run: the function's own result, then its `out` and `inout`
+  // tensors. One is returned bare, and several as a tuple.
+  virtual absl::StatusOr<RetValue> TakeResult() = 0;
+
+  // The tensors among the arguments, with the `out` tensors that binding allocated.
+  virtual std::vector<Operand> Operands() const = 0;
+
+  // The value that binding gave to each dimension name.
+  virtual std::map<std::string, int64_t> Dimensions() const { return {}; }
+};
+
+class Callable {
+ public:
+  virtual ~Callable() = default;
+
+  // Checks the arguments and allocates the outputs. No user code runs.
+  virtual absl::StatusOr<std::unique_ptr<Invocation>> Bind(PackedArgs args) const = 0;
+
+  // Empty if there is none.
+  virtual std::string signature() const = 0;
+};
+
+// A Callable over a packed function. `signature`, if not empty, takes the place of the function's
+// own. `name` begins each error.
+absl::StatusOr<std::shared_ptr<const Callable>> MakeCallable(std::string name, PackedFunc function,
+                                                             const std::string& signature);
+
+// A Callable over the plain C function at `address`. It keeps `library` alive.
+absl::StatusOr<std::shared_ptr<const Callable>> MakePlainCallable(std::string name, void* address,
+                                                                  const std::string& signature,
+                                                                  std::shared_ptr<void> library);
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_LOADERS_CALLABLE_H_

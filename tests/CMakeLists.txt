@@ -1,0 +1,25 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+# farcall_test(NAME SOURCES file... DEPS target...)
+function(farcall_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;DEPS")
+  add_executable(${name} ${arg_SOURCES})
+  # Optimising a test takes far longer than it saves.
+  target_compile_options(${name} PRIVATE -O0)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${name} PRIVATE ${arg_DEPS} GTest::gmock_main)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
+endfunction()
+
+# farcall_test_module(NAME file...): build/tests/modules/NAME.so, for the tests to load.
+function(farcall_test_module name)
+  add_library(test_module_${name} MODULE ${ARGN})
+  target_link_libraries(test_module_${name} PRIVATE farcall_module)
+  set_target_properties(test_module_${name} PROPERTIES
+    PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/modules)
+endfunction()
+
+add_subdirectory(common)
