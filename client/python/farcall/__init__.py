@@ -1,0 +1,74 @@
+"""Run compiled code on another machine, and measure it.
+
+with farcall.connect("board:9470") as session:  # or farcall.local()
+    conv = session.load("conv.c")["conv"]
+    y = conv(x, w).numpy()
+"""
+
+from farcall import _arrays, _core
+from farcall._arrays import Device, DType
+from farcall._errors import (
+    BadArgumentError,
+    BadModuleError,
+    CancelledError,
+    CrashedError,
+    Error,
+    InternalError,
+    LostError,
+    NotFoundError,
+    OverQuotaError,
+    RaisedError,
+    RefusedError,
+    TimedOutError,
+    UnavailableError,
+    UnsupportedError,
+    WrongResultError,
+)
+from farcall._session import DeviceInfo, ServerInfo, Session, Usage, connect, local
+from farcall._values import Function, Future, Module, Object, Tensor, move
+
+__version__: str = _core.version
+
+__all__ = [
+    "BadArgumentError",
+    "BadModuleError",
+    "CancelledError",
+    "CrashedError",
+    "DType",
+    "Device",
+    "DeviceInfo",
+    "Error",
+    "Function",
+    "Future",
+    "InternalError",
+    "LostError",
+    "Module",
+    "NotFoundError",
+    "Object",
+    "OverQuotaError",
+    "RaisedError",
+    "RefusedError",
+    "ServerInfo",
+    "Session",
+    "Tensor",
+    "TimedOutError",
+    "UnavailableError",
+    "UnsupportedError",
+    "Usage",
+    "WrongResultError",
+    "connect",
+    "local",
+    "move",
+]
+
+_core.register(
+    tensor=Tensor,
+    function=Function,
+    module=Module,
+    future=Future,
+    object=Object,
+    dtype=DType,
+    device=Device,
+    errors={error.kind: error for error in Error.__subclasses__()},
+    simplify=_arrays.simplify,
+)
