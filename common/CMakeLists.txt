@@ -25,3 +25,4 @@ farcall_library(farcall_posix
   DEPS farcall_value ${CMAKE_DL_LIBS})
 
 add_subdirectory(wire)
+add_subdirectory(stats)

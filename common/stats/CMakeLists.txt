@@ -1,0 +1,3 @@
+farcall_library(farcall_stats
+  SOURCES match.cc
+  DEPS farcall_value)
