@@ -1,6 +1,7 @@
 farcall_proto_library(farcall_proto
   ROOT ${CMAKE_CURRENT_SOURCE_DIR}
   PROTOS
+    farcall/v1/bench.proto
     farcall/v1/info.proto
     farcall/v1/session.proto
     farcall/v1/value.proto)

@@ -20,6 +20,7 @@
 #include <utility>
 #include <vector>
 
+#include "farcall/bench.h"
 #include "farcall/module.h"
 
 namespace farcall {
@@ -154,6 +155,26 @@ class FARCALL_API Session {
                                 std::forward<Args>(args)...);
   }
   Future SubmitPacked(const PackedFunc& function, PackedArgs args);
+
+  // Timing, with the device held for this session alone. Each of these waits. The timeout limits
+  // the whole benchmark, but not its time in the queue. The arguments are never moved.
+
+  template <typename... Args>
+  BenchResult Bench(const PackedFunc& function, const BenchOptions& options, const Args&... args) {
+    return internal::WithPacked(
+        [&](PackedArgs packed) { return BenchPacked(function, options, packed); }, args...);
+  }
+  BenchResult BenchPacked(const PackedFunc& function, const BenchOptions& options, PackedArgs args);
+
+  // Times `a` and `b` by turns on the same arguments, and says whether `b` is faster.
+  template <typename... Args>
+  CompareResult Compare(const PackedFunc& a, const PackedFunc& b, const BenchOptions& options,
+                        const Args&... args) {
+    return internal::WithPacked(
+        [&](PackedArgs packed) { return ComparePacked(a, b, options, packed); }, args...);
+  }
+  CompareResult ComparePacked(const PackedFunc& a, const PackedFunc& b, const BenchOptions& options,
+                              PackedArgs args);
 
   // Tensors. Making one does not wait, and `local` may be changed as soon as the method returns.
 

@@ -1,0 +1,150 @@
+// What Session::Bench and Session::Compare take and give. docs/benchmarking.md has the method.
+//
+//   farcall::BenchResult result = session.Bench(matmul, {.flops = "2*m*n*k"}, a, b);
+//   std::cout << result.median_ns;
+#ifndef FARCALL_BENCH_H_
+#define FARCALL_BENCH_H_
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "farcall/module.h"
+
+namespace farcall {
+
+struct BenchProgress {
+  enum class Phase { kQueued, kWarmingUp, kSampling };
+
+  Phase phase = Phase::kQueued;
+  uint64_t samples = 0;
+  double fraction = 0;   // Of the budget, or of `repeat`.
+  double median_ns = 0;  // So far; of side A in a comparison. Zero before the first sample.
+};
+
+struct BenchOptions {
+  // Sampling ends when the median's interval is within this fraction of it, or else when the budget
+  // is spent. A comparison always spends its budget.
+  double precision = 0.01;
+  std::chrono::nanoseconds budget = std::chrono::seconds(2);
+
+  // Fixed controls, as in TVM's time_evaluator. Zero leaves each to Farcall.
+  uint64_t number = 0;  // Calls in a sample.
+  uint64_t repeat = 0;  // Samples. With `number` too, the warm-up is one call.
+  // A shorter sample is thrown away, and `number` is raised.
+  std::chrono::nanoseconds min_repeat{0};
+  // A pause after the first sample, and then after every `repeats_to_cooldown` samples.
+  std::chrono::nanoseconds cooldown{0};
+  uint64_t repeats_to_cooldown = 1;
+
+  // Empties the CPU's caches before each sample, which is one call unless `number` says otherwise.
+  bool cold_cache = false;
+  // Gives `inout` tensors their first contents again before each call, outside the timing.
+  bool restore = false;
+  // Pins the worker's threads to these CPUs.
+  std::vector<int> cpus;
+  // Sets OMP_NUM_THREADS and its like, in a fresh worker.
+  int threads = 0;
+  // Runs in a new process, where the module has fresh globals.
+  bool fresh_worker = false;
+  // The function is given copies of the tensor arguments. With this it is given the caller's own,
+  // as in TVM, and nothing is copied or checked.
+  bool in_place = false;
+
+  // The work of one call, as expressions in the signature's dimensions: "2*m*n*k".
+  std::string flops;
+  std::string bytes;
+
+  // One value for each of the function's results. A wrong one is thrown as kWrongResult.
+  std::vector<RetValue> expect;
+  // A function that gives the right results. It runs in another worker, on fresh inputs too.
+  PackedFunc reference;
+  // A number is right if |actual - expected| <= atol + rtol * |expected|. The defaults suit the
+  // dtype and the data's scale.
+  std::optional<double> rtol;
+  std::optional<double> atol;
+
+  // Called a few times a second, between samples, on any thread. It must not use the session.
+  std::function<void(const BenchProgress&)> on_progress;
+};
+
+struct Interval {
+  double low = 0;
+  double high = 0;
+};
+
+// The state of the machine while the samples ran. What it does not report is absent.
+struct Conditions {
+  std::string cpu;
+  bool emulated = false;
+  std::optional<std::string> governor;
+  std::optional<double> frequency_hz;
+  std::optional<double> temperature_c;
+  // The share of the time that a hypervisor gave to other machines.
+  std::optional<double> steal_fraction;
+  // The share of the time that the function was ready to run while other processes had its CPU.
+  std::optional<double> wait_fraction;
+  std::optional<uint64_t> context_switches;  // Involuntary ones.
+  // For one call: "cycles", "instructions", "cache_misses", "branch_misses".
+  std::map<std::string, double> counters;
+};
+
+enum class StopReason { kPrecision, kBudget, kRepeat, kSampleLimit };
+
+// Every time is that of one call.
+struct BenchResult {
+  double median_ns = 0;
+  Interval ci_ns;  // 95%, for the median.
+  double mean_ns = 0;
+  double min_ns = 0;
+  double max_ns = 0;
+  double iqr_ns = 0;      // The spread: from the first quartile to the third.
+  uint64_t outliers = 0;  // Samples more than 3 times that outside the quartiles. They are kept.
+
+  std::vector<double> samples_ns;  // In the order taken.
+  uint64_t number = 0;             // Calls in the last sample.
+  uint64_t warmup_calls = 0;
+  uint64_t checks = 0;  // Calls whose results were compared with `expect` or `reference`.
+  StopReason stop_reason = StopReason::kPrecision;
+
+  std::map<std::string, int64_t> dimensions;
+  // At the median, from BenchOptions::flops and BenchOptions::bytes.
+  std::optional<double> gflops;
+  std::optional<double> gbytes_per_s;
+
+  Conditions conditions;
+  std::vector<std::string> warnings;
+};
+
+// What B is, next to A.
+enum class Verdict { kInconclusive, kSame, kFaster, kSlower };
+
+struct CompareResult {
+  double ratio = 0;  // B's time over A's.
+  Interval ci;       // 99%.
+  Verdict verdict = Verdict::kInconclusive;
+  // Sample i of each was taken in the same block.
+  BenchResult a;
+  BenchResult b;
+  std::vector<std::string> warnings;
+};
+
+// The spellings in JSON.
+constexpr std::string_view ToString(StopReason reason) {
+  constexpr std::string_view kNames[] = {"precision", "budget", "repeat", "sample_limit"};
+  return kNames[static_cast<int>(reason)];
+}
+
+constexpr std::string_view ToString(Verdict verdict) {
+  constexpr std::string_view kNames[] = {"inconclusive", "same", "faster", "slower"};
+  return kNames[static_cast<int>(verdict)];
+}
+
+}  // namespace farcall
+
+#endif  // FARCALL_BENCH_H_
