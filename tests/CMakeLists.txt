@@ -23,3 +23,6 @@ function(farcall_test_module name)
 endfunction()
 
 add_subdirectory(common)
+if(FARCALL_CLIENT)
+  add_subdirectory(client)
+endif()

@@ -1,0 +1,201 @@
+#include "client/compile/compile.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
+#include "client/compile/object_cache.h"
+#include "client/compile/toolchain.h"
+#include "common/posix/process.h"
+#include "common/wire/sha256.h"
+
+namespace farcall::compile {
+namespace {
+
+namespace fs = std::filesystem;
+
+enum class Kind { kC, kCxx, kAssembly, kObject, kArchive, kOther };
+
+Kind KindOfFile(const fs::path& file) {
+  constexpr std::pair<std::string_view, Kind> kExtensions[] = {
+      {".c", Kind::kC},        {".cc", Kind::kCxx},   {".cpp", Kind::kCxx},
+      {".cxx", Kind::kCxx},    {".C", Kind::kCxx},    {".s", Kind::kAssembly},
+      {".S", Kind::kAssembly}, {".o", Kind::kObject}, {".a", Kind::kArchive}};
+  for (const auto& [extension, kind] : kExtensions) {
+    if (file.extension() == extension) return kind;
+  }
+  return Kind::kOther;
+}
+
+bool IsSource(const fs::path& file) { return KindOfFile(file) <= Kind::kAssembly; }
+
+Driver DriverFor(const std::vector<fs::path>& inputs) {
+  if (std::ranges::count(inputs, Kind::kCxx, KindOfFile) != 0) return Driver::kCxx;
+  return std::ranges::all_of(inputs, IsSource) ? Driver::kC : Driver::kCxxOrC;
+}
+
+// A compiler would take a name that begins with '-' for a flag, and with '@' for a file of flags.
+std::string AsWord(const fs::path& file) {
+  const std::string word = file.string();
+  return word.starts_with('-') || word.starts_with('@') ? "./" + word : word;
+}
+
+// The flags that every source gets, before the user's.
+Command CodeFlags(const Toolchain& toolchain, const ServerInfo& server, const Options& options) {
+  const Command flags = {"-O3", "-g", "-fPIC",
+                         "-I" + (OwnFolder().parent_path() / "share/farcall/include").string()};
+  // GCC would add the server's features to a CPU that the user names, wherever they stand.
+  const bool names_cpu = std::ranges::any_of(options.flags, [](const std::string& flag) {
+    return flag.starts_with("-march=") || flag.starts_with("-mcpu=");
+  });
+  return names_cpu ? flags : flags + FeatureFlags(toolchain, server);
+}
+
+// One build, in the folder of `library`.
+class Builder {
+ public:
+  Builder(Toolchain toolchain, const Options& options, Library& library)
+      : toolchain_(std::move(toolchain)), options_(options), library_(library) {}
+
+  absl::StatusOr<fs::path> Compile(const fs::path& source, const Command& code_flags) {
+    const Kind kind = KindOfFile(source);
+    Command command = toolchain_.driver + code_flags;
+    if (kind == Kind::kCxx) command.emplace_back("-std=c++20");
+    if (kind == Kind::kC) command = command + Command{"-x", "c"};  // A C++ driver may be at work.
+    command = command + options_.flags + Command{AsWord(source)};
+
+    fs::path object = library_.folder.path() / Cat(library_.commands.size(), ".part.o");
+    library_.commands.push_back(command + Command{"-c", "-o", object.string()});
+    // Assembly is quick, and includes files behind the preprocessor's back.
+    const auto key = kind == Kind::kAssembly ? std::nullopt : KeyOf(command);
+    if (key && FetchObject(*key, object)) return object;
+    library_.cached = false;
+    FARCALL_RETURN_IF_ERROR(RunLast(Cat("cannot compile ", source.string())));
+    // A file that was saved meanwhile would leave the new code under the old key.
+    if (key && key == KeyOf(command)) StoreObject(*key, object);
+    return object;
+  }
+
+  absl::Status Link(const Command& objects, Driver driver) {
+    Command command = toolchain_.driver + Command{"-O3", "-g", "-shared", "-fPIC"} + objects +
+                      options_.flags + Command{"-lm", "-o", library_.path.string()};
+    // The user's compiler may be a C driver. Clang takes this to mean its own C++ library.
+    if (driver == Driver::kCxx && !options_.compiler.empty()) command.emplace_back("-lstdc++");
+    library_.commands.push_back(std::move(command));
+    return RunLast(Cat("cannot link ", library_.path.filename().string()));
+  }
+
+ private:
+  // A digest of all that decides an object. The preprocessor's output stands for the source and its
+  // headers, so even a new header that hides an old one is noticed. Null if it cannot be told.
+  std::optional<std::string> KeyOf(const Command& command) const {
+    const absl::StatusOr<Finished> source = RunCommand(command + Command{"-E"});
+    if (!source.ok() || !source->exit.ok()) return std::nullopt;
+    if (source->output.find(".incbin") != std::string::npos) return std::nullopt;
+    Sha256 key;
+    const auto add = [&](std::string_view part) { key.Add(Cat(part.size(), ":")).Add(part); };
+    add(toolchain_.identity);
+    add(source->output);
+    for (const std::string& word : command) {
+      if (word.starts_with("-fprofile-use")) return std::nullopt;
+      add(word);
+      // A file that a flag names: @FILE, or -fplugin=FILE.
+      const size_t name = word.starts_with('@') ? 0 : word.find('=');
+      if (name == std::string::npos) continue;
+      if (const auto file = Mapping::OfFile(word.substr(name + 1)); file.ok()) add(file->view());
+    }
+    return key.Finish();
+  }
+
+  absl::Status RunLast(const std::string& failure) {
+    const Command& command = library_.commands.back();
+    FARCALL_ASSIGN_OR_RETURN(const Finished finished, RunCommand(command));
+    if (finished.exit.ok()) {
+      library_.warnings += finished.output;
+      return absl::OkStatus();
+    }
+    return Failure(ErrorKind::kBadModule, failure, ":\n", finished.output,
+                   "The command was: ", JoinWords(command));
+  }
+
+  const Toolchain toolchain_;
+  const Options& options_;
+  Library& library_;
+};
+
+}  // namespace
+
+bool NeedsBuilding(const fs::path& file) { return KindOfFile(file) != Kind::kOther; }
+
+absl::StatusOr<Library> Build(const std::vector<fs::path>& inputs, const ServerInfo& server,
+                              const Options& options) {
+  if (inputs.empty()) return BadArgument("there is nothing to compile");
+  for (const fs::path& input : inputs) FARCALL_RETURN_IF_ERROR(InputFile::Open(input).status());
+  const Driver driver = DriverFor(inputs);
+  FARCALL_ASSIGN_OR_RETURN(Toolchain toolchain, FindToolchain(driver, server, options));
+  const Command code_flags =
+      std::ranges::any_of(inputs, IsSource) ? CodeFlags(toolchain, server, options) : Command();
+
+  FARCALL_ASSIGN_OR_RETURN(TemporaryFolder folder, TemporaryFolder::Create());
+  Library library = {.folder = std::move(folder), .cached = true};
+  library.path = library.folder.path() / inputs[0].filename();
+  Builder builder(std::move(toolchain), options, library);
+  Command objects;
+  for (const fs::path& input : inputs) {
+    if (IsSource(input)) {
+      FARCALL_ASSIGN_OR_RETURN(const fs::path object, builder.Compile(input, code_flags));
+      objects.push_back(object.string());
+    } else if (objects.empty() && KindOfFile(input) == Kind::kArchive) {
+      // Nothing refers to the module's own functions, so the linker would take none of them.
+      objects = {"-Wl,--whole-archive", AsWord(input), "-Wl,--no-whole-archive"};
+    } else {
+      objects.push_back(AsWord(input));
+    }
+  }
+  FARCALL_RETURN_IF_ERROR(builder.Link(objects, driver));
+  return library;
+}
+
+absl::StatusOr<std::vector<std::string>> SplitWords(std::string_view text) {
+  std::vector<std::string> words;
+  bool in_word = false;
+  char quote = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (quote == 0 && absl::ascii_isspace(c)) {
+      in_word = false;
+      continue;
+    }
+    if (!std::exchange(in_word, true)) words.emplace_back();
+    const bool escapes =
+        c == '\\' && i + 1 < text.size() &&
+        (quote == 0 ||
+         (quote == '"' && std::string_view("\"\\$`").find(text[i + 1]) != std::string_view::npos));
+    if (escapes) {
+      words.back() += text[++i];
+    } else if (quote == 0 ? c == '"' || c == '\'' : c == quote) {
+      quote = quote == 0 ? c : '\0';
+    } else {
+      words.back() += c;
+    }
+  }
+  if (quote != 0) return BadArgument("a quote is not closed in: ", text);
+  return words;
+}
+
+std::string JoinWords(const Command& words) {
+  const auto is_plain = [](char c) {
+    return absl::ascii_isalnum(c) || std::string_view("_-+=.,/:@%").find(c) != std::string::npos;
+  };
+  std::string line;
+  for (const std::string& word : words) {
+    if (!line.empty()) line += ' ';
+    line += !word.empty() && std::ranges::all_of(word, is_plain)
+                ? word
+                : Cat("'", absl::StrReplaceAll(word, {{"'", "'\\''"}}), "'");
+  }
+  return line;
+}
+
+}  // namespace farcall::compile

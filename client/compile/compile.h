@@ -1,0 +1,53 @@
+// Turns C, C++ and assembly sources and object files into a module for a server's machine.
+//
+// Objects are cached. Linking is quick and always runs, so a changed library is never missed.
+// Any number of threads and processes may compile at once.
+#ifndef FARCALL_CLIENT_COMPILE_COMPILE_H_
+#define FARCALL_CLIENT_COMPILE_COMPILE_H_
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/posix/file.h"
+#include "farcall/session.h"
+
+namespace farcall::compile {
+
+using Command = std::vector<std::string>;
+
+struct Options {
+  // One compiler for every language: {"clang"}, {"ccache", "g++"}. If empty, one is picked.
+  Command compiler;
+  // For compiling and linking both. They follow Farcall's own, and so override them.
+  std::vector<std::string> flags;
+  std::filesystem::path sysroot;
+};
+
+// A shared library, which is removed with this object.
+struct Library {
+  TemporaryFolder folder;
+  // It has the first input's file name, which is then what a session's messages call the module.
+  std::filesystem::path path;
+  std::vector<Command> commands;  // One for each source, and then the link.
+  std::string warnings;           // What the commands that ran printed.
+  bool cached = false;            // No source had to be compiled.
+};
+
+// Whether the file's extension is that of a source, an object or an archive.
+bool NeedsBuilding(const std::filesystem::path& file);
+
+// `inputs` may have shared libraries too, after the first. If the compiler fails, the error is
+// kBadModule and holds its output.
+absl::StatusOr<Library> Build(const std::vector<std::filesystem::path>& inputs,
+                              const ServerInfo& server, const Options& options = {});
+
+// Splits at white space, with a POSIX shell's quotes and backslashes. Nothing is expanded.
+absl::StatusOr<std::vector<std::string>> SplitWords(std::string_view text);
+// The reverse: a line that a person can paste into a shell.
+std::string JoinWords(const Command& words);
+
+}  // namespace farcall::compile
+
+#endif  // FARCALL_CLIENT_COMPILE_COMPILE_H_

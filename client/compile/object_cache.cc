@@ -1,0 +1,66 @@
+#include "client/compile/object_cache.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "absl/strings/escaping.h"
+#include "common/posix/file.h"
+#include "common/wire/sha256.h"
+
+namespace farcall::compile {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Room for hundreds of C++ kernels with their debug information.
+constexpr uint64_t kMaxBytes = uint64_t{256} << 20;
+// Each store lists the folder, which must stay quick when a tuner makes many tiny objects.
+constexpr size_t kMaxEntries = 2000;
+
+fs::path Folder() { return UserCacheFolder() / "objects-v1"; }
+
+fs::path EntryOf(const std::string& key) { return Folder() / absl::BytesToHexString(key); }
+
+// Also clears away, in time, the temporary files of processes that were killed.
+void Trim() {
+  struct Entry {
+    fs::file_time_type used;
+    uint64_t size;
+    fs::path path;
+  };
+  std::vector<Entry> entries;
+  std::error_code error;
+  for (fs::directory_iterator file(Folder(), error), end; file != end; file.increment(error)) {
+    std::error_code gone;
+    Entry entry = {file->last_write_time(gone), file->file_size(gone), file->path()};
+    if (!gone) entries.push_back(std::move(entry));
+  }
+  std::ranges::sort(entries, std::ranges::greater(), &Entry::used);
+  uint64_t bytes = 0;
+  for (size_t i = 0; i < entries.size(); ++i) {
+    bytes += entries[i].size;
+    if (bytes > kMaxBytes || i >= kMaxEntries) fs::remove(entries[i].path, error);
+  }
+}
+
+}  // namespace
+
+bool FetchObject(const std::string& key, const fs::path& object) {
+  const absl::StatusOr<Mapping> entry = Mapping::OfFile(EntryOf(key));
+  if (!entry.ok() || entry->size() < Sha256::kSize) return false;
+  const std::string_view bytes = entry->view().substr(Sha256::kSize);
+  if (!entry->view().starts_with(Sha256().Add(bytes).Finish())) return false;
+  std::error_code ignored;
+  fs::last_write_time(EntryOf(key), fs::file_time_type::clock::now(), ignored);
+  return WriteFile(object, bytes).ok();
+}
+
+void StoreObject(const std::string& key, const fs::path& object) {
+  const absl::StatusOr<Mapping> bytes = Mapping::OfFile(object);
+  if (!bytes.ok() || bytes->size() > kMaxBytes || !MakeFolders(Folder()).ok()) return;
+  WriteFile(EntryOf(key), Cat(Sha256().Add(bytes->view()).Finish(), bytes->view())).IgnoreError();
+  Trim();
+}
+
+}  // namespace farcall::compile

@@ -1,0 +1,22 @@
+// The object files of earlier builds, in UserCacheFolder()/objects-v1.
+//
+// An entry is a file named by its key in hexadecimal: the SHA-256 of the object, then the object.
+// Entries appear by rename and are copied out, so processes need no lock. The cache only saves
+// time: whatever goes wrong with it counts as a miss.
+#ifndef FARCALL_CLIENT_COMPILE_OBJECT_CACHE_H_
+#define FARCALL_CLIENT_COMPILE_OBJECT_CACHE_H_
+
+#include <filesystem>
+#include <string>
+
+namespace farcall::compile {
+
+// Writes the entry's object to `object`. False if there is none, or if it is damaged.
+bool FetchObject(const std::string& key, const std::filesystem::path& object);
+
+// Keeps a copy of `object`, and drops the entries that were used longest ago to make room.
+void StoreObject(const std::string& key, const std::filesystem::path& object);
+
+}  // namespace farcall::compile
+
+#endif  // FARCALL_CLIENT_COMPILE_OBJECT_CACHE_H_

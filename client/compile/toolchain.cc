@@ -1,0 +1,170 @@
+#include "client/compile/toolchain.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <optional>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "common/posix/process.h"
+
+namespace farcall::compile {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A server's words become part of a program's name or of a flag, so they must be mere names.
+bool IsName(const std::string& text) {
+  return !text.empty() && absl::ascii_isalnum(text[0]) && std::ranges::all_of(text, [](char c) {
+    return absl::ascii_isalnum(c) || c == '_' || c == '-' || c == '.';
+  });
+}
+
+std::string ArchitectureOf(const std::string& triple) { return triple.substr(0, triple.find('-')); }
+
+// Vendors spell one target in many ways: x86_64-linux-gnu, x86_64-redhat-linux.
+bool SameTarget(const std::string& a, const std::string& b) {
+  const auto agree = [&](const char* part) {
+    return absl::StrContains(a, part) == absl::StrContains(b, part);
+  };
+  return ArchitectureOf(a) == ArchitectureOf(b) && agree("linux") && agree("musl");
+}
+
+std::optional<fs::path> FindProgram(const std::string& name) {
+  const char* path = std::getenv("PATH");
+  if (absl::StrContains(name, '/') || path == nullptr) path = "";
+  for (const absl::string_view folder : absl::StrSplit(path, ':')) {
+    fs::path program = fs::path(std::string(folder)) / name;
+    if (access(program.c_str(), X_OK) == 0) return program;
+  }
+  return std::nullopt;
+}
+
+absl::StatusOr<std::string> OutputOf(const Command& command) {
+  FARCALL_ASSIGN_OR_RETURN(const Finished finished, RunCommand(command));
+  std::string output(absl::StripAsciiWhitespace(finished.output));
+  if (finished.exit.ok()) return output;
+  return BadArgument("`", JoinWords(command), "` failed", output.empty() ? "" : ": ", output);
+}
+
+// What a compiler says of itself.
+struct Compiler {
+  static absl::StatusOr<Compiler> Ask(const Command& command) {
+    FARCALL_ASSIGN_OR_RETURN(std::string version, OutputOf(command + Command{"--version"}));
+    FARCALL_ASSIGN_OR_RETURN(std::string triple, OutputOf(command + Command{"-dumpmachine"}));
+    return Compiler{command, std::move(version), std::move(triple)};
+  }
+
+  // One clang builds for every target.
+  bool is_clang() const { return absl::StrContains(version, "clang"); }
+
+  Command command;
+  std::string version;
+  std::string triple;
+};
+
+absl::StatusOr<Compiler> Pick(bool cxx, const std::string& triple) {
+  const std::string gnu = cxx ? "g++" : "gcc";
+  for (const std::string& name : {std::string(cxx ? "c++" : "cc"), Cat(triple, "-", gnu)}) {
+    absl::StatusOr<Compiler> compiler = Compiler::Ask({name});
+    if (compiler.ok() && SameTarget(compiler->triple, triple)) return compiler;
+  }
+  if (auto clang = Compiler::Ask({cxx ? "clang++" : "clang"}); clang.ok()) return clang;
+  std::string package = Cat(gnu, "-", triple);
+  std::ranges::replace(package, '_', '-');
+  return Failure(ErrorKind::kNotFound, "no ", cxx ? "C++" : "C", " compiler for ", triple,
+                 " is on PATH; install one (on Debian and Ubuntu: apt install ", package,
+                 "), or name one with --cc");
+}
+
+absl::StatusOr<Compiler> Choose(Driver driver, const std::string& triple, const Command& given) {
+  if (given.empty()) {
+    absl::StatusOr<Compiler> picked = Pick(driver != Driver::kC, triple);
+    return picked.ok() || driver != Driver::kCxxOrC ? picked : Pick(false, triple);
+  }
+  FARCALL_ASSIGN_OR_RETURN(Compiler compiler, Compiler::Ask(given));
+  if (!compiler.is_clang() && ArchitectureOf(compiler.triple) != ArchitectureOf(triple)) {
+    return BadArgument(JoinWords(given), " builds for ", compiler.triple, ", but the server runs ",
+                       triple, "; leave out --cc, or name a compiler for that target");
+  }
+  return compiler;
+}
+
+// The version text misses a rebuilt compiler or an edited wrapper, so the files count too.
+std::string IdentityOf(const Compiler& compiler) {
+  std::string identity = compiler.version;
+  for (const std::string& word : compiler.command) {
+    const std::optional<fs::path> program = FindProgram(word);
+    std::error_code error;
+    if (!program) continue;
+    identity +=
+        Cat("\n", program->string(), " ", fs::file_size(*program, error), " ",
+            static_cast<int64_t>(fs::last_write_time(*program, error).time_since_epoch().count()));
+  }
+  return identity;
+}
+
+Command SpellFeatures(const std::string& architecture, const std::vector<std::string>& features) {
+  Command flags;
+  if (architecture == "x86_64") {
+    for (const std::string& feature : features) flags.push_back("-m" + feature);
+  } else if (architecture == "aarch64" && !features.empty()) {
+    flags.push_back("-march=armv8-a+" + absl::StrJoin(features, "+"));
+  }
+  return flags;
+}
+
+}  // namespace
+
+Command operator+(Command first, const Command& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+absl::StatusOr<Toolchain> FindToolchain(Driver driver, const ServerInfo& server,
+                                        const Options& options) {
+  if (!IsName(server.triple)) {
+    return Failure(ErrorKind::kUnsupported, "the server's target, '", server.triple,
+                   "', is not a target triple");
+  }
+  FARCALL_ASSIGN_OR_RETURN(const Compiler compiler,
+                           Choose(driver, server.triple, options.compiler));
+  Toolchain toolchain = {compiler.command, IdentityOf(compiler)};
+  if (compiler.is_clang()) {
+    // The user's flags go to every step, and clang would warn of those that a step does not need.
+    toolchain.driver.emplace_back("-Qunused-arguments");
+    if (!SameTarget(compiler.triple, server.triple)) {
+      toolchain.driver.push_back("--target=" + server.triple);
+      if (FindProgram("ld.lld")) toolchain.driver.emplace_back("-fuse-ld=lld");
+    }
+  }
+  if (!options.sysroot.empty()) {
+    if (std::error_code ignored; !fs::is_directory(options.sysroot, ignored)) {
+      return BadArgument("the sysroot ", options.sysroot.string(), " is not a folder");
+    }
+    toolchain.driver.push_back("--sysroot=" + options.sysroot.string());
+  }
+  return toolchain;
+}
+
+std::vector<std::string> FeatureFlags(const Toolchain& toolchain, const ServerInfo& server) {
+  const std::string architecture = ArchitectureOf(server.triple);
+  const auto known = [&](const std::vector<std::string>& features) {
+    return OutputOf(toolchain.driver + SpellFeatures(architecture, features) +
+                    Command{"-E", "-x", "c", "/dev/null"})
+        .ok();
+  };
+  std::vector<std::string> features = server.cpu_features;
+  std::erase_if(features, [](const std::string& feature) { return !IsName(feature); });
+  // A compiler may be older than the CPU.
+  if (!known(features)) {
+    std::erase_if(features, [&](const std::string& feature) { return !known({feature}); });
+  }
+  return SpellFeatures(architecture, features);
+}
+
+}  // namespace farcall::compile

@@ -1,0 +1,1 @@
+farcall_test(compile_test SOURCES compile_test.cc DEPS farcall_compile)
