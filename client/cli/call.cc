@@ -1,0 +1,141 @@
+// `farcall call`: runs a function once, then prints, saves and checks what it returned.
+#include <algorithm>
+
+#include "client/cli/argument.h"
+#include "client/cli/commands.h"
+#include "client/cli/console.h"
+#include "client/cli/format.h"
+#include "client/cli/npy.h"
+
+namespace farcall::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Above this, one round trip costs less than an upload to a function that turns out not to exist.
+constexpr uint64_t kLargeUpload = 4 << 20;
+
+// A file that --save names.
+struct Destination {
+  std::string name;
+  fs::path path;  // With links followed, since saving replaces the file.
+  bool raw = false;
+};
+
+Destination CheckDestination(const std::string& name) {
+  const auto refuse = [&](const auto& why) {
+    return Error(ErrorKind::kBadArgument, Cat("cannot save ", name, ": ", why));
+  };
+  const fs::path extension = fs::path(name).extension();
+  if (extension != ".npy" && extension != ".bin") {
+    throw refuse("the name must end in .npy, or in .bin for raw bytes");
+  }
+  std::error_code error;
+  fs::path path = fs::weakly_canonical(fs::absolute(name), error);
+  if (error) throw refuse(error.message());
+  if (fs::exists(path, error) && !fs::is_regular_file(path, error)) {
+    throw refuse("it is not a regular file");
+  }
+  if (const auto trial = OutputFile::Create(path.parent_path()); !trial.ok()) {
+    throw refuse(trial.status().message());
+  }
+  return {name, std::move(path), extension == ".bin"};
+}
+
+std::vector<Destination> CheckDestinations(const std::vector<std::string>& names) {
+  std::vector<Destination> destinations;
+  for (const std::string& name : names) {
+    Destination destination = CheckDestination(name);
+    if (std::ranges::count(destinations, destination.path, &Destination::path) != 0) {
+      throw Error(ErrorKind::kBadArgument, Cat("--save names ", name, " twice"));
+    }
+    destinations.push_back(std::move(destination));
+  }
+  return destinations;
+}
+
+// A number is saved as a tensor of rank 0.
+Tensor TensorToSave(ArgValue value, const Destination& destination) {
+  if (value.IsObjectRef<Tensor>()) return value.As<Tensor>();
+  if (const auto flag = value.TryAsBool()) return Tensor::Of<bool>({}, {*flag});
+  if (const auto number = value.TryAsInt()) return Tensor::Of<int64_t>({}, {*number});
+  if (const auto number = value.TryAsFloat()) return Tensor::Of<double>({}, {*number});
+  throw Error(ErrorKind::kBadArgument, Cat("cannot save ", destination.name, ": the result is ",
+                                           value.TypeName(), ", not a tensor or a number"));
+}
+
+void Save(ArgValue returned, const std::vector<Destination>& destinations) {
+  if (destinations.empty()) return;
+  const std::vector<RetValue> results = returned.IsObjectRef<List>()
+                                            ? returned.As<std::vector<RetValue>>()
+                                            : std::vector{RetValue(returned)};
+  for (size_t i = 0; i < destinations.size(); ++i) {
+    const Destination& to = destinations[i];
+    if (i == results.size()) {
+      throw Error(ErrorKind::kBadArgument, Cat("cannot save ", to.name, ": the function has ", i,
+                                               i == 1 ? " result" : " results"));
+    }
+    const Tensor tensor = TensorToSave(results[i], to);
+    to.raw ? WriteRaw(to.path, tensor) : WriteNpy(to.path, tensor);
+    if (!to.raw && !NumpyHas(tensor.dtype())) {
+      PrintNote(Cat("NumPy has no ", ToString(tensor.dtype()), ", so ", to.name,
+                    " holds the same values as float32"));
+    }
+  }
+  if (destinations.size() < results.size()) {
+    PrintNote(Cat("saved the first ", destinations.size(), " of ", results.size(),
+                  " results; give one --save for each"));
+  }
+}
+
+absl::Status Check(ArgValue returned, const std::vector<Argument>& expected,
+                   const stats::Tolerance& tolerance) {
+  if (expected.empty()) return absl::OkStatus();
+  std::vector<RetValue> values;
+  values.reserve(expected.size());
+  for (const Argument& argument : expected) values.push_back(argument.Local());
+  return stats::MatchResults(returned, values, tolerance);
+}
+
+// Loading, uploading and calling share one round trip.
+RetValue Invoke(Session& session, const PackedFunc& function,
+                const std::vector<Argument>& arguments, DLDevice device) {
+  const auto is_large = [](const Argument& one) { return one.upload_bytes() > kLargeUpload; };
+  if (std::ranges::any_of(arguments, is_large)) session.SignatureOf(function);
+  std::vector<RetValue> values = SendArguments(session, arguments, device);
+  return function.CallPacked(Pack(values));
+}
+
+}  // namespace
+
+ExitStatus RunCall(const CommonOptions& common, const CallOptions& options) {
+  const InvocationOptions& invocation = options.invocation;
+  const std::vector<Argument> arguments = ParseArguments(invocation.arguments, invocation.seed);
+  const std::vector<Argument> expected = ParseArguments(invocation.expected, invocation.seed);
+  ThrowIfError(invocation.tolerance.Validate());
+  const std::vector<Destination> destinations = CheckDestinations(options.save);
+
+  Session session = OpenSession(common);
+  const LoadedModule loaded = LoadModule(session, options.module);
+  const PackedFunc function =
+      session.Function(loaded.module, invocation.function, {.signature = common.signature});
+  const RetValue returned = Fetch(session, Invoke(session, function, arguments, common.device));
+
+  // The results are printed and saved even if they are wrong, since that is when people look.
+  std::vector<Error> errors;
+  for (const absl::Status& status : {Check(returned, expected, invocation.tolerance),
+                                     Catch([&] { Save(returned, destinations); })}) {
+    if (!status.ok()) errors.emplace_back(KindOf(status), std::string(status.message()));
+  }
+  if (common.json) {
+    JsonFields fields = {{"results", ResultsOf(returned)}, {"build", loaded.build}};
+    if (!errors.empty()) fields["error"] = ErrorFields(errors[0]);
+    PrintJson(std::move(fields));
+  } else {
+    for (const RetValue& result : ResultsOf(returned)) PrintResult(FormatValue(result) + "\n");
+  }
+  for (const Error& error : errors) PrintNote(error.what());
+  return errors.empty() ? kExitDone : ExitStatusOf(errors[0].kind());
+}
+
+}  // namespace farcall::cli

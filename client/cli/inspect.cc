@@ -1,0 +1,74 @@
+// `farcall info` and `farcall functions`: what a server and a module have.
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "client/cli/commands.h"
+#include "client/cli/console.h"
+#include "client/cli/format.h"
+
+namespace farcall::cli {
+namespace {
+
+std::string Row(const std::string& label, const std::string& text) {
+  return absl::StrFormat("%-13s %s\n", label, text);
+}
+
+std::string InfoText(const ServerInfo& server) {
+  std::string text = Row("version", server.version);
+  text += Row("target", server.triple + (server.emulated ? " (emulated: times mean nothing)" : ""));
+  text += Row("libc", server.libc);
+  text += Row("cpu features", absl::StrJoin(server.cpu_features, " "));
+  for (const DeviceInfo& device : server.devices) {
+    text += Row("device " + ToString(device.device),
+                Cat(device.name, ", ", device.cores, device.cores == 1 ? " core, " : " cores, ",
+                    FormatBytes(device.memory_bytes), " of memory"));
+  }
+  return text + Row("modules", absl::StrJoin(server.modules, " "));
+}
+
+JsonFields InfoFields(const ServerInfo& server) {
+  std::vector<Map> devices;
+  devices.reserve(server.devices.size());
+  for (const DeviceInfo& device : server.devices) {
+    devices.push_back(Map::Of({{"device", device.device},
+                               {"name", device.name},
+                               {"cores", device.cores},
+                               {"memory_bytes", device.memory_bytes}}));
+  }
+  return {{"version", server.version},   {"triple", server.triple},
+          {"libc", server.libc},         {"cpu_features", server.cpu_features},
+          {"emulated", server.emulated}, {"devices", std::move(devices)},
+          {"modules", server.modules}};
+}
+
+}  // namespace
+
+ExitStatus RunInfo(const CommonOptions& common) {
+  const ServerInfo server = OpenSession(common).Info();
+  if (common.json) {
+    PrintJson(InfoFields(server));
+  } else {
+    PrintResult(InfoText(server));
+  }
+  return kExitDone;
+}
+
+ExitStatus RunFunctions(const CommonOptions& common, const ModuleOptions& options) {
+  Session session = OpenSession(common);
+  const LoadedModule loaded = LoadModule(session, options);
+  std::string text;
+  std::vector<Map> functions;
+  for (const auto& [name, signature] : session.Functions(loaded.module)) {
+    text += Cat(name, signature, "\n");
+    functions.push_back(Map::Of(
+        {{"name", name}, {"signature", signature.empty() ? RetValue() : RetValue(signature)}}));
+  }
+  if (functions.empty()) PrintNote(Cat(options.name, " exports no functions"));
+  if (common.json) {
+    PrintJson({{"functions", std::move(functions)}, {"build", loaded.build}});
+  } else {
+    PrintResult(text);
+  }
+  return kExitDone;
+}
+
+}  // namespace farcall::cli

@@ -1,0 +1,232 @@
+// The `farcall` program's command line. CLI11 is slow to compile, so only this file includes it.
+#include <algorithm>
+#include <functional>
+#include <memory>
+
+#include <CLI/CLI.hpp>
+
+#include "absl/strings/numbers.h"
+#include "absl/time/time.h"
+#include "client/cli/commands.h"
+#include "client/cli/console.h"
+#include "client/cli/format.h"
+
+namespace farcall::cli {
+namespace {
+
+constexpr char kModuleHelp[] =
+    "A registered name, a file (a library, or source or objects to build), or device:PATH";
+
+constexpr char kArgumentHelp[] = R"(An ARG is one of:
+  3  -2.5  true  null  str:text
+  @x.npy               a tensor from a NumPy file
+  2x3xf32=1,2,3,4,5,6  a tensor, in row-major order
+  2x3xf32=0            one value, repeated on the device
+  2x3xf32=random       made on the device from --seed
+  2x3xf32=@x.bin       raw little-endian bytes
+
+)";
+
+// A subcommand, and what runs it once its options are parsed.
+struct Command {
+  CLI::App* app;
+  std::function<ExitStatus()> run;
+};
+
+// A flag whose text `parse` takes, once for each time that it is given. `parse` throws an Error.
+CLI::Option* AddParsed(CLI::App& app, const std::string& name, const std::string& type,
+                       const std::string& help, std::function<void(const std::string&)> parse) {
+  const auto parse_each = [name, parse = std::move(parse)](const CLI::results_t& texts) {
+    for (const std::string& text : texts)
+      ThrowIfError(WithContext(Catch([&] { parse(text); }), name));
+    return true;
+  };
+  return app.add_option(name, parse_each, help)->type_name(type);
+}
+
+// A flag that may be given many times, with one value each time.
+CLI::Option* AddRepeated(CLI::App& app, const std::string& name, const std::string& type,
+                         const std::string& help, std::vector<std::string>& values) {
+  return AddParsed(app, name, type, help, [&](const std::string& text) { values.push_back(text); })
+      ->take_all();
+}
+
+[[noreturn]] void RefuseValue(const std::string& text, const char* wanted) {
+  throw Error(ErrorKind::kBadArgument, Cat("'", text, "' is not ", wanted));
+}
+
+std::chrono::nanoseconds ParseDuration(const std::string& text) {
+  absl::Duration duration;
+  if (!absl::ParseDuration(text, &duration) || duration < absl::ZeroDuration() ||
+      duration > absl::FromChrono(std::chrono::nanoseconds::max())) {
+    RefuseValue(text, "a duration like 500ms, 5s or 2m");
+  }
+  return absl::ToChronoNanoseconds(duration);
+}
+
+void AddCommonOptions(CLI::App& app, CommonOptions& options) {
+  app.add_option("--server", options.server,
+                 "HOST[:PORT] or unix:PATH; by default, a private server is started")
+      ->type_name("ADDRESS")
+      ->envname("FARCALL_SERVER");
+  app.add_option("--signature", options.signature,
+                 "The function's signature; a plain C function needs one")
+      ->type_name("SIG");
+  AddParsed(app, "--device", "DEVICE", "Where tensors are made: cpu (default), opencl:0, cuda:0",
+            [&](const std::string& text) {
+              const std::optional<DLDevice> device = ParseDevice(text);
+              if (!device) RefuseValue(text, "a device like cpu, opencl:0 or cuda:0");
+              options.device = *device;
+            });
+  AddParsed(app, "--timeout", "TIME", "Limits each operation on the device: 500ms, 5s, 2m",
+            [&](const std::string& text) { options.timeout = ParseDuration(text); });
+  app.add_flag("--json", options.json, "Print results and errors as one JSON object");
+}
+
+// A flag whose words add to `words`.
+CLI::Option* AddWords(CLI::App& app, const std::string& name, const std::string& type,
+                      const std::string& help, std::vector<std::string>& words) {
+  return AddParsed(app, name, type, help, [&](const std::string& text) {
+    std::ranges::move(ValueOrThrow(compile::SplitWords(text)), std::back_inserter(words));
+  });
+}
+
+void AddBuildOptions(CLI::App& app, ModuleOptions& options) {
+  const std::string group = "Building from source";
+  AddRepeated(app, "--source", "FILE", "A further source, object or archive (repeatable)",
+              options.sources)
+      ->group(group);
+  AddWords(app, "--cflags", "FLAGS", "Flags and libraries, after -O3 -g (repeatable)",
+           options.compile.flags)
+      ->take_all()
+      ->group(group);
+  AddWords(app, "--cc", "COMPILER", "By default, one is picked for the server's target",
+           options.compile.compiler)
+      ->group(group);
+  AddParsed(app, "--sysroot", "FOLDER", "The device's headers and libraries",
+            [&](const std::string& text) { options.compile.sysroot = text; })
+      ->group(group);
+}
+
+void AddModule(CLI::App& app, ModuleOptions& options) {
+  app.add_option("MODULE", options.name, kModuleHelp)->type_name("")->required();
+  AddBuildOptions(app, options);
+}
+
+void AddInvocation(CLI::App& app, InvocationOptions& options) {
+  app.add_option("FUNCTION", options.function, "The function's name")->type_name("")->required();
+  app.add_option("ARG", options.arguments, "Its arguments")->type_name("");
+  AddParsed(app, "--seed", "N", "For =random (default 0)", [&](const std::string& text) {
+    if (!absl::SimpleAtoi(text, &options.seed)) RefuseValue(text, "a whole number, 0 or more");
+  });
+  AddRepeated(app, "--expect", "ARG", "Fail unless the result matches (one for each result)",
+              options.expected);
+  app.add_option("--rtol", options.tolerance.rtol,
+                 "Relative tolerance; the default suits the dtype")
+      ->type_name("X");
+  app.add_option("--atol", options.tolerance.atol, "Absolute tolerance; the default suits the data")
+      ->type_name("X");
+}
+
+Command InfoCommand(CLI::App& parent, const CommonOptions& common) {
+  CLI::App* app = parent.add_subcommand("info", "Show a server's target, devices and modules");
+  app->footer("Example:\n  farcall info --server board:9470");
+  return {app, [&common] { return RunInfo(common); }};
+}
+
+Command FunctionsCommand(CLI::App& parent, const CommonOptions& common) {
+  CLI::App* app = parent.add_subcommand("functions", "List a module's functions and signatures");
+  const auto options = std::make_shared<ModuleOptions>();
+  AddModule(*app, *options);
+  app->footer("Example:\n  farcall functions examples/matmul.cc");
+  return {app, [&common, options] { return RunFunctions(common, *options); }};
+}
+
+Command CallCommand(CLI::App& parent, const CommonOptions& common) {
+  CLI::App* app = parent.add_subcommand("call", "Run a function once and print its results");
+  const auto options = std::make_shared<CallOptions>();
+  AddModule(*app, options->module);
+  AddInvocation(*app, options->invocation);
+  AddRepeated(*app, "--save", "FILE", "Write a result as .npy or raw .bin (one for each result)",
+              options->save);
+  app->footer(Cat(kArgumentHelp, "Example:\n",
+                  "  farcall call examples/matmul.cc matmul @a.npy 3x2xf32=random --save c.npy"));
+  return {app, [&common, options] { return RunCall(common, *options); }};
+}
+
+// CLI11 would take -inf and -.5 for flags, and split [1,2] into two values. A leading space hides
+// them from it, and an ARG ignores that space.
+std::string Shield(const std::string& word) {
+  const bool misread = word.starts_with("-.") || word == "-inf" || word == "-nan" ||
+                       (word.starts_with('[') && word.ends_with(']'));
+  return misread ? " " + word : word;
+}
+
+ExitStatus ParseAndRun(const std::vector<std::string>& words) {
+  CLI::App app("Runs compiled code on another machine, and measures it.", "farcall");
+  app.set_version_flag("--version", "farcall " FARCALL_VERSION);
+  app.require_subcommand(0, 1);
+  app.footer(
+      "Example:\n  farcall call examples/matmul.cc matmul 2x3xf32=1 3x2xf32=2 --server board\n\n"
+      "Exit status: 0 done; 1 the function raised, crashed, timed out or was wrong;\n"
+      "2 bad usage or input; 3 the server was unreachable or refused.");
+  CommonOptions common;
+  const Command commands[] = {
+      InfoCommand(app, common),
+      FunctionsCommand(app, common),
+      CallCommand(app, common),
+  };
+  for (const Command& command : commands) AddCommonOptions(*command.app, common);
+
+  try {
+    std::vector<std::string> reversed;
+    std::transform(words.rbegin(), words.rend(), std::back_inserter(reversed), Shield);
+    app.parse(reversed);
+  } catch (const CLI::Success& request) {
+    std::ostringstream text;
+    app.exit(request, text);
+    PrintResult(text.str());
+    return kExitDone;
+  } catch (const CLI::ParseError& error) {
+    const std::vector<CLI::App*> chosen = app.get_subcommands();
+    throw Error(ErrorKind::kBadArgument,
+                Cat(error.what(), "; see farcall ",
+                    chosen.empty() ? "" : chosen[0]->get_name() + " ", "--help"));
+  }
+  for (const Command& command : commands) {
+    if (command.app->parsed()) return command.run();
+  }
+  throw Error(ErrorKind::kBadArgument, "a command is required; see farcall --help");
+}
+
+// `words` are searched for --json because the error may be that they could not be parsed.
+ExitStatus Report(const Error& error, const std::vector<std::string>& words) {
+  PrintNote(Interrupted() ? "interrupted" : error.what());
+  if (std::ranges::count(words, "--json") != 0) {
+    Catch([&] { PrintJson({{"error", ErrorFields(error)}}); }).IgnoreError();
+  }
+  return ExitStatusOf(error.kind());
+}
+
+ExitStatus Main(const std::vector<std::string>& words) {
+  try {
+    return ParseAndRun(words);
+  } catch (const Error& error) {
+    return Report(error, words);
+  } catch (const std::bad_alloc&) {
+    return Report(Error(ErrorKind::kBadArgument, "the data does not fit in this machine's memory"),
+                  words);
+  } catch (const std::exception& error) {
+    return Report(Error(ErrorKind::kInternal, error.what()), words);
+  }
+}
+
+}  // namespace
+}  // namespace farcall::cli
+
+int main(int argc, char** argv) {
+  farcall::cli::CatchInterrupts();
+  const int status = farcall::cli::Main({argv + 1, argv + argc});
+  farcall::cli::RaiseInterrupt();
+  return status;
+}

@@ -1,0 +1,86 @@
+#include "client/cli/remote.h"
+
+#include "absl/strings/str_join.h"
+#include "client/cli/console.h"
+
+namespace farcall::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kDevicePrefix = "device:";
+
+void CheckDevice(const ServerInfo& server, DLDevice wanted) {
+  std::vector<std::string> names;
+  for (const DeviceInfo& device : server.devices) {
+    if (internal::Same(device.device, wanted)) return;
+    names.push_back(ToString(device.device));
+  }
+  throw Error(ErrorKind::kNotFound, Cat("the server has no device ", ToString(wanted), "; it has ",
+                                        absl::StrJoin(names, ", ")));
+}
+
+LoadedModule BuildAndLoad(Session& session, const ModuleOptions& options) {
+  std::vector<fs::path> inputs = {options.name};
+  inputs.insert(inputs.end(), options.sources.begin(), options.sources.end());
+  const ServerInfo server = session.Info();
+  ShowStatus(Cat("compiling for ", server.triple));
+  const compile::Library library = ValueOrThrow(compile::Build(inputs, server, options.compile));
+  PrintMessage(library.warnings);  // Also erases the status.
+  return {session.SubmitLoad(library.path),
+          Map::Of({{"commands", library.commands}, {"cached", library.cached}})};
+}
+
+}  // namespace
+
+Session OpenSession(const CommonOptions& options) {
+  SessionOptions session_options = {.timeout = options.timeout,
+                                    .on_stdout = PrintMessage,
+                                    .on_stderr = PrintMessage,
+                                    .on_progress = ShowTransfer,
+                                    .interrupted = Interrupted};
+  Session session = options.server.empty()
+                        ? Session::Local(std::move(session_options))
+                        : Session::Connect(options.server, std::move(session_options));
+  if (!internal::Same(options.device, kCpu)) CheckDevice(session.Info(), options.device);
+  return session;
+}
+
+LoadedModule LoadModule(Session& session, const ModuleOptions& options) {
+  const std::string& name = options.name;
+  const bool on_device = name.starts_with(kDevicePrefix);
+  if (!on_device && compile::NeedsBuilding(name)) return BuildAndLoad(session, options);
+  if (!options.sources.empty() || !options.compile.flags.empty()) {
+    PrintNote(Cat(name, " is not source, so --source and --cflags do not apply to it"));
+  }
+  if (on_device) return {session.LoadFromDevice(name.substr(kDevicePrefix.size()))};
+  if (name.find_first_of("/.") == std::string::npos) return {session.Find(name)};
+  return {session.SubmitLoad(name)};
+}
+
+RetValue Fetch(Session& session, ArgValue value) {
+  if (value.IsObjectRef<Tensor>() && value.As<Tensor>().is_remote()) return session.Download(value);
+  if (value.IsObjectRef<List>()) {
+    const auto list = value.As<List>();
+    std::vector<RetValue> items;
+    for (const RetValue& item : list) items.push_back(Fetch(session, item));
+    return list.is_tuple() ? List::Tuple(std::move(items)) : List::Of(std::move(items));
+  }
+  if (value.IsObjectRef<Map>()) {
+    const auto map = value.As<Map>();
+    std::map<std::string, RetValue> entries;
+    for (size_t i = 0; i < map.size(); ++i)
+      entries.emplace(map.key(i), Fetch(session, map.value(i)));
+    return Map::Of(std::move(entries));
+  }
+  return value;
+}
+
+std::vector<RetValue> ResultsOf(ArgValue returned) {
+  if (returned.IsObjectRef<List>() && returned.As<List>().is_tuple()) {
+    return returned.As<std::vector<RetValue>>();
+  }
+  return {RetValue(returned)};
+}
+
+}  // namespace farcall::cli

@@ -1,0 +1,50 @@
+// What the commands share: opening the session, loading MODULE, and fetching results.
+// Failure is thrown as a farcall::Error.
+#ifndef FARCALL_CLIENT_CLI_REMOTE_H_
+#define FARCALL_CLIENT_CLI_REMOTE_H_
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include "client/compile/compile.h"
+#include "farcall/session.h"
+
+namespace farcall::cli {
+
+// The flags that every command takes.
+struct CommonOptions {
+  std::string server;  // If empty, a private one is started.
+  std::string signature;
+  DLDevice device = kCpu;
+  std::chrono::nanoseconds timeout{0};
+  bool json = false;
+};
+
+// MODULE, and how to build it if it is source.
+struct ModuleOptions {
+  std::string name;
+  std::vector<std::string> sources;  // Further ones.
+  compile::Options compile;
+};
+
+struct LoadedModule {
+  Module module;
+  RetValue build;  // What goes under the JSON key "build". Null if nothing was built.
+};
+
+// What the session's code prints goes to stderr, and Ctrl-C cancels its operations.
+Session OpenSession(const CommonOptions& options);
+
+// Does not wait for a file to load, so an error may come from the module's first use.
+LoadedModule LoadModule(Session& session, const ModuleOptions& options);
+
+// `value`, with each tensor in it downloaded.
+RetValue Fetch(Session& session, ArgValue value);
+
+// A function's results: the items of a tuple, or else the one value.
+std::vector<RetValue> ResultsOf(ArgValue returned);
+
+}  // namespace farcall::cli
+
+#endif  // FARCALL_CLIENT_CLI_REMOTE_H_
