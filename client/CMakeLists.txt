@@ -1,1 +1,2 @@
 add_subdirectory(compile)
+add_subdirectory(results)

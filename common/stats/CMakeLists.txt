@@ -1,3 +1,3 @@
 farcall_library(farcall_stats
-  SOURCES match.cc
+  SOURCES match.cc policy.cc summary.cc
   DEPS farcall_value)

@@ -1,0 +1,73 @@
+#include "common/stats/policy.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/stats/summary.h"
+
+namespace farcall::stats {
+namespace {
+
+// A very short batch is mostly the reading of the clock, so it is trusted only this far.
+constexpr double kMaxGrowth = 30;
+// A frequency governor takes tens of milliseconds to answer a load, and times are flat until then.
+constexpr double kShortestWarmupNs = 100e6;
+constexpr size_t kMaxWarmupSamples = 2000;
+constexpr double kSettledWithin = 0.01;
+// A few samples, or a brief run, can agree with each other by luck.
+constexpr size_t kFewestForPrecision = 10;
+constexpr double kShortestSamplingNs = 250e6;
+// Each look at the interval is another chance to stop on a fluke, so looks grow sparser.
+constexpr double kLookGrowth = 1.25;
+constexpr double kClockTolerance = 0.05;
+
+}  // namespace
+
+uint64_t NumberToFill(double target_ns, uint64_t number, double elapsed_ns) {
+  const double growth = elapsed_ns > 0 ? std::min(target_ns / elapsed_ns, kMaxGrowth) : kMaxGrowth;
+  return static_cast<uint64_t>(
+      std::clamp<double>(std::ceil(static_cast<double>(number) * growth), 1, kMaxNumber));
+}
+
+bool Warmup::Add(double call_ns, double elapsed_ns) {
+  samples_.push_back(call_ns);
+  const bool at_limit = elapsed_ns >= limit_ns_ || samples_.size() >= kMaxWarmupSamples;
+  const size_t quarter = samples_.size() / 4;
+  if (quarter == 0) return at_limit;
+  // The windows grow with the run, so that a slow slope is seen as well as a steep one.
+  const double earlier = Median(std::span(samples_).subspan(quarter, quarter));
+  const bool falling = this->call_ns() < earlier * (1 - kSettledWithin);
+  cut_short_ = at_limit && falling && quarter >= kFewestForMedian;
+  return at_limit || (!falling && elapsed_ns >= kShortestWarmupNs);
+}
+
+double Warmup::call_ns() const {
+  return Median(std::span(samples_).last(std::max<size_t>(samples_.size() / 4, 1)));
+}
+
+std::optional<Stop> StoppingRule::Check(std::span<const double> samples, double elapsed_ns) {
+  const size_t count = samples.size();
+  if (options_.repeat != 0) {
+    return count >= options_.repeat ? std::optional(Stop::kRepeat) : std::nullopt;
+  }
+  if (options_.precision > 0 && count >= std::max(kFewestForPrecision, next_look_) &&
+      elapsed_ns >= std::min(kShortestSamplingNs, options_.budget_ns / 2)) {
+    next_look_ = static_cast<size_t>(static_cast<double>(count) * kLookGrowth);
+    const Estimate median = EstimateMedian(samples, kMedianConfidence);
+    const double reach = std::max(median.value - median.low, median.high - median.value);
+    if (reach <= options_.precision * median.value) return Stop::kPrecision;
+  }
+  if (elapsed_ns >= options_.budget_ns && count >= options_.fewest) return Stop::kBudget;
+  return count >= kMaxSamples ? std::optional(Stop::kSampleLimit) : std::nullopt;
+}
+
+double StoppingRule::Fraction(size_t samples, double elapsed_ns) const {
+  if (options_.repeat == 0) return std::min(1.0, elapsed_ns / std::max(options_.budget_ns, 1.0));
+  return static_cast<double>(samples) / static_cast<double>(options_.repeat);
+}
+
+bool ClocksAgree(double reported_ns, double outer_ns, double slack_ns) {
+  return std::abs(outer_ns - reported_ns) <= kClockTolerance * outer_ns + slack_ns;
+}
+
+}  // namespace farcall::stats

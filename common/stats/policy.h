@@ -1,0 +1,69 @@
+// The decisions of a benchmark: how many calls make a sample, when it is warm, when to stop, and
+// whether its times can be believed. None reads a clock; each is told what happened, in
+// nanoseconds.
+#ifndef FARCALL_COMMON_STATS_POLICY_H_
+#define FARCALL_COMMON_STATS_POLICY_H_
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace farcall::stats {
+
+// These end a benchmark even if the clock stands still. The samples also fit in one message.
+inline constexpr uint64_t kMaxNumber = 1'000'000'000;
+inline constexpr uint64_t kMaxSamples = 100'000;
+
+// How many calls would fill `target_ns`, given that `number` took `elapsed_ns`. From 1 to
+// kMaxNumber.
+uint64_t NumberToFill(double target_ns, uint64_t number, double elapsed_ns);
+
+// Warm-up lasts until the times stop falling.
+class Warmup {
+ public:
+  explicit Warmup(double limit_ns) : limit_ns_(limit_ns) {}
+
+  // `elapsed_ns` is the time since the warm-up began. True when it is over.
+  bool Add(double call_ns, double elapsed_ns);
+  // Whether the limit ended it while the times were still falling.
+  bool cut_short() const { return cut_short_; }
+  // The time of a call of late. It needs one sample.
+  double call_ns() const;
+
+ private:
+  double limit_ns_;
+  std::vector<double> samples_;
+  bool cut_short_ = false;
+};
+
+enum class Stop { kPrecision, kBudget, kRepeat, kSampleLimit };
+
+class StoppingRule {
+ public:
+  struct Options {
+    double precision = 0;  // Zero never stops it.
+    double budget_ns = 0;
+    uint64_t repeat = 0;  // If given, nothing else counts.
+    size_t fewest = 1;    // It overruns the budget to take this many samples.
+  };
+
+  explicit StoppingRule(const Options& options) : options_(options) {}
+
+  // Call it after each sample, with all the samples so far.
+  std::optional<Stop> Check(std::span<const double> samples, double elapsed_ns);
+  // How much of `repeat` or the budget is spent, from 0 to 1.
+  double Fraction(size_t samples, double elapsed_ns) const;
+
+ private:
+  Options options_;
+  size_t next_look_ = 0;
+};
+
+// Whether a time that a worker reports fits the time that passed outside it. The outer time also
+// holds two messages and two wake-ups, for which `slack_ns` allows.
+bool ClocksAgree(double reported_ns, double outer_ns, double slack_ns);
+
+}  // namespace farcall::stats
+
+#endif  // FARCALL_COMMON_STATS_POLICY_H_

@@ -1,0 +1,205 @@
+// The statistics and the policies of a benchmark, on made-up samples and with no clock.
+#include <cmath>
+#include <functional>
+#include <numeric>
+#include <random>
+
+#include "common/stats/policy.h"
+#include "common/stats/summary.h"
+#include "gtest/gtest.h"
+
+namespace farcall::stats {
+namespace {
+
+constexpr double kMs = 1e6;
+constexpr int kTrials = 2000;
+
+// Skewed times whose median is 100. Each keeps `memory` of the last one's deviation.
+class Times {
+ public:
+  explicit Times(double spread, double memory = 0) : spread_(spread), memory_(memory) {}
+
+  double Normal() { return normal_(random_); }
+  double Next() {
+    state_ = memory_ * state_ + std::sqrt(1 - memory_ * memory_) * Normal();
+    return 100 * std::exp(spread_ * (state_ > 1.5 ? 10 * state_ : state_));
+  }
+  std::vector<double> Take(size_t count, double factor = 1) {
+    std::vector<double> samples(count);
+    for (double& sample : samples) sample = factor * Next();
+    return samples;
+  }
+
+ private:
+  double spread_;
+  double memory_;
+  double state_ = 0;
+  std::mt19937_64 random_{1};
+  std::normal_distribution<double> normal_;
+};
+
+double Coverage(double truth, const std::function<Estimate()>& estimate) {
+  int covered = 0;
+  for (int i = 0; i < kTrials; ++i) {
+    const Estimate made = estimate();
+    covered += made.low <= truth && truth <= made.high;
+  }
+  return static_cast<double>(covered) / kTrials;
+}
+
+// The lowest coverage that kTrials trials show, but for one run in a thousand, if `rate` is true.
+double AtLeast(double rate) { return rate - 3.1 * std::sqrt(rate * (1 - rate) / kTrials); }
+
+TEST(Median, IntervalHasTheRanksOfTheSignTest) {
+  std::vector<double> samples(20);
+  std::iota(samples.begin(), samples.end(), 1);
+  const Estimate at95 = EstimateMedian(samples, 0.95);
+  const Estimate at99 = EstimateMedian(samples, 0.99);
+  EXPECT_EQ(std::tuple(at95.value, at95.low, at95.high), std::tuple(10.5, 6, 15));
+  EXPECT_EQ(std::tuple(at99.low, at99.high), std::tuple(4, 17));
+  EXPECT_EQ(EstimateMedian(std::vector{7.0}, 0.95).high, 7);
+}
+
+TEST(Median, IntervalCoversAtItsStatedRate) {
+  for (const size_t count : {6, 10, 30, 100, 1000}) {
+    Times times(0.05);
+    const double rate = Coverage(100, [&] { return EstimateMedian(times.Take(count), 0.95); });
+    EXPECT_GE(rate, AtLeast(0.95)) << count;
+    EXPECT_LE(rate, 0.995) << count;
+  }
+}
+
+TEST(Median, IntervalCoversWhenNeighboursAreAlike) {
+  for (const double memory : {0.5, 0.9}) {
+    Times times(0.05, memory);
+    EXPECT_GE(Coverage(100, [&] { return EstimateMedian(times.Take(500), 0.95); }), AtLeast(0.95))
+        << memory;
+  }
+}
+
+TEST(Median, IntervalCoversWhereTheStoppingRuleStops) {
+  Times times(0.05);
+  const auto run = [&] {
+    StoppingRule rule({.precision = 0.01, .budget_ns = 2000 * kMs});
+    std::vector<double> samples = {times.Next()};
+    while (!rule.Check(samples, samples.size() * 2 * kMs)) samples.push_back(times.Next());
+    return EstimateMedian(samples, 0.95);
+  };
+  EXPECT_GE(Coverage(100, run), AtLeast(0.95));
+}
+
+TEST(Summary, CountsOutliersWithoutBeingMovedByThem) {
+  const Summary summary = Summarize(std::vector<double>{10, 11, 12, 1000, 13, 14, 15, 16, 17});
+  EXPECT_EQ(std::tuple(summary.median.value, summary.iqr, summary.outliers), std::tuple(14, 4, 1));
+  EXPECT_DOUBLE_EQ(summary.mean, 1108.0 / 9);
+}
+
+TEST(Summary, TellsDriftFromNoise) {
+  std::vector<double> samples = Times(0.02).Take(300);
+  EXPECT_EQ(Summarize(samples).drift, 0);
+  for (size_t i = 150; i < 300; ++i) samples[i] *= 1.2;
+  EXPECT_NEAR(Summarize(samples).drift, 0.2, 0.02);
+}
+
+TEST(Ratio, IntervalCoversAtItsStatedRate) {
+  for (const size_t count : {8, 20, 200}) {
+    Times times(0.05);
+    const auto run = [&] { return EstimateRatio(times.Take(count), times.Take(count, 1.03)); };
+    EXPECT_GE(Coverage(1.03, run), AtLeast(0.99)) << count;
+  }
+}
+
+TEST(Ratio, IntervalCoversWhenEachRoundHasItsOwnBias) {
+  Times times(0.01);
+  const auto run = [&] {
+    std::vector<double> b;
+    std::vector<size_t> ends;
+    while (ends.size() < 20) {
+      for (const double time : times.Take(10, std::exp(0.03 * times.Normal()))) b.push_back(time);
+      ends.push_back(b.size());
+    }
+    return EstimateRatio(times.Take(b.size()), b, ends);
+  };
+  EXPECT_GE(Coverage(1, run), AtLeast(0.99));
+}
+
+TEST(Ratio, PairingCancelsWhatBothSidesSuffer) {
+  const std::vector<double> a = Times(0.3, 0.9).Take(100);
+  std::vector<double> b = a;
+  for (double& time : b) time *= 1.03;
+  EXPECT_NEAR(EstimateRatio(a, b).low, 1.03, 1e-9);
+  EXPECT_NEAR(EstimateRatio(b, a).high, 1 / 1.03, 1e-9);
+}
+
+TEST(Ratio, VerdictFollowsTheInterval) {
+  EXPECT_EQ(Judge({1.005, 1.002, 1.009}), Verdict::kSame);
+  EXPECT_EQ(Judge({1.005, 1.002, 1.011}), Verdict::kSlower);
+  EXPECT_EQ(Judge({0.9, 0.8, 0.999}), Verdict::kFaster);
+  EXPECT_EQ(Judge({1, 0.98, 1.005}), Verdict::kInconclusive);
+}
+
+TEST(Batches, GrowToFillTheTargetAndStayBounded) {
+  EXPECT_EQ(NumberToFill(2 * kMs, 100, 1 * kMs), 200);
+  EXPECT_EQ(NumberToFill(2 * kMs, 1, 50 * kMs), 1);
+  uint64_t number = 1;
+  for (int i = 0; i < 10; ++i) number = NumberToFill(2 * kMs, number, 0);
+  EXPECT_EQ(number, kMaxNumber);
+}
+
+// The time at which a warm-up of 2 ms batches ends.
+double RunWarmup(Warmup& warmup, const std::function<double(double)>& time_at) {
+  double now = 2 * kMs;
+  while (!warmup.Add(time_at(now), now)) now += 2 * kMs;
+  return now;
+}
+
+TEST(Warmup, LastsUntilTheTimesSettle) {
+  Warmup steady(1000 * kMs);
+  EXPECT_EQ(RunWarmup(steady, [](double) { return 100; }), 100 * kMs);
+  Warmup slow(2000 * kMs);
+  RunWarmup(slow, [](double now) { return 100 + 25 * std::exp(-now / (200 * kMs)); });
+  EXPECT_LT(slow.call_ns(), 101);
+  EXPECT_FALSE(slow.cut_short());
+}
+
+TEST(Warmup, SaysWhenItsLimitCutItShort) {
+  Warmup warmup(300 * kMs);
+  EXPECT_EQ(RunWarmup(warmup, [](double now) { return 1000 - now / kMs; }), 300 * kMs);
+  EXPECT_TRUE(warmup.cut_short());
+}
+
+std::pair<Stop, size_t> RunSampling(const StoppingRule::Options& options, Times times,
+                                    double step) {
+  StoppingRule rule(options);
+  for (std::vector<double> samples;;) {
+    samples.push_back(times.Next());
+    if (const auto stop = rule.Check(samples, samples.size() * step))
+      return {*stop, samples.size()};
+  }
+}
+
+TEST(Stopping, SaysWhichRuleEndedIt) {
+  using Ended = std::pair<Stop, size_t>;
+  const StoppingRule::Options usual = {.precision = 0.01, .budget_ns = 1000 * kMs, .fewest = 3};
+  EXPECT_EQ(RunSampling(usual, Times(0.001), 2 * kMs), Ended(Stop::kPrecision, 125));
+  EXPECT_EQ(RunSampling(usual, Times(0.5), 2 * kMs), Ended(Stop::kBudget, 500));
+  EXPECT_EQ(RunSampling(usual, Times(0.001), 5000 * kMs), Ended(Stop::kBudget, 3));
+  EXPECT_EQ(RunSampling({.repeat = 7}, Times(0.5), 5000 * kMs), Ended(Stop::kRepeat, 7));
+}
+
+TEST(Stopping, EndsWithAFrozenClock) {
+  Warmup warmup(1000 * kMs);
+  int batches = 1;
+  while (!warmup.Add(0, 0)) ASSERT_LT(++batches, 10'000);
+  EXPECT_EQ(RunSampling({.precision = 0.01, .budget_ns = kMs}, Times(0), 0).first,
+            Stop::kSampleLimit);
+}
+
+TEST(Clocks, MayDifferByTheCostOfAMessageAndNoMore) {
+  EXPECT_TRUE(ClocksAgree(20 * kMs, 20.4 * kMs, 0.3 * kMs));
+  EXPECT_FALSE(ClocksAgree(18 * kMs, 20.1 * kMs, 0.3 * kMs));
+  EXPECT_FALSE(ClocksAgree(30 * kMs, 20.1 * kMs, 0.3 * kMs));
+}
+
+}  // namespace
+}  // namespace farcall::stats
