@@ -223,6 +223,18 @@ static_assert(sizeof(RetValue) == sizeof(FarcallValue) && sizeof(FarcallValue) =
 
 namespace internal {
 
+// This comes first because merely copying an ArgValue asks whether an ObjectRef is Readable, and
+// the compiler keeps the answer.
+template <AnyObjectRef T>
+struct Convert<T> {
+  static std::string Name() { return T::TypeName(); }
+  static std::optional<T> Read(ArgValue from) {
+    if (from.is_null()) return T();
+    if (!T::Holds(from.raw())) return std::nullopt;
+    return T(Adopt{}, FarcallRetain(from.raw()));
+  }
+};
+
 inline FarcallValue Detach(RetValue value) {
   FarcallValue raw;
   value.MoveToCHost(&raw);
@@ -364,16 +376,6 @@ struct Convert<void*> {
   }
   static FarcallValue Write(void* from) {
     return {from == nullptr ? kFarcallNull : kFarcallPointer, 0, {.v_handle = from}};
-  }
-};
-
-template <AnyObjectRef T>
-struct Convert<T> {
-  static std::string Name() { return T::TypeName(); }
-  static std::optional<T> Read(ArgValue from) {
-    if (from.is_null()) return T();
-    if (!T::Holds(from.raw())) return std::nullopt;
-    return T(Adopt{}, FarcallRetain(from.raw()));
   }
 };
 
