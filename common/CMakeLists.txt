@@ -24,5 +24,6 @@ farcall_library(farcall_posix
   SOURCES posix/file.cc posix/process.cc
   DEPS farcall_value ${CMAKE_DL_LIBS})
 
+add_subdirectory(types)
 add_subdirectory(wire)
 add_subdirectory(stats)

@@ -4,6 +4,7 @@ farcall_proto_library(farcall_proto
     farcall/v1/bench.proto
     farcall/v1/info.proto
     farcall/v1/session.proto
+    farcall/v1/type.proto
     farcall/v1/value.proto)
 
 farcall_proto_library(farcall_service GRPC

@@ -1,0 +1,10 @@
+farcall_library(farcall_types
+  SOURCES check.cc expr.cc generate.cc matcher.cc parser.cc print.cc scanner.cc signature.cc
+          structural.cc substitute.cc
+  DEPS farcall_value absl::function_ref)
+
+farcall_library(farcall_types_wire SOURCES wire.cc DEPS farcall_types farcall_proto)
+
+farcall_library(farcall_tensor_spec
+  SOURCES tensor_spec.cc
+  DEPS farcall_value nlohmann_json::nlohmann_json)
