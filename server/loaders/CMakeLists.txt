@@ -1,0 +1,5 @@
+pkg_check_modules(ffi REQUIRED IMPORTED_TARGET libffi)
+
+farcall_library(farcall_callable
+  SOURCES callable.cc frame.cc plain_callable.cc
+  DEPS farcall_types PkgConfig::ffi)
