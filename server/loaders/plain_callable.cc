@@ -1,7 +1,9 @@
 // Callables over plain C functions. libffi knows each machine's calling convention.
 #include <ffi.h>
 
+#include <array>
 #include <bit>
+#include <tuple>
 #include <utility>
 
 #include "common/types/print.h"
@@ -97,7 +99,7 @@ struct Interface {
 
 // `value` has been checked and coerced, so its own kind says how to pass it.
 Word WordOf(ArgValue value, const ffi_type* c_type) {
-  if (c_type == &ffi_type_float) return {.f32 = value.As<float>()};
+  if (c_type == &ffi_type_float) return {.integer = std::bit_cast<uint32_t>(value.As<float>())};
   if (c_type == &ffi_type_double) return {.f64 = value.As<double>()};
   if (c_type != &ffi_type_pointer) return {.integer = value.As<int64_t>()};
   if (value.IsObjectRef<Tensor>()) return {.pointer = value.As<Tensor>().data()};
@@ -117,6 +119,47 @@ RetValue ValueOf(Word word, const ffi_type* c_type, const types::Type& type) {
   if (primitive != nullptr && primitive->dtype.code == internal::kBool) return word.integer != 0;
   return word.integer;
 }
+
+// ffi_call sorts the arguments into registers anew each time, which can take longer than a small
+// kernel, so the runs of a timed loop go around it. Linux on x86-64 and on aarch64 hands out
+// integer and floating-point registers independently, gives each further integer one word of the
+// stack, and lets a function ignore extra arguments. So one C call fits every signature that has
+// no more arguments of either class than this holds.
+class DirectCall {
+ public:
+  // False if the function needs libffi.
+  bool Prepare(const ffi_cif& cif, std::span<const Word> words) {
+    size_t integers = 0;
+    size_t reals = 0;
+    for (size_t i = 0; i < words.size(); ++i) {
+      if (cif.arg_types[i] == &ffi_type_float || cif.arg_types[i] == &ffi_type_double) {
+        if (reals == reals_.size()) return false;
+        reals_[reals++] = std::bit_cast<double>(words[i]);
+      } else {
+        if (integers == integers_.size()) return false;
+        integers_[integers++] = std::bit_cast<int64_t>(words[i]);
+      }
+    }
+    return kHasThatConvention;
+  }
+
+  // Drops the results.
+  void Run(void* address, uint64_t times) const {
+    const auto function = reinterpret_cast<void (*)(int64_t, ...)>(address);
+    const auto arguments = std::tuple_cat(integers_, reals_);
+    for (; times != 0; --times) std::apply(function, arguments);
+  }
+
+ private:
+#if defined(__x86_64__) || defined(__aarch64__)
+  static constexpr bool kHasThatConvention = true;
+#else
+  static constexpr bool kHasThatConvention = false;
+#endif
+
+  std::array<int64_t, 16> integers_ = {};  // Enough for BLAS.
+  std::array<double, 8> reals_ = {};       // As many as there are registers.
+};
 
 class PlainInvocation final : public Frame {
  public:
@@ -139,6 +182,9 @@ class PlainInvocation final : public Frame {
   }
 
   absl::Status Run(uint64_t times) override {
+    if (DirectCall direct; times > 1 && direct.Prepare(cif_, words_)) {
+      direct.Run(address_, std::exchange(times, 1) - 1);
+    }
     for (; times != 0; --times) ffi_call(&cif_, FFI_FN(address_), &returned_, addresses_.data());
     return absl::OkStatus();
   }

@@ -77,6 +77,30 @@ TEST(PlainC, PassesEveryWidthInRegistersAndOnTheStack) {
             4295032955.5);
 }
 
+// Appends its arguments to `*log`.
+template <typename... Numbers>
+void Log(std::vector<double>* log, Numbers... numbers) {
+  (log->push_back(numbers), ...);
+}
+
+template <typename... Numbers>
+void ExpectEveryRunToSee(Numbers... numbers) {
+  const Shared f = Plain(Log<Numbers...>, internal::DeriveSignature<void, void*, Numbers...>());
+  std::vector<double> seen;
+  std::vector<double> expected;
+  const auto run = [&](PackedArgs args) { return ValueOrThrow(f->Bind(args))->Run(3); };
+  EXPECT_TRUE(internal::WithPacked(run, static_cast<void*>(&seen), numbers...).ok());
+  for (int i = 0; i < 3; ++i) Log(&expected, numbers...);
+  EXPECT_EQ(seen, expected) << f->signature();
+}
+
+TEST(PlainC, GivesEveryRunOfALoopTheSameArguments) {
+  ExpectEveryRunToSee(1.5F, int8_t{-2}, 3.5, 4, 5L, 6U, true, 8.5F, int16_t{-9}, 10, 11, -12, 13.5);
+  ExpectEveryRunToSee(1.F, 2., 3.F, 4., 5.F, 6., 7.F, 8., 9.F, 10);
+  ExpectEveryRunToSee(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+  ExpectEveryRunToSee(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16);
+}
+
 TEST(PlainC, ReturnsEachKindOfResult) {
   EXPECT_EQ(Call(Plain([] { return int8_t{-3}; }, "() -> i8")).TryAsInt(), -3);
   EXPECT_EQ(Call(Plain([] { return ~0U; }, "() -> u32")).TryAsInt(), 4294967295);
