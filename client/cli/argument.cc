@@ -211,6 +211,26 @@ Argument Argument::Parse(std::string_view text, uint64_t seed) {
   return made;
 }
 
+Argument Argument::Random(Shape shape, DLDataType dtype) {
+  Argument made;
+  made.fill_ = Fill::kRandom;
+  made.shape_ = std::move(shape);
+  made.dtype_ = dtype;
+  return made;
+}
+
+Argument Argument::Of(RetValue value) {
+  Argument made;
+  made.value_ = std::move(value);
+  return made;
+}
+
+Argument Argument::WithSeed(uint64_t seed) const {
+  Argument copy = *this;
+  copy.seed_ = seed;
+  return copy;
+}
+
 RetValue Argument::Local() const {
   if (fill_ == Fill::kNone) return value_;
   Tensor tensor = Tensor::Empty(shape_, dtype_);

@@ -16,6 +16,11 @@ class Argument {
   // Opens any file that `text` names, and needs no server. Throws kBadArgument or kNotFound.
   // `seed` decides the elements of `=random`.
   static Argument Parse(std::string_view text, uint64_t seed);
+  // What `=random` gives, with the seed 0.
+  static Argument Random(Shape shape, DLDataType dtype);
+  static Argument Of(RetValue value);
+
+  Argument WithSeed(uint64_t seed) const;
 
   // The value in this process. A tensor is contiguous, and must not be written to.
   RetValue Local() const;

@@ -6,6 +6,7 @@
 #include "client/cli/console.h"
 #include "client/cli/format.h"
 #include "client/cli/npy.h"
+#include "client/cli/signature_flags.h"
 
 namespace farcall::cli {
 namespace {
@@ -110,7 +111,9 @@ RetValue Invoke(Session& session, const PackedFunc& function,
 
 ExitStatus RunCall(const CommonOptions& common, const CallOptions& options) {
   const InvocationOptions& invocation = options.invocation;
-  const std::vector<Argument> arguments = ParseArguments(invocation.arguments, invocation.seed);
+  const Inputs inputs(invocation);
+  const types::Bindings dims = ParseDims(invocation.dims);
+  const Outputs outputs(options.output_specs);
   const std::vector<Argument> expected = ParseArguments(invocation.expected, invocation.seed);
   ThrowIfError(invocation.tolerance.Validate());
   const std::vector<Destination> destinations = CheckDestinations(options.save);
@@ -119,7 +122,9 @@ ExitStatus RunCall(const CommonOptions& common, const CallOptions& options) {
   const LoadedModule loaded = LoadModule(session, options.module);
   const PackedFunc function =
       session.Function(loaded.module, invocation.function, {.signature = common.signature});
-  const RetValue returned = Fetch(session, Invoke(session, function, arguments, common.device));
+  const RetValue all =
+      Invoke(session, function, inputs.For(session, function, dims), common.device);
+  const RetValue returned = Fetch(session, outputs.Pick(session, function, all));
 
   // The results are printed and saved even if they are wrong, since that is when people look.
   std::vector<Error> errors;
@@ -129,6 +134,7 @@ ExitStatus RunCall(const CommonOptions& common, const CallOptions& options) {
   }
   if (common.json) {
     JsonFields fields = {{"results", ResultsOf(returned)}, {"build", loaded.build}};
+    outputs.AddNames(fields);
     if (!errors.empty()) fields["error"] = ErrorFields(errors[0]);
     PrintJson(std::move(fields));
   } else {

@@ -42,6 +42,8 @@ inline ExitStatus ExitStatusOf(ErrorKind kind) {
 struct InvocationOptions {
   std::string function;
   std::vector<std::string> arguments;
+  std::vector<std::string> dims;
+  std::string input_specs;
   uint64_t seed = 0;
   std::vector<std::string> expected;
   stats::Tolerance tolerance;
@@ -51,10 +53,16 @@ struct CallOptions {
   ModuleOptions module;
   InvocationOptions invocation;
   std::vector<std::string> save;
+  std::string output_specs;
+};
+
+struct FunctionsOptions {
+  ModuleOptions module;
+  std::vector<std::string> dims;
 };
 
 ExitStatus RunInfo(const CommonOptions& common);
-ExitStatus RunFunctions(const CommonOptions& common, const ModuleOptions& options);
+ExitStatus RunFunctions(const CommonOptions& common, const FunctionsOptions& options);
 ExitStatus RunCall(const CommonOptions& common, const CallOptions& options);
 
 }  // namespace farcall::cli

@@ -4,6 +4,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/console.h"
 #include "client/cli/format.h"
+#include "client/cli/signature_flags.h"
 
 namespace farcall::cli {
 namespace {
@@ -52,17 +53,20 @@ ExitStatus RunInfo(const CommonOptions& common) {
   return kExitDone;
 }
 
-ExitStatus RunFunctions(const CommonOptions& common, const ModuleOptions& options) {
+ExitStatus RunFunctions(const CommonOptions& common, const FunctionsOptions& options) {
+  const types::Bindings dims = ParseDims(options.dims);
   Session session = OpenSession(common);
-  const LoadedModule loaded = LoadModule(session, options);
+  const LoadedModule loaded = LoadModule(session, options.module);
   std::string text;
   std::vector<Map> functions;
   for (const auto& [name, signature] : session.Functions(loaded.module)) {
-    text += Cat(name, signature, "\n");
-    functions.push_back(Map::Of(
-        {{"name", name}, {"signature", signature.empty() ? RetValue() : RetValue(signature)}}));
+    text += Cat(name, signature.starts_with("enum") ? " " : "", signature, "\n");
+    JsonFields fields = {{"name", name},
+                         {"signature", signature.empty() ? RetValue() : RetValue(signature)}};
+    AddSpecs(signature, dims, fields);
+    functions.push_back(Map::Of(std::move(fields)));
   }
-  if (functions.empty()) PrintNote(Cat(options.name, " exports no functions"));
+  if (functions.empty()) PrintNote(Cat(options.module.name, " exports no functions"));
   if (common.json) {
     PrintJson({{"functions", std::move(functions)}, {"build", loaded.build}});
   } else {

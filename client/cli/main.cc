@@ -10,6 +10,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/console.h"
 #include "client/cli/format.h"
+#include "client/cli/signature_flags.h"
 
 namespace farcall::cli {
 namespace {
@@ -69,9 +70,9 @@ void AddCommonOptions(CLI::App& app, CommonOptions& options) {
                  "HOST[:PORT] or unix:PATH; by default, a private server is started")
       ->type_name("ADDRESS")
       ->envname("FARCALL_SERVER");
-  app.add_option("--signature", options.signature,
-                 "The function's signature; a plain C function needs one")
-      ->type_name("SIG");
+  AddParsed(app, "--signature", "SIG",
+            "The function's signature, or @FILE; a plain C function needs one",
+            [&](const std::string& text) { options.signature = ReadSignatureFlag(text); });
   AddParsed(app, "--device", "DEVICE", "Where tensors are made: cpu (default), opencl:0, cuda:0",
             [&](const std::string& text) {
               const std::optional<DLDevice> device = ParseDevice(text);
@@ -116,7 +117,11 @@ void AddModule(CLI::App& app, ModuleOptions& options) {
 void AddInvocation(CLI::App& app, InvocationOptions& options) {
   app.add_option("FUNCTION", options.function, "The function's name")->type_name("")->required();
   app.add_option("ARG", options.arguments, "Its arguments")->type_name("");
-  AddParsed(app, "--seed", "N", "For =random (default 0)", [&](const std::string& text) {
+  AddRepeated(app, "--dim", "NAME=N",
+              "Make random inputs of this size from the signature (repeatable)", options.dims);
+  app.add_option("--input-specs", options.input_specs, "Make random inputs from JSON tensor specs")
+      ->type_name("FILE");
+  AddParsed(app, "--seed", "N", "For random tensors (default 0)", [&](const std::string& text) {
     if (!absl::SimpleAtoi(text, &options.seed)) RefuseValue(text, "a whole number, 0 or more");
   });
   AddRepeated(app, "--expect", "ARG", "Fail unless the result matches (one for each result)",
@@ -136,8 +141,10 @@ Command InfoCommand(CLI::App& parent, const CommonOptions& common) {
 
 Command FunctionsCommand(CLI::App& parent, const CommonOptions& common) {
   CLI::App* app = parent.add_subcommand("functions", "List a module's functions and signatures");
-  const auto options = std::make_shared<ModuleOptions>();
-  AddModule(*app, *options);
+  const auto options = std::make_shared<FunctionsOptions>();
+  AddModule(*app, options->module);
+  AddRepeated(*app, "--dim", "NAME=N", "A size, for the tensor specs of --json (repeatable)",
+              options->dims);
   app->footer("Example:\n  farcall functions examples/matmul.cc");
   return {app, [&common, options] { return RunFunctions(common, *options); }};
 }
@@ -149,6 +156,9 @@ Command CallCommand(CLI::App& parent, const CommonOptions& common) {
   AddInvocation(*app, options->invocation);
   AddRepeated(*app, "--save", "FILE", "Write a result as .npy or raw .bin (one for each result)",
               options->save);
+  app->add_option("--output-specs", options->output_specs,
+                  "Pick and check results by JSON tensor specs")
+      ->type_name("FILE");
   app->footer(Cat(kArgumentHelp, "Example:\n",
                   "  farcall call examples/matmul.cc matmul @a.npy 3x2xf32=random --save c.npy"));
   return {app, [&common, options] { return RunCall(common, *options); }};

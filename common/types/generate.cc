@@ -62,11 +62,10 @@ class Generator : public TypeFunctor<absl::StatusOr<Recipe>(const Type&, const s
 };
 
 Output OutputOf(std::string name, const Type& type, const Bindings& bindings) {
-  Output output{std::move(name), std::nullopt};
-  if (const auto* tensor = type.As<TensorType>()) {
-    if (auto layout = LayoutOf(*tensor, bindings); layout.ok()) output.tensor = *std::move(layout);
-  }
-  return output;
+  const auto* tensor = type.As<TensorType>();
+  if (tensor == nullptr) return {std::move(name)};
+  const absl::StatusOr<TensorLayout> layout = LayoutOf(*tensor, bindings);
+  return {std::move(name), true, layout.ok() ? std::optional(*layout) : std::nullopt};
 }
 
 }  // namespace

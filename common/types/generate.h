@@ -28,8 +28,9 @@ struct Input {
 
 // One of a call's results.
 struct Output {
-  std::string name;                    // Empty for the function's own.
-  std::optional<TensorLayout> tensor;  // Set if it is a tensor whose dtype and shape are known.
+  std::string name;  // Empty for the function's own.
+  bool is_tensor = false;
+  std::optional<TensorLayout> layout;  // Of a tensor whose dtype and shape are known.
 };
 
 // Adds to `given` what follows from it, and the first dtype of each type variable that has none

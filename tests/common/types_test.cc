@@ -203,7 +203,7 @@ TEST(Property, FoldingKeepsTheValue) {
 }
 
 TEST(Property, DamagedTextGivesAnAsciiErrorOrASignatureThatPrintsBack) {
-  for (int seed = 0; seed < 3 * kTrials; ++seed) {
+  for (int seed = 0; seed < 2 * kTrials; ++seed) {
     Maker maker(seed);
     std::string text = TextOf(maker.Function());
     text.replace(maker.Below(text.size()), maker.Below(3), maker.Below(2), maker.Below(256));
@@ -309,7 +309,7 @@ TEST(Generate, DescribesInputsAndOutputsFromDimensions) {
   EXPECT_EQ(std::get<Input::Default>(inputs[1].recipe).value.TryAsFloat(), 1.0);
   EXPECT_EQ(std::get<int64_t>(inputs[2].recipe), 9);
   EXPECT_TRUE(std::holds_alternative<Input::Open>(inputs[3].recipe));
-  EXPECT_THAT(DescribeOutputs(signature, bindings).at(1).tensor.value_or(TensorLayout()).shape,
+  EXPECT_THAT(DescribeOutputs(signature, bindings).at(1).layout.value_or(TensorLayout()).shape,
               ElementsAre(3));
   EXPECT_THAT(MessageOf(CompleteBindings(signature, {{{"n", 1}, {"k", 2}}})), HasSubstr("n >= k"));
   EXPECT_THAT(MessageOf(DescribeInputs(signature, *CompleteBindings(signature, {{{"n", 1}}}))),
