@@ -1,1 +1,10 @@
 add_subdirectory(loaders)
+
+farcall_proto_library(farcall_ipc_proto
+  ROOT ${PROJECT_SOURCE_DIR}
+  PROTOS server/ipc/worker.proto
+  DEPS farcall_proto)
+farcall_library(farcall_ipc SOURCES ipc/channel.cc DEPS farcall_ipc_proto farcall_posix farcall_wire)
+
+add_subdirectory(gateway)
+add_subdirectory(worker)

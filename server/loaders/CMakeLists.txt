@@ -3,3 +3,7 @@ pkg_check_modules(ffi REQUIRED IMPORTED_TARGET libffi)
 farcall_library(farcall_callable
   SOURCES callable.cc frame.cc plain_callable.cc
   DEPS farcall_types PkgConfig::ffi)
+
+farcall_library(farcall_loaders
+  SOURCES elf.cc loader.cc native.cc
+  DEPS farcall_callable farcall_posix)

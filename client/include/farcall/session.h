@@ -144,7 +144,8 @@ class FARCALL_API Session {
   // Functions. Calling one waits. A local tensor among its arguments is uploaded for that call.
 
   // `module[name]`, with options. Does not wait.
-  PackedFunc Function(const Module& module, const std::string& name, FunctionOptions options = {});
+  PackedFunc Function(const Module& module, const std::string& name,
+                      const FunctionOptions& options = {});
   // Waits. Empty if the function has none.
   std::string SignatureOf(const PackedFunc& function);
 
@@ -199,7 +200,7 @@ class FARCALL_API Session {
 
  private:
   explicit Session(std::shared_ptr<client::Connection> connection);
-  client::Connection& connection() const;
+  const std::shared_ptr<client::Connection>& connection() const;
 
   std::shared_ptr<client::Connection> connection_;
 };

@@ -1,0 +1,149 @@
+// Link, over gRPC's asynchronous API.
+#include <atomic>
+
+#include <grpcpp/alarm.h>
+#include <grpcpp/create_channel.h>
+#include <grpcpp/generic/generic_stub.h>
+
+#include "client/link.h"
+#include "common/wire/grpc_message.h"
+#include "farcall/v1/service.grpc.pb.h"
+
+namespace farcall::client {
+namespace {
+
+constexpr std::chrono::seconds kCancelTimeout{10};
+
+std::shared_ptr<grpc::Channel> OpenChannel(const wire::Address& address) {
+  grpc::ChannelArguments arguments;
+  for (const auto& [name, value] : wire::ChannelSettings(wire::kDefaultKeepalive)) {
+    arguments.SetInt(name, value);
+  }
+  // A retry would run operations twice, and gRPC would keep every message for it.
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  // The connection is this session's alone, so it closes when the session does.
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  return grpc::CreateCustomChannel(address.ToTarget(), grpc::InsecureChannelCredentials(),
+                                   arguments);
+}
+
+class GrpcLink final : public Link {
+ public:
+  GrpcLink(const wire::Address& address, wire::Loans& loans)
+      : address_(address.ToString()), loans_(loans), channel_(OpenChannel(address)) {
+    stream_ = grpc::GenericStub(channel_).PrepareCall(
+        &context_, Cat("/", v1::Farcall::service_full_name(), "/Session"), &queue_);
+    stream_->StartCall(Begin(writing_));
+    stream_->Read(&incoming_, Begin(reading_));
+  }
+
+  ~GrpcLink() override {
+    queue_.Shutdown();
+    void* tag = nullptr;
+    for (bool ok = false; queue_.Next(&tag, &ok);) {
+    }
+  }
+
+  Event Next(Duration poll, Duration sleep) override {
+    void* tag = nullptr;
+    bool ok = false;
+    const auto next = [&](auto deadline) {
+      return queue_.AsyncNext(&tag, &ok, deadline) == grpc::CompletionQueue::GOT_EVENT;
+    };
+    if (!wire::PollFor(poll, [&] { return next(gpr_inf_past(GPR_CLOCK_MONOTONIC)); }) &&
+        !next(gpr_time_from_nanos(sleep.count(), GPR_TIMESPAN))) {
+      return Event::kNone;
+    }
+    *static_cast<std::atomic<bool>*>(tag) = false;
+    if (tag == &reading_ && ok) return Event::kReceived;
+    if (tag == &reading_) {
+      // The status comes once reading has failed, whichever end stopped the stream.
+      finished_ = true;
+      stream_->Finish(&status_, Begin(finishing_));
+    }
+    if (!finished_) return tag == &writing_ && ok ? Event::kWritable : Event::kNone;
+    return finishing_ ? Event::kNone : Event::kEnded;
+  }
+
+  wire::Received Take(v1::Response& response, wire::DataSink sink) override {
+    grpc::ByteBuffer message;
+    message.Swap(&incoming_);
+    stream_->Read(&incoming_, Begin(reading_));
+    answered_ = true;
+    return wire::Unpack(message, response, sink);
+  }
+
+  absl::Status ending() const override {
+    const std::string& why = status_.error_message();
+    switch (status_.error_code()) {
+      case grpc::StatusCode::RESOURCE_EXHAUSTED:
+        return Failure(ErrorKind::kOverQuota, address_, ": ", why);
+      case grpc::StatusCode::UNIMPLEMENTED:
+        return Failure(ErrorKind::kRefused, address_, " cannot serve this client: ",
+                       why.empty() ? "it is not a Farcall server" : why);
+      default:
+        if (answered_) {
+          return Failure(ErrorKind::kUnavailable, "the session with ", address_,
+                         " has ended: ", why);
+        }
+        return Failure(ErrorKind::kUnavailable, "cannot reach a server at ", address_,
+                       "; is farcall-server running there? (", why, ")");
+    }
+  }
+
+  void Write(std::string_view serialised_request) override {
+    stream_->Write(wire::CopyToBuffer(serialised_request), Begin(writing_));
+  }
+
+  void WriteChunk(std::string_view borrowed) override {
+    stream_->Write(wire::LendAsChunk(borrowed, loans_), Begin(writing_));
+  }
+
+  void Wake() override {
+    if (!waking_) alarm_.Set(&queue_, gpr_inf_past(GPR_CLOCK_MONOTONIC), Begin(waking_));
+  }
+
+  void Abort() override { context_.TryCancel(); }
+
+  void Cancel(const std::string& secret, uint64_t through_id) override {
+    grpc::ClientContext context;
+    context.set_deadline(std::chrono::system_clock::now() + kCancelTimeout);
+    v1::CancelRequest request;
+    request.set_secret(secret);
+    request.set_through_id(through_id);
+    v1::CancelResponse response;
+    // A server that cannot be told will not answer either.
+    if (!v1::Farcall::NewStub(channel_)->Cancel(&context, request, &response).ok()) Abort();
+  }
+
+ private:
+  // A tag is the flag that says that its operation is in flight.
+  static void* Begin(std::atomic<bool>& in_flight) {
+    in_flight = true;
+    return &in_flight;
+  }
+
+  const std::string address_;
+  wire::Loans& loans_;
+  const std::shared_ptr<grpc::Channel> channel_;
+  grpc::CompletionQueue queue_;
+  grpc::ClientContext context_;
+  std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream_;
+  grpc::Alarm alarm_;
+  grpc::ByteBuffer incoming_;
+  grpc::Status status_;
+  std::atomic<bool> reading_ = false;
+  std::atomic<bool> writing_ = false;
+  std::atomic<bool> waking_ = false;
+  std::atomic<bool> finishing_ = false;
+  bool answered_ = false;
+  bool finished_ = false;
+};
+
+}  // namespace
+
+std::shared_ptr<Link> Link::Open(const wire::Address& address, wire::Loans& loans) {
+  return std::make_shared<GrpcLink>(address, loans);
+}
+
+}  // namespace farcall::client

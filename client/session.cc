@@ -1,0 +1,126 @@
+// Session: opening and closing, modules and functions. Its transfers are in session_data.cc.
+#include "farcall/session.h"
+
+#include "client/local_server.h"
+#include "client/remote.h"
+
+namespace farcall {
+
+using client::Connection;
+using client::Handle;
+
+namespace {
+
+Module Await(Module loading) {
+  const auto& handle = *static_cast<const Handle*>(loading.get()->host);
+  ThrowIfError(handle.connection->Wait(*handle.made));
+  return loading;
+}
+
+}  // namespace
+
+Session Session::Connect(const std::string& address, SessionOptions options) {
+  return Session(ValueOrThrow(
+      Connection::Open(ValueOrThrow(wire::Address::Parse(address)), std::move(options))));
+}
+
+Session Session::Local(SessionOptions options, const std::filesystem::path& server) {
+  const auto started = ValueOrThrow(client::LocalServer::Start(server));
+  return Session(ValueOrThrow(Connection::Open(started->address(), std::move(options), started)));
+}
+
+Session::Session(std::shared_ptr<Connection> connection) : connection_(std::move(connection)) {}
+
+Session::Session(Session&& other) noexcept = default;
+
+Session& Session::operator=(Session&& other) noexcept {
+  if (this != &other) {
+    Close();
+    connection_ = std::move(other.connection_);
+  }
+  return *this;
+}
+
+Session::~Session() { Close(); }
+
+const std::shared_ptr<Connection>& Session::connection() const {
+  if (connection_ != nullptr) return connection_;
+  throw Error(ErrorKind::kUnavailable, "the session has been moved from");
+}
+
+void Session::Close() {
+  if (connection_ != nullptr) connection_->Close();
+}
+
+void Session::Sync() {
+  v1::Operation nothing;
+  client::Perform(*connection(), nothing);
+}
+
+void Session::Cancel() { connection()->Cancel(); }
+
+ServerInfo Session::Info() {
+  const v1::ServerInfo sent = ValueOrThrow(connection()->AwaitInfo());
+  const v1::Target& target = sent.target();
+  ServerInfo info = {.version = sent.version(),
+                     .triple = target.triple(),
+                     .libc = target.libc(),
+                     .cpu_features = {target.cpu_features().begin(), target.cpu_features().end()},
+                     .emulated = target.emulated(),
+                     .modules = {sent.modules().begin(), sent.modules().end()}};
+  for (const v1::DeviceInfo& device : sent.devices()) {
+    info.devices.push_back({ValueOrThrow(wire::Decode(device.device())), device.name(),
+                            device.memory_bytes(), static_cast<int>(device.cores())});
+  }
+  return info;
+}
+
+Usage Session::GetUsage() {
+  v1::Operation operation;
+  operation.mutable_get_usage();
+  const v1::Usage usage = client::Perform(*connection(), operation).usage();
+  return {usage.handles(), usage.tensor_bytes(), usage.messages(), usage.releases(),
+          usage.data_bytes()};
+}
+
+Module Session::Load(const std::filesystem::path& file) { return Await(SubmitLoad(file)); }
+
+Module Session::Find(const std::string& name) {
+  v1::Operation operation = client::Timed(*connection());
+  operation.mutable_load()->set_registered(client::RequireAscii(name, "a module's name"));
+  return Await(client::ModuleOf(client::Make(connection(), operation)));
+}
+
+Module Session::LoadFromFolder(const std::string& name) {
+  v1::Operation operation = client::Timed(*connection());
+  operation.mutable_load()->set_file(name);
+  return Await(client::ModuleOf(client::Make(connection(), operation)));
+}
+
+Module Session::LoadFromDevice(const std::string& path) {
+  v1::Operation operation = client::Timed(*connection());
+  operation.mutable_load()->set_device_path(path);
+  return Await(client::ModuleOf(client::Make(connection(), operation)));
+}
+
+std::vector<FunctionInfo> Session::Functions(const Module& module) {
+  return client::ListFunctions(Handle::Of(*connection(), module));
+}
+
+PackedFunc Session::Function(const Module& module, const std::string& name,
+                             const FunctionOptions& options) {
+  return client::FindFunction(Handle::Of(*connection(), module), name, options);
+}
+
+std::string Session::SignatureOf(const PackedFunc& function) {
+  const Handle& handle = Handle::Of(*connection(), function);
+  if (handle.made == nullptr) return handle.signature;
+  ThrowIfError(connection()->Wait(*handle.made));
+  return handle.made->reply.value().object().signature();
+}
+
+Future Session::SubmitPacked(const PackedFunc& function, PackedArgs args) {
+  return client::Submit(Handle::Of(*connection(), function), args);
+}
+
+}  // namespace farcall

@@ -1,0 +1,191 @@
+// Session: the transfers of tensors and files.
+#include "client/remote.h"
+#include "common/posix/file.h"
+#include "common/value/elements.h"
+#include "common/wire/sha256.h"
+#include "farcall/session.h"
+
+namespace farcall {
+namespace {
+
+namespace fs = std::filesystem;
+
+using client::Connection;
+using client::Handle;
+
+// Below this, sending a file takes less time than the round trip to ask whether it is cached.
+constexpr size_t kAskFirstSize = 1 << 20;
+
+absl::Status CannotCopy(const DLTensor& from, const DLTensor& to) {
+  return BadArgument(internal::DescribeTensor(from), " cannot be copied to ",
+                     internal::DescribeTensor(to));
+}
+
+// Receives into a contiguous local tensor, which it makes if it is given none.
+class TensorOutcome final : public client::Outcome {
+ public:
+  explicit TensorOutcome(Tensor into) : tensor_(std::move(into)) {}
+
+  const Tensor& tensor() const { return tensor_; }
+
+ private:
+  absl::Status Prepare(const v1::Reply& reply) {
+    if (std::exchange(prepared_, true)) return absl::OkStatus();
+    FARCALL_ASSIGN_OR_RETURN(const wire::Layout layout, wire::Decode(reply.tensor()));
+    if (reply.data().size() + reply.more_data() != layout.byte_size) {
+      return Failure(ErrorKind::kInternal, "the server sent a tensor of the wrong size");
+    }
+    try {
+      if (!tensor_.defined()) tensor_ = Tensor::Empty(layout.shape, layout.dtype);
+    } catch (const std::bad_alloc&) {
+      return Failure(ErrorKind::kOverQuota, "the client has no memory for ", layout.byte_size,
+                     " bytes");
+    }
+    if (tensor_.shape() != layout.shape || !internal::Same(tensor_.dtype(), layout.dtype)) {
+      return CannotCopy(layout.View(nullptr), tensor_.dl());
+    }
+    next_ = BytesOf(tensor_).data();
+    return absl::OkStatus();
+  }
+
+  absl::Status OnData(const v1::Reply& reply, std::string_view piece) override {
+    FARCALL_RETURN_IF_ERROR(Prepare(reply));
+    next_ += piece.copy(next_, piece.size());
+    return absl::OkStatus();
+  }
+
+  absl::Status OnReply(v1::Reply& reply) override { return Prepare(reply); }
+
+  Tensor tensor_;
+  bool prepared_ = false;
+  char* next_ = nullptr;
+};
+
+class FileOutcome final : public client::Outcome {
+ public:
+  explicit FileOutcome(OutputFile& file) : file_(file) {}
+
+ private:
+  absl::Status OnData(const v1::Reply&, std::string_view piece) override {
+    return file_.Append(piece);
+  }
+
+  OutputFile& file_;
+};
+
+Tensor Read(Connection& connection, ArgValue remote, Tensor into) {
+  v1::Operation operation;
+  Handle::Of(connection, remote).Write(operation.mutable_read_tensor()->mutable_tensor());
+  const auto outcome = std::make_shared<TensorOutcome>(std::move(into));
+  client::Perform(connection, operation, outcome);
+  return outcome->tensor();
+}
+
+wire::Layout LayoutOf(const Shape& shape, DLDataType dtype, DLDevice device) {
+  return ValueOrThrow(wire::Layout::Of(shape, dtype, device));
+}
+
+}  // namespace
+
+Tensor Session::Upload(const Tensor& local, DLDevice device) {
+  return client::Upload(connection(), local, device);
+}
+
+Tensor Session::Empty(const Shape& shape, DLDataType dtype, DLDevice device) {
+  v1::NewTensor fill;
+  fill.set_uninitialized(true);
+  return client::NewTensor(connection(), LayoutOf(shape, dtype, device), std::move(fill));
+}
+
+Tensor Session::Full(const Shape& shape, const Tensor& element, DLDevice device) {
+  if (client::RequireLocal(element).size() != 1) {
+    throw Error(ErrorKind::kBadArgument,
+                internal::DescribeTensor(element.dl()) + " is not one element to fill with");
+  }
+  v1::NewTensor fill;
+  fill.set_element(element.data(), element.byte_size());
+  return client::NewTensor(connection(), LayoutOf(shape, element.dtype(), device), std::move(fill));
+}
+
+Tensor Session::Random(const Shape& shape, DLDataType dtype, uint64_t seed, DLDevice device) {
+  v1::NewTensor fill;
+  fill.set_random_seed(seed);
+  return client::NewTensor(connection(), LayoutOf(shape, dtype, device), std::move(fill));
+}
+
+Tensor Session::Download(ArgValue remote) { return Read(*connection(), remote, Tensor()); }
+
+void Session::Copy(ArgValue from, ArgValue to) {
+  const Tensor target = to;
+  if (!target.is_remote()) {
+    if (client::RequireLocal(target).is_contiguous()) {
+      Read(*connection(), from, target);
+    } else {
+      CopyElements(Read(*connection(), from, Tensor::Empty(target.shape(), target.dtype())),
+                   target);
+    }
+    return;
+  }
+  const Tensor source = Contiguous(client::RequireLocal(from));
+  if (!SameLayout(source, target)) ThrowIfError(CannotCopy(source.dl(), target.dl()));
+  v1::Operation operation;
+  Handle::Of(*connection(), target).Write(operation.mutable_write_tensor()->mutable_tensor());
+  ThrowIfError(
+      connection()->Send(operation, {static_cast<const char*>(source.data()), source.byte_size()},
+                         std::make_shared<client::Outcome>(), Connection::Pace::kPipelined));
+}
+
+Module Session::SubmitLoad(const fs::path& file) {
+  const Mapping content = ValueOrThrow(Mapping::OfFile(file));
+  v1::Operation operation = client::Timed(*connection());
+  operation.mutable_load()->set_name(file.filename().string());
+  v1::Content* about = operation.mutable_load()->mutable_content();
+  if (content.size() > kAskFirstSize) {
+    about->set_sha256(Sha256().Add(content.view()).Finish());
+    v1::Operation question = operation;
+    question.mutable_load()->mutable_content()->set_cached(true);
+    const std::shared_ptr<Handle> cached = client::Make(connection(), question);
+    if (!absl::IsNotFound(connection()->Wait(*cached->made))) return client::ModuleOf(cached);
+  }
+  return client::ModuleOf(client::Make(connection(), operation, content.view()));
+}
+
+void Session::PutFile(const fs::path& local, const std::string& name) {
+  const Mapping content = ValueOrThrow(Mapping::OfFile(local));
+  v1::Operation operation;
+  operation.mutable_put_file()->set_name(name);
+  if (content.size() > kAskFirstSize) {
+    operation.mutable_put_file()->mutable_content()->set_sha256(
+        Sha256().Add(content.view()).Finish());
+    v1::Operation question = operation;
+    question.mutable_put_file()->mutable_content()->set_cached(true);
+    const absl::Status cached = Catch([&] { client::Perform(*connection(), question); });
+    if (!absl::IsNotFound(cached)) return ThrowIfError(cached);
+  }
+  client::Perform(*connection(), operation, content.view());
+}
+
+void Session::GetFile(const std::string& name, const fs::path& local) {
+  OutputFile file = ValueOrThrow(OutputFile::Create(local.parent_path()));
+  v1::Operation operation;
+  operation.mutable_get_file()->set_name(name);
+  client::Perform(*connection(), operation, std::make_shared<FileOutcome>(file));
+  ThrowIfError(file.Commit(local));
+}
+
+std::vector<FileInfo> Session::ListFiles() {
+  v1::Operation operation;
+  operation.mutable_list_files();
+  const v1::Reply reply = client::Perform(*connection(), operation);
+  std::vector<FileInfo> files;
+  for (const auto& file : reply.files().files()) files.push_back({file.name(), file.size()});
+  return files;
+}
+
+void Session::RemoveFile(const std::string& name) {
+  v1::Operation operation;
+  operation.mutable_remove_file()->set_name(name);
+  client::Perform(*connection(), operation);
+}
+
+}  // namespace farcall

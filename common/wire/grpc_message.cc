@@ -1,0 +1,98 @@
+#include "common/wire/grpc_message.h"
+
+#include <google/protobuf/io/coded_stream.h>
+#include <grpc/grpc.h>
+#include <grpcpp/support/proto_buffer_reader.h>
+
+#include "common/wire/codec.h"
+#include "farcall/v1/session.pb.h"
+
+namespace farcall::wire {
+namespace {
+
+constexpr int kChunkField = v1::Request::kChunkFieldNumber;
+static_assert(kChunkField == v1::Response::kChunkFieldNumber);
+constexpr uint8_t kChunkTag = LengthDelimitedTag(kChunkField);
+
+// What a peer may send ahead of what has been read. It fills a link of 1 Gbit/s and 60 ms.
+constexpr int kWindowSize = 8 << 20;
+
+// If the message is one chunk and nothing else, gives it to `sink`.
+bool StreamChunk(grpc::ByteBuffer& buffer, DataSink sink) {
+  grpc::ProtoBufferReader reader(&buffer);
+  google::protobuf::io::CodedInputStream input(&reader);
+  uint32_t size = 0;
+  if (input.ReadTag() != kChunkTag || !input.ReadVarint32(&size) || size == 0 ||
+      input.CurrentPosition() + size_t{size} != buffer.Length()) {
+    return false;
+  }
+  const void* piece = nullptr;
+  for (int count = 0; input.GetDirectBufferPointer(&piece, &count); input.Skip(count)) {
+    sink(std::string_view(static_cast<const char*>(piece), count));
+  }
+  return true;
+}
+
+template <typename Message>
+Received Parse(grpc::ByteBuffer& buffer, Message& message, DataSink sink) {
+  if (StreamChunk(buffer, sink)) return Received::kChunk;
+  grpc::ProtoBufferReader reader(&buffer);
+  if (!message.ParseFromZeroCopyStream(&reader)) return Received::kMalformed;
+  if (message.chunk().empty()) return Received::kMessage;
+  // A chunk in an unusual encoding, or with something beside it.
+  const std::string chunk = std::move(*message.mutable_chunk());
+  message.clear_chunk();
+  if (message.ByteSizeLong() != 0) return Received::kMalformed;
+  sink(chunk);
+  return Received::kChunk;
+}
+
+}  // namespace
+
+grpc::ByteBuffer CopyToBuffer(std::string_view serialised) {
+  const grpc::Slice slice(serialised.data(), serialised.size());
+  return {&slice, 1};
+}
+
+grpc::ByteBuffer LendAsChunk(std::string_view bytes, Loans& loans) {
+  uint8_t header[6] = {kChunkTag};
+  const uint8_t* end = google::protobuf::io::CodedOutputStream::WriteVarint32ToArray(
+      static_cast<uint32_t>(bytes.size()), header + 1);
+  ++loans;
+  const grpc::Slice slices[] = {
+      {header, static_cast<size_t>(end - header)},
+      {const_cast<char*>(bytes.data()), bytes.size(),
+       [](void* count) { --*static_cast<Loans*>(count); }, &loans},
+  };
+  return {slices, 2};
+}
+
+template <typename Message>
+Received Unpack(grpc::ByteBuffer& buffer, Message& message, DataSink sink) {
+  const Received received = Parse(buffer, message, sink);
+  buffer.Clear();
+  return received;
+}
+
+template Received Unpack(grpc::ByteBuffer&, v1::Request&, DataSink);
+template Received Unpack(grpc::ByteBuffer&, v1::Response&, DataSink);
+
+std::vector<std::pair<const char*, int>> ChannelSettings(std::chrono::milliseconds keepalive) {
+  const int keepalive_ms = static_cast<int>(keepalive.count());
+  return {
+      {GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, kMaxMessageSize},
+      // A fixed window bounds the memory that a sender can take up.
+      {GRPC_ARG_HTTP2_BDP_PROBE, 0},
+      {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kWindowSize},
+      {GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kMaxMessageSize},
+      {GRPC_ARG_TCP_READ_CHUNK_SIZE, kChunkSize},
+      {GRPC_ARG_ENABLE_CHANNELZ, 0},
+      // A call may be silent for hours, so neither end may limit the other's pings.
+      {GRPC_ARG_KEEPALIVE_TIME_MS, keepalive_ms},
+      {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 2 * keepalive_ms},
+      {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
+      {GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0},
+  };
+}
+
+}  // namespace farcall::wire

@@ -1,0 +1,19 @@
+find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto
+  PATHS /usr/share/grpc-proto NO_CMAKE_FIND_ROOT_PATH REQUIRED)
+farcall_proto_library(farcall_health GRPC ROOT ${GRPC_PROTO_DIR} PROTOS grpc/health/v1/health.proto)
+find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
+
+farcall_library(farcall_gateway
+  SOURCES
+    arena.cc content_cache.cc executor.cc gateway.cc handle_table.cc peer.cc residents.cc
+    session.cc session_files.cc worker_process.cc
+  DEPS farcall_ipc farcall_sha256 absl::flat_hash_map absl::time Threads::Threads)
+set_source_files_properties(gateway.cc main.cc PROPERTIES
+  COMPILE_DEFINITIONS FARCALL_VERSION="${PROJECT_VERSION}")
+
+add_executable(farcall-server grpc_server.cc grpc_stream.cc main.cc)
+target_link_libraries(farcall-server PRIVATE
+  farcall_gateway farcall_grpc farcall_health ${GRPC_REFLECTION} CLI11::CLI11)
+# CLI11 takes long to optimise, and runs once.
+set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)
+install(TARGETS farcall-server)

@@ -1,0 +1,101 @@
+#include "server/gateway/content_cache.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <tuple>
+#include <vector>
+
+#include "absl/strings/escaping.h"
+#include "common/wire/limits.h"
+#include "common/wire/sha256.h"
+
+namespace farcall::server {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Whose entries these are. A client hits only what the same credential sent.
+constexpr const char* kOwner = "anonymous";
+// To see what other servers have added, scan again after storing this share of the limit.
+constexpr uint64_t kScanShare = 32;
+
+// A file takes whole blocks, however small it is.
+uint64_t OnDisk(uint64_t size) {
+  constexpr uint64_t kBlock = 4096;
+  return (size / kBlock + 1) * kBlock;
+}
+
+bool HasDigest(const fs::path& path, std::string_view digest) {
+  const absl::StatusOr<InputFile> file = InputFile::Open(path, O_NOFOLLOW);
+  Sha256 hash;
+  const auto add = [&](std::string_view piece) { return hash.Add(piece), absl::OkStatus(); };
+  return file.ok() && ForEachPiece(*file, add).ok() && hash.Finish() == digest;
+}
+
+}  // namespace
+
+absl::Status ForEachPiece(const InputFile& file,
+                          absl::FunctionRef<absl::Status(std::string_view)> use) {
+  std::string piece;
+  for (uint64_t done = 0; done < file.size; done += piece.size()) {
+    piece.resize(std::min<uint64_t>(wire::kChunkSize, file.size - done));
+    FARCALL_RETURN_IF_ERROR(file.Read(done, piece));
+    FARCALL_RETURN_IF_ERROR(use(piece));
+  }
+  return absl::OkStatus();
+}
+
+ContentCache::ContentCache(const fs::path& folder, uint64_t limit)
+    : root_(folder / "content-v1"), limit_(limit), stored_since_scan_(limit) {}
+
+fs::path ContentCache::EntryOf(std::string_view digest) const {
+  return root_ / kOwner / absl::BytesToHexString(std::string(digest));
+}
+
+bool ContentCache::Fetch(std::string_view digest, const fs::path& path) {
+  const fs::path entry = EntryOf(digest);
+  if (link(entry.c_str(), path.c_str()) != 0) return false;
+  if (HasDigest(path, digest)) {
+    utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
+    return true;
+  }
+  unlink(path.c_str());
+  unlink(entry.c_str());
+  return false;
+}
+
+void ContentCache::Store(std::string_view digest, const fs::path& path, uint64_t size) {
+  const fs::path entry = EntryOf(digest);
+  if (OnDisk(size) > limit_ || !MakeFolders(entry.parent_path()).ok()) return;
+  const std::lock_guard lock(mutex_);
+  if (unlink(entry.c_str()) == 0) size_ -= std::min(size_, OnDisk(size));
+  stored_since_scan_ += OnDisk(size);
+  if (size_ + OnDisk(size) > limit_ || stored_since_scan_ > limit_ / kScanShare) MakeRoom(size);
+  if (link(path.c_str(), entry.c_str()) == 0) size_ += OnDisk(size);
+}
+
+void ContentCache::MakeRoom(uint64_t size) {
+  std::vector<std::tuple<time_t, int64_t, uint64_t, fs::path>> entries;
+  size_ = stored_since_scan_ = 0;
+  std::error_code error;
+  for (fs::recursive_directory_iterator next(root_, error), end; next != end;
+       next.increment(error)) {
+    struct stat about = {};
+    if (lstat(next->path().c_str(), &about) != 0 || !S_ISREG(about.st_mode)) continue;
+    entries.emplace_back(about.st_mtim.tv_sec, about.st_mtim.tv_nsec, OnDisk(about.st_size), *next);
+    size_ += OnDisk(about.st_size);
+  }
+  if (size_ + OnDisk(size) <= limit_) return;
+  // Make some room to spare, or a full cache would be scanned for every store.
+  std::sort(entries.begin(), entries.end());
+  for (const auto& [seconds, nanoseconds, bytes, path] : entries) {
+    if (size_ + OnDisk(size) <= limit_ - limit_ / kScanShare) break;
+    unlink(path.c_str());
+    size_ -= bytes;
+  }
+}
+
+}  // namespace farcall::server

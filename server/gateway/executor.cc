@@ -1,0 +1,253 @@
+#include "server/gateway/executor.h"
+
+#include <unistd.h>
+
+namespace farcall::server {
+namespace {
+
+// Generous, for a worker under valgrind on a small board.
+constexpr std::chrono::seconds kStartTimeout{60};
+// Destructors belong to no operation, so no client's timeout covers them.
+constexpr std::chrono::seconds kReleaseTimeout{30};
+
+Clock::time_point DeadlineOf(const Activity& activity) {
+  if (activity.timeout == Duration::zero()) return Clock::time_point::max();
+  return Clock::now() + activity.timeout;
+}
+
+absl::Status RequireModule(ArgValue value) {
+  const Resident* resident = Resident::Of(value);
+  if (resident != nullptr && resident->kind == v1::Object::MODULE) return absl::OkStatus();
+  return BadArgument(Resident::NameOf(value), " is not a module");
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(const Config& config,
+                                                           MemoryBudget& budget,
+                                                           const std::filesystem::path& parent) {
+  FARCALL_ASSIGN_OR_RETURN(TemporaryFolder folder, TemporaryFolder::Create(parent));
+  FARCALL_ASSIGN_OR_RETURN(std::shared_ptr<Arena> arena, Arena::Create(budget));
+  std::unique_ptr<Executor> executor(new Executor(config, std::move(folder), std::move(arena)));
+  FARCALL_RETURN_IF_ERROR(executor->StartWorker());
+  return executor;
+}
+
+void Executor::Attach(Watcher& watcher, Catalog catalog) {
+  watcher_ = &watcher;
+  catalog_ = std::move(catalog);
+}
+
+absl::Status Executor::StartWorker() {
+  FARCALL_RETURN_IF_ERROR(MakeFolders(files_folder()));
+  FARCALL_ASSIGN_OR_RETURN(
+      worker_, WorkerProcess::Start(config_, residents_.arena().file(), files_folder()));
+  return absl::OkStatus();
+}
+
+void Executor::DiscardWorker() {
+  worker_.reset();
+  hello_.reset();
+  residents_.OnWorkerGone();
+}
+
+absl::StatusOr<const v1::ServerInfo*> Executor::Ready(uint64_t operation) {
+  if (hello_) return &*hello_;
+  if (worker_ == nullptr) FARCALL_RETURN_IF_ERROR(StartWorker());
+  const Activity activity = {"the worker's start", operation, kStartTimeout};
+  ipc::Answer answer;
+  std::string_view data;
+  const absl::Status status =
+      worker_->Receive(answer, data, activity, DeadlineOf(activity), *watcher_);
+  if (status.ok()) return &hello_.emplace(answer.hello());
+  DiscardWorker();
+  return absl::IsCancelled(status) ? status : Failure(ErrorKind::kInternal, status.message());
+}
+
+absl::StatusOr<Tensor> Executor::NewTensor(const wire::Layout& layout) {
+  Settle();  // So that the memory of a dropped tensor serves this one.
+  return residents_.NewTensor(layout);
+}
+
+absl::StatusOr<RetValue> Executor::Load(ModuleSource source, Activity activity) {
+  return Make(std::move(source), activity);
+}
+
+absl::StatusOr<RetValue> Executor::FindFunction(FunctionSource source, Activity activity) {
+  FARCALL_RETURN_IF_ERROR(RequireModule(source.module));
+  return Make(std::move(source), activity);
+}
+
+absl::StatusOr<RetValue> Executor::Make(const Recipe& recipe, Activity activity) {
+  Job job;
+  std::string name;
+  if (const auto* module = std::get_if<ModuleSource>(&recipe)) {
+    name = module->name;
+    job.task.mutable_load()->set_name(name);
+    job.task.mutable_load()->set_path(module->path.string());
+  } else {
+    const auto& function = std::get<FunctionSource>(recipe);
+    name = function.name;
+    job.task.mutable_find()->set_name(name);
+    job.task.mutable_find()->set_signature(function.signature);
+    job.subject = function.module;
+  }
+  const std::string doing = Cat("loading ", name);
+  job.activity = {doing, activity.operation, activity.timeout};
+  FARCALL_ASSIGN_OR_RETURN(RetValue made, Run(std::move(job)));
+  Resident* resident = Resident::Of(made);
+  if (resident == nullptr || resident->block != nullptr) {
+    return Failure(ErrorKind::kInternal, "the worker's answer is damaged");
+  }
+  resident->name = std::move(name);
+  resident->recipe = recipe;
+  return made;
+}
+
+absl::StatusOr<v1::FunctionList> Executor::ListFunctions(RetValue module, Activity activity) {
+  FARCALL_RETURN_IF_ERROR(RequireModule(module));
+  Job job = {.activity = activity, .subject = std::move(module)};
+  job.activity.name = "listing the functions";
+  job.task.mutable_list();
+  ipc::Answer answer;
+  FARCALL_RETURN_IF_ERROR(Run(std::move(job), &answer).status());
+  return std::move(*answer.mutable_functions());
+}
+
+void Executor::Settle() {
+  while (residents_.has_releases()) {
+    const absl::Status status = Run({.activity = {"a destructor", 0, kReleaseTimeout}}).status();
+    if (status.ok()) continue;
+    watcher_->OnOutput(STDERR_FILENO, Cat("farcall: ", status.message(), "\n"));
+    DiscardWorker();
+  }
+}
+
+absl::StatusOr<RetValue> Executor::Run(Job job, ipc::Answer* answer) {
+  absl::StatusOr<RetValue> result;
+  Run({&job, 1}, [&](Job&, absl::StatusOr<RetValue> value, const ipc::Answer& whole) {
+    result = std::move(value);
+    if (answer != nullptr) *answer = whole;
+  });
+  return result;
+}
+
+void Executor::Run(std::span<Job> jobs, Done done) {
+  ipc::Answer answer;
+  for (size_t next = 0; next < jobs.size();) {
+    if (absl::Status status = SendFirst(jobs[next]); !status.ok()) {
+      jobs[next].arguments.clear();
+      done(jobs[next++], std::move(status), ipc::Answer::default_instance());
+      continue;
+    }
+    // A job that cannot simply follow is the first of the next round, which deals with it.
+    size_t end = next + 1;
+    for (; end < jobs.size(); ++end) {
+      const absl::StatusOr<RetValue> stale = Send(jobs[end], /*first=*/false);
+      if (!stale.ok() || !stale->is_null()) break;
+    }
+    for (; next < end && worker_ != nullptr; ++next) {
+      absl::StatusOr<RetValue> result = Finish(jobs[next], answer);
+      done(jobs[next], std::move(result), answer);
+    }
+  }
+}
+
+// Sends a job to an idle worker, first making again whatever it needs that went with an old one.
+absl::Status Executor::SendFirst(Job& job) {
+  while (true) {
+    FARCALL_RETURN_IF_ERROR(
+        WithContext(watcher_->Interruption(job.activity.operation), job.activity.name));
+    FARCALL_RETURN_IF_ERROR(Ready(job.activity.operation).status());
+    FARCALL_ASSIGN_OR_RETURN(const RetValue stale, Send(job, /*first=*/true));
+    if (stale.is_null()) return absl::OkStatus();
+    FARCALL_RETURN_IF_ERROR(Restore(stale, job.activity));
+  }
+}
+
+// Gives null if the job was sent, and else an object of it that the worker lacks.
+absl::StatusOr<RetValue> Executor::Send(Job& job, bool first) {
+  if (const Resident* subject = Resident::Of(job.subject)) {
+    if (!residents_.IsUsable(*subject)) return job.subject;
+    job.task.set_subject(subject->id);
+  }
+  RetValue stale;
+  std::vector<std::pair<Resident*, bool>> lent;
+  bool move = false;
+  const auto name = [&](ArgValue object, v1::Value* out) {
+    Resident* resident = Resident::Of(object);
+    if (!residents_.IsUsable(*resident)) stale = object;
+    Residents::Name(object, move, out);
+    lent.emplace_back(resident, move);
+    return absl::OkStatus();
+  };
+  std::string data;
+  wire::ValueEncoder encoder(data, name);
+  job.task.clear_arguments();
+  for (const RetValue& argument : job.arguments) {
+    // An earlier job of the batch could still return the object, and so share it.
+    move = first && wire::IsHeldByHandle(argument) && argument.value().v_object->ref_count == 1;
+    FARCALL_RETURN_IF_ERROR(encoder.Encode(argument, job.task.add_arguments()));
+  }
+  if (!stale.is_null()) return stale;
+
+  for (const auto& [resident, moved] : lent) residents_.Lend(*resident, moved);
+  job.task.clear_release();
+  if (first) residents_.TakeReleases(job.task);
+  worker_->Send(job.task, data);
+  return RetValue();
+}
+
+absl::Status Executor::Restore(ArgValue stale, Activity activity) {
+  Resident& resident = *Resident::Of(stale);
+  if (std::holds_alternative<std::monostate>(resident.recipe)) {
+    return Failure(ErrorKind::kLost, Resident::NameOf(stale),
+                   " was lost when its worker died; make it again");
+  }
+  FARCALL_ASSIGN_OR_RETURN(const RetValue fresh, Make(resident.recipe, activity));
+  Residents::Revive(resident, *Resident::Of(fresh));
+  return absl::OkStatus();
+}
+
+// Waits for the answer to the oldest job that was sent. Its timeout counts from now.
+absl::StatusOr<RetValue> Executor::Finish(Job& job, ipc::Answer& answer) {
+  const Clock::time_point deadline = DeadlineOf(job.activity);
+  std::string_view data;
+  absl::Status status;
+  while ((status = worker_->Receive(answer, data, job.activity, deadline, *watcher_)).ok()) {
+    residents_.OnDropped(answer);
+    if (!answer.has_need()) break;
+    Grant(answer.need());
+  }
+  // A moved tensor's block may come back as the result, in another shape.
+  job.arguments.clear();
+  if (!status.ok()) {
+    answer.Clear();
+    DiscardWorker();
+    return status;
+  }
+  if (answer.has_error()) return wire::Decode(answer.error());
+  const auto adopt = [this](const v1::Value& value) { return residents_.Adopt(value.object()); };
+  return wire::ValueDecoder(data, adopt).Decode(answer.value());
+}
+
+void Executor::Grant(const ipc::Need& need) {
+  ipc::Task task;
+  ipc::Grant* grant = task.mutable_grant();
+  const absl::Status status = [&] {
+    if (need.has_bytes()) {
+      FARCALL_ASSIGN_OR_RETURN(const uint64_t offset, residents_.AllocateForWorker(need.bytes()));
+      grant->set_offset(offset);
+      return absl::OkStatus();
+    }
+    if (!catalog_) return Failure(ErrorKind::kNotFound, "no modules can be found yet");
+    FARCALL_ASSIGN_OR_RETURN(const ModuleSource source, catalog_(need.module()));
+    grant->mutable_module()->set_name(source.name);
+    grant->mutable_module()->set_path(source.path.string());
+    return absl::OkStatus();
+  }();
+  if (!status.ok()) wire::Encode(status, grant->mutable_error());
+  worker_->Send(task);
+}
+
+}  // namespace farcall::server

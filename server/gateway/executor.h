@@ -1,0 +1,90 @@
+// Runs code for a session: one arena, one folder, and a worker that is replaced when it dies.
+#ifndef FARCALL_SERVER_GATEWAY_EXECUTOR_H_
+#define FARCALL_SERVER_GATEWAY_EXECUTOR_H_
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "server/gateway/residents.h"
+#include "server/gateway/worker_process.h"
+
+namespace farcall::server {
+
+// One task for the worker, with the values that it names. They are written into `task` only when it
+// is sent, because a crash ahead of it changes what the worker calls them.
+struct Job {
+  ipc::Task task;
+  Activity activity;
+  RetValue subject;
+  // An argument of the first job of a batch that has no other reference is moved to the callee.
+  std::vector<RetValue> arguments;
+};
+
+// It must outlive the values that it makes, and is not thread-safe.
+class Executor {
+ public:
+  // Takes the outcome of one job: its answer's value, and the answer for what else it holds.
+  using Done = absl::FunctionRef<void(Job&, absl::StatusOr<RetValue>, const ipc::Answer&)>;
+  // Says what Module::Find gives for a name.
+  using Catalog = std::function<absl::StatusOr<ModuleSource>(const std::string&)>;
+
+  // Starts a worker, which dies with the calling thread, and does not wait for it. The arguments
+  // must outlive the executor. Its folder is made in `parent`.
+  static absl::StatusOr<std::unique_ptr<Executor>> Create(const Config& config,
+                                                          MemoryBudget& budget,
+                                                          const std::filesystem::path& parent);
+
+  // `watcher` must last for as long as jobs are run.
+  void Attach(Watcher& watcher, Catalog catalog);
+
+  // Waits until there is a worker, starting one if need be. Gives what it said of the machine.
+  absl::StatusOr<const v1::ServerInfo*> Ready(uint64_t operation = 0);
+
+  absl::StatusOr<Tensor> NewTensor(const wire::Layout& layout);
+  absl::StatusOr<RetValue> Load(ModuleSource source, Activity activity);
+  absl::StatusOr<RetValue> FindFunction(FunctionSource source, Activity activity);
+  absl::StatusOr<v1::FunctionList> ListFunctions(RetValue module, Activity activity);
+
+  // Runs the jobs in order, sending as many at once as it can. Each gets one call of `done`, after
+  // its arguments have been dropped. If one kills the worker, the rest go to a new one.
+  void Run(std::span<Job> jobs, Done done);
+  absl::StatusOr<RetValue> Run(Job job, ipc::Answer* answer = nullptr);
+
+  // Has the worker release what the gateway has dropped. Jobs do this as they go.
+  void Settle();
+
+  // The worker's working directory, and a folder beside it for the gateway's own files.
+  std::filesystem::path files_folder() const { return folder_.path() / "files"; }
+  const std::filesystem::path& own_folder() const { return folder_.path(); }
+  uint64_t tensor_bytes() const { return residents_.arena().live_bytes(); }
+
+ private:
+  Executor(const Config& config, TemporaryFolder folder, std::shared_ptr<Arena> arena)
+      : config_(config), folder_(std::move(folder)), residents_(std::move(arena)) {}
+
+  absl::Status StartWorker();
+  void DiscardWorker();
+  absl::Status SendFirst(Job& job);
+  absl::StatusOr<RetValue> Send(Job& job, bool first);
+  absl::Status Restore(ArgValue stale, Activity activity);
+  absl::StatusOr<RetValue> Make(const Recipe& recipe, Activity activity);
+  absl::StatusOr<RetValue> Finish(Job& job, ipc::Answer& answer);
+  void Grant(const ipc::Need& need);
+
+  const Config& config_;
+  const TemporaryFolder folder_;
+  Residents residents_;
+  Watcher nobody_;
+  Watcher* watcher_ = &nobody_;
+  Catalog catalog_;
+  std::unique_ptr<WorkerProcess> worker_;
+  std::optional<v1::ServerInfo> hello_;  // Of `worker_`, once it is ready.
+};
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_GATEWAY_EXECUTOR_H_

@@ -1,0 +1,66 @@
+// What the sessions of one server share.
+#ifndef FARCALL_SERVER_GATEWAY_GATEWAY_H_
+#define FARCALL_SERVER_GATEWAY_GATEWAY_H_
+
+#include <condition_variable>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+
+#include "server/gateway/config.h"
+#include "server/gateway/content_cache.h"
+#include "server/gateway/executor.h"
+
+namespace farcall::server {
+
+// It is thread-safe, and must outlive its sessions.
+class Gateway {
+ public:
+  // Fails if a worker cannot start, or a preloaded module cannot be loaded.
+  static absl::StatusOr<std::unique_ptr<Gateway>> Create(Config config);
+  ~Gateway();
+
+  const Config& config() const { return config_; }
+  const v1::ServerInfo& info() const { return info_; }
+  ContentCache& cache() { return cache_; }
+
+  absl::StatusOr<ModuleSource> FindRegistered(const std::string& name) const;
+  absl::StatusOr<ModuleSource> FindOnDevice(const std::string& path) const;
+
+  // Gives the spare, whose worker has already started, and has another made.
+  absl::StatusOr<std::unique_ptr<Executor>> TakeExecutor();
+
+  // Admits a session, and gives its secret. Until Leave, `cancel` may be called from any thread.
+  absl::StatusOr<std::string> Enter(std::function<void(uint64_t through_id)> cancel);
+  void Leave(const std::string& secret);
+  absl::Status Cancel(const std::string& secret, uint64_t through_id);
+
+ private:
+  Gateway(Config config, TemporaryFolder folder, Fd folder_lock);
+
+  absl::Status Probe();
+  void KeepSpare();
+
+  const Config config_;
+  const Fd folder_lock_;  // Tells other servers that `folder_` is in use.
+  const TemporaryFolder folder_;
+  MemoryBudget budget_;
+  ContentCache cache_;
+  v1::ServerInfo info_;
+
+  std::mutex mutex_;
+  std::map<std::string, std::function<void(uint64_t)>> sessions_;
+  std::unique_ptr<Executor> spare_;
+  bool spare_wanted_ = false;
+  bool stopping_ = false;
+  std::condition_variable changed_;
+  std::thread spare_keeper_;
+};
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_GATEWAY_GATEWAY_H_

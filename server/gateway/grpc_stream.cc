@@ -1,0 +1,122 @@
+#include "server/gateway/grpc_stream.h"
+
+#include <sys/eventfd.h>
+
+#include "common/wire/grpc_message.h"
+
+namespace farcall::server {
+namespace {
+
+// How often the background thread looks whether sessions are still driving the queue. Twice this is
+// the longest that a session which stops without a word can hold up the others.
+constexpr std::chrono::milliseconds kLookInterval{2};
+// A status travels in a header, and proxies limit those.
+constexpr size_t kMaxStatusSize = 1024;
+
+}  // namespace
+
+void Reactor::Run() {
+  void* tag = nullptr;
+  for (bool ok = false; queue_.Next(&tag, &ok);) {
+    (*static_cast<Completion*>(tag))(ok);
+    std::unique_lock lock(mutex_);
+    while (polled_lately_.exchange(false) || polling_) {
+      if (wanted_.wait_for(lock, kLookInterval) == std::cv_status::no_timeout) break;
+    }
+  }
+}
+
+bool Reactor::PollUntil(absl::FunctionRef<bool()> done) {
+  if (poll_ == Duration::zero() || polling_.exchange(true)) return false;
+  const bool succeeded = wire::PollFor(poll_, [&] {
+    void* tag = nullptr;
+    bool ok = false;
+    while (!done()) {
+      const auto event = queue_.AsyncNext(&tag, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC));
+      if (event != grpc::CompletionQueue::GOT_EVENT) return false;
+      (*static_cast<Completion*>(tag))(ok);
+    }
+    return true;
+  });
+  polled_lately_ = true;
+  polling_ = false;
+  if (!succeeded) StepAside();
+  return succeeded;
+}
+
+void Reactor::StepAside() {
+  const std::lock_guard lock(mutex_);
+  polled_lately_ = false;
+  wanted_.notify_one();
+}
+
+GrpcStream::GrpcStream(Reactor& reactor)
+    : reactor_(reactor), alarm_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+  for (Slot* slot : {&read_, &write_, &ended_}) {
+    slot->completion = [this, slot](bool ok) {
+      const std::lock_guard lock(mutex_);
+      slot->ok = ok;
+      slot->pending = false;
+      if (broken()) Wake();
+      completed_.notify_one();
+    };
+  }
+  context_.AsyncNotifyWhenDone(Start(ended_));
+}
+
+void* GrpcStream::Start(Slot& slot) {
+  slot.pending = true;
+  return &slot.completion;
+}
+
+void GrpcStream::Await(const Slot& slot) {
+  const auto done = [&] { return !slot.pending; };
+  if (done() || reactor_.PollUntil(done)) return;
+  std::unique_lock lock(mutex_);
+  completed_.wait(lock, done);
+}
+
+absl::Status GrpcStream::Begin() {
+  stream_.Read(&incoming_, Start(read_));
+  if (alarm_.valid()) return absl::OkStatus();
+  return Failure(ErrorKind::kOverQuota, "the server has run out of file descriptors");
+}
+
+void GrpcStream::End(const absl::Status& status) {
+  AwaitWrites();
+  stream_.Finish({static_cast<grpc::StatusCode>(status.code()),
+                  std::string(status.message().substr(0, kMaxStatusSize))},
+                 Start(write_));
+  for (const Slot* slot : {&write_, &read_, &ended_}) Await(*slot);
+  StepAside();
+  const std::lock_guard last_completion_has_returned(mutex_);
+}
+
+wire::Received GrpcStream::Read(v1::Request& request, wire::DataSink sink) {
+  Await(read_);
+  if (!read_.ok) return wire::Received::kEnd;
+  grpc::ByteBuffer message;
+  message.Swap(&incoming_);
+  stream_.Read(&incoming_, Start(read_));
+  return wire::Unpack(message, request, sink);
+}
+
+void GrpcStream::Write(const grpc::ByteBuffer& message) {
+  Await(write_);
+  if (!broken()) stream_.Write(message, Start(write_));
+}
+
+void GrpcStream::Write(std::string_view serialised_response) {
+  Write(wire::CopyToBuffer(serialised_response));
+}
+
+void GrpcStream::WriteChunk(std::string_view bytes) { Write(wire::LendAsChunk(bytes, loans_)); }
+
+void GrpcStream::AwaitWrites() {
+  Await(write_);
+  wire::AwaitReturn(loans_);
+}
+
+void GrpcStream::Wake() { eventfd_write(alarm_.get(), 1); }
+
+}  // namespace farcall::server

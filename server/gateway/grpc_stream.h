@@ -1,0 +1,97 @@
+// A session's Transport over gRPC's asynchronous API.
+#ifndef FARCALL_SERVER_GATEWAY_GRPC_STREAM_H_
+#define FARCALL_SERVER_GATEWAY_GRPC_STREAM_H_
+
+#include <atomic>
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+
+#include <grpcpp/completion_queue.h>
+#include <grpcpp/server_context.h>
+#include <grpcpp/support/async_stream.h>
+
+#include "common/posix/file.h"
+#include "server/gateway/transport.h"
+
+namespace farcall::server {
+
+// Each tag on the queue points to one of these.
+using Completion = std::function<void(bool ok)>;
+
+// Drives the server's one completion queue, and with it all of gRPC's reading and writing.
+//
+// Handing a message from a network thread to a session's thread would cost more than the rest of an
+// empty call. So a session that expects a message drives the queue itself, for a moment, and the
+// background thread stays out of the way for as long as some session keeps doing so.
+class Reactor {
+ public:
+  Reactor(grpc::CompletionQueue& queue, Duration poll) : queue_(queue), poll_(poll) {}
+
+  // The background thread. Returns when the queue has been shut down.
+  void Run();
+
+  // Drives the queue until `done`, or for the polling time. One thread polls at once, however many
+  // sessions there are: for the others this is false straight away.
+  bool PollUntil(absl::FunctionRef<bool()> done);
+  // Hands the queue back to the background thread now.
+  void StepAside();
+
+ private:
+  grpc::CompletionQueue& queue_;
+  const Duration poll_;
+  std::atomic<bool> polling_ = false;
+  std::atomic<bool> polled_lately_ = false;
+  std::mutex mutex_;
+  std::condition_variable wanted_;
+};
+
+class GrpcStream final : public Transport {
+ public:
+  explicit GrpcStream(Reactor& reactor);
+
+  // For asking gRPC for a stream.
+  grpc::ServerContext* context() { return &context_; }
+  grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>* stream() { return &stream_; }
+
+  // Begin comes once gRPC has given the stream. After End, gRPC has no more use of this object.
+  absl::Status Begin();
+  void End(const absl::Status& status);
+
+  wire::Received Read(v1::Request& request, wire::DataSink sink) override;
+  void Write(std::string_view serialised_response) override;
+  void WriteChunk(std::string_view bytes) override;
+  void AwaitWrites() override;
+  void StepAside() override { reactor_.StepAside(); }
+  bool broken() const override { return !ended_.pending || !write_.ok; }
+  int alarm() const override { return alarm_.get(); }
+  void Wake() override;
+
+ private:
+  // One kind of operation, of which gRPC allows one at a time.
+  struct Slot {
+    std::atomic<bool> pending = false;
+    std::atomic<bool> ok = true;
+    Completion completion;
+  };
+
+  static void* Start(Slot& slot);
+  void Await(const Slot& slot);
+  void Write(const grpc::ByteBuffer& message);
+
+  Reactor& reactor_;
+  grpc::ServerContext context_;
+  grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer> stream_{&context_};
+  grpc::ByteBuffer incoming_;
+  wire::Loans loans_ = 0;
+  Fd alarm_;
+  std::mutex mutex_;
+  std::condition_variable completed_;
+  Slot read_;
+  Slot write_;
+  Slot ended_;
+};
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_GATEWAY_GRPC_STREAM_H_

@@ -1,0 +1,148 @@
+#include "server/gateway/peer.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "common/wire/codec.h"
+
+namespace farcall::server {
+
+bool Peer::Read(v1::Request& request) {
+  Flush();
+  if (ended()) return false;
+  const wire::Received received = transport_.Read(request, [](std::string_view) {});
+  if (received == wire::Received::kEnd) return false;
+  ++messages_received_;
+  if (received == wire::Received::kMalformed) Reject("a message is not a valid Request");
+  if (received == wire::Received::kChunk) Reject("a chunk came that no operation had announced");
+  return !ended();
+}
+
+void Peer::BeginData(const v1::Operation& operation) {
+  operation_ = &operation;
+  data_unread_ = operation.more_data();
+  data_size_ = operation.data().size() + std::min<uint64_t>(data_unread_, INT64_MAX);
+  data_received_ += operation.data().size();
+}
+
+absl::Status Peer::ReadData(wire::DataSink sink) {
+  if (!operation_->data().empty()) sink(operation_->data());
+  while (data_unread_ > 0) {
+    FARCALL_RETURN_IF_ERROR(Interruption(operation_->id()));
+    FARCALL_RETURN_IF_ERROR(ReadChunk(sink));
+  }
+  return absl::OkStatus();
+}
+
+void Peer::SkipData() {
+  while (data_unread_ > 0) ReadChunk([](std::string_view) {}).IgnoreError();
+}
+
+// After a failure, no data is left unread.
+absl::Status Peer::ReadChunk(wire::DataSink sink) {
+  Flush();
+  v1::Request request;
+  const wire::Received received = transport_.Read(request, [&](std::string_view piece) {
+    if (piece.size() > data_unread_) Reject("an operation has more data than it announced");
+    if (!fault_.ok()) return;
+    data_unread_ -= piece.size();
+    data_received_ += piece.size();
+    sink(piece);
+  });
+  ++messages_received_;
+  if (received == wire::Received::kChunk && fault_.ok()) return absl::OkStatus();
+  data_unread_ = 0;
+  if (request.has_data_error()) return wire::Decode(request.data_error());
+  Reject("an operation has less data than it announced");
+  return fault_;
+}
+
+void Peer::Send(const v1::Welcome& welcome) {
+  wire::AppendField(v1::Response::kWelcomeFieldNumber, welcome, batch_);
+}
+
+void Peer::Send(const v1::Reply& reply) {
+  wire::AppendField(v1::Response::kRepliesFieldNumber, reply, batch_);
+  if (batch_.size() >= wire::kBatchSize) Flush();
+}
+
+void Peer::Send(v1::Reply& reply, std::string_view data) {
+  SendChunks(reply, data.size(), [&](uint64_t at, size_t size) { return data.substr(at, size); });
+}
+
+void Peer::Send(v1::Reply& reply, const InputFile& file) {
+  std::string buffer;
+  SendChunks(reply, file.size, [&](uint64_t at, size_t size) -> absl::StatusOr<std::string_view> {
+    transport_.AwaitWrites();
+    buffer.resize(size);
+    FARCALL_RETURN_IF_ERROR(file.Read(at, buffer));
+    return std::string_view(buffer);
+  });
+}
+
+void Peer::SendChunks(
+    v1::Reply& reply, uint64_t size,
+    absl::FunctionRef<absl::StatusOr<std::string_view>(uint64_t, size_t)> piece_at) {
+  if (size <= wire::kMaxInlineData) {
+    if (const absl::StatusOr<std::string_view> all = piece_at(0, size); !all.ok()) {
+      wire::Encode(all.status(), reply.mutable_error());
+    } else if (size > 0) {
+      reply.mutable_data()->assign(*all);
+    }
+    return Send(reply);
+  }
+  reply.set_more_data(size);
+  Send(reply);
+  Flush();
+  for (uint64_t at = 0; at < size; at += wire::kChunkSize) {
+    absl::StatusOr<std::string_view> piece = piece_at(at, std::min(wire::kChunkSize, size - at));
+    if (absl::Status stop = Interruption(reply.id()); !stop.ok()) piece = std::move(stop);
+    if (!piece.ok()) {
+      v1::Response response;
+      wire::Encode(piece.status(), response.mutable_data_error());
+      transport_.Write(response.SerializeAsString());
+      break;
+    }
+    transport_.WriteChunk(*piece);
+  }
+  transport_.AwaitWrites();
+}
+
+void Peer::Flush() {
+  if (!output_.standard_output().empty() || !output_.standard_error().empty()) {
+    // A message of its own, because a batch may have no room for it.
+    transport_.Write(output_.SerializeAsString());
+    output_.Clear();
+  }
+  if (batch_.empty()) return;
+  transport_.Write(batch_);
+  batch_.clear();
+}
+
+void Peer::Reject(std::string_view rule) { fault_.Update(BadArgument(rule)); }
+
+void Peer::Cancel(uint64_t through_id) {
+  // The gateway lets one thread call this at a time.
+  cancelled_through_ = std::max(cancelled_through_.load(), through_id);
+  transport_.Wake();
+}
+
+void Peer::OnOutput(int stream, std::string_view text) {
+  std::string* gathered = stream == STDOUT_FILENO ? output_.mutable_standard_output()
+                                                  : output_.mutable_standard_error();
+  if (gathered->append(text).size() >= wire::kBatchSize) Flush();
+}
+
+void Peer::BeforeSleep() {
+  Flush();
+  transport_.StepAside();
+}
+
+absl::Status Peer::Interruption(uint64_t operation) {
+  if (ended()) return Failure(ErrorKind::kCancelled, "the session has ended");
+  if (operation > cancelled_through_ || operation == 0) return absl::OkStatus();
+  return Failure(ErrorKind::kCancelled, "cancelled by the client");
+}
+
+}  // namespace farcall::server

@@ -1,0 +1,59 @@
+// The gateway's record of an object that lives on the device.
+//
+// In the gateway, values are ordinary RetValues. A host tensor is a real Tensor over the arena, and
+// anything else that is held by handle is an opaque stand-in. Both lead to a Resident.
+#ifndef FARCALL_SERVER_GATEWAY_RESIDENT_H_
+#define FARCALL_SERVER_GATEWAY_RESIDENT_H_
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "farcall/tensor.h"
+#include "farcall/v1/value.pb.h"
+#include "server/gateway/arena.h"
+
+namespace farcall::server {
+
+// What a module is loaded from.
+struct ModuleSource {
+  std::string name;
+  std::filesystem::path path;   // Empty for "builtin".
+  std::shared_ptr<void> lease;  // Keeps an uploaded file on disk.
+};
+
+// What a function is looked up by.
+struct FunctionSource {
+  RetValue module;
+  std::string name;
+  std::string signature;  // The client's, if it gave one.
+};
+
+// How any worker can make an object again. Closures and opaque objects have none.
+using Recipe = std::variant<std::monostate, ModuleSource, FunctionSource>;
+
+struct Resident {
+  // Null for a value that is not held by handle.
+  static Resident* Of(ArgValue value);
+
+  // Fills in all but the `ref`.
+  static void Describe(ArgValue value, v1::Object* out);
+
+  // "f32[2,3]", "the function conv", "i64": any value, for messages.
+  static std::string NameOf(ArgValue value);
+
+  v1::Object::Kind kind = v1::Object::KIND_UNSPECIFIED;
+  // The worker that holds it, counted from 1, and its id there. 0 if none does.
+  uint64_t generation = 0;
+  uint64_t id = 0;
+  std::string name;  // Of a function or a module; the type key of an opaque object.
+  std::string signature;
+  Recipe recipe;
+  std::shared_ptr<Arena::Block> block;
+};
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_GATEWAY_RESIDENT_H_

@@ -1,0 +1,135 @@
+#include "server/gateway/residents.h"
+
+namespace farcall::server {
+namespace {
+
+// Keeps a task well under the limit of a message. The rest go with the next.
+constexpr int kMostReleasesInTask = 50'000;
+
+struct StandIn {
+  static constexpr const char* kTypeKey = "farcall.Resident";
+  explicit StandIn(std::shared_ptr<Resident> resident) : resident(std::move(resident)) {}
+  std::shared_ptr<Resident> resident;
+};
+
+}  // namespace
+
+Resident* Resident::Of(ArgValue value) {
+  if (!wire::IsHeldByHandle(value)) return nullptr;
+  return static_cast<Resident*>(value.value().v_object->host);
+}
+
+void Resident::Describe(ArgValue value, v1::Object* out) {
+  const Resident& resident = *Of(value);
+  out->set_kind(resident.kind);
+  if (resident.kind == v1::Object::TENSOR) {
+    wire::Encode(*value.As<DLTensor*>(), out->mutable_tensor());
+  } else if (resident.kind == v1::Object::OPAQUE) {
+    out->set_type_key(resident.name);
+  } else {
+    out->set_signature(resident.signature);
+  }
+}
+
+std::string Resident::NameOf(ArgValue value) {
+  const Resident* resident = Of(value);
+  if (resident == nullptr || resident->kind == v1::Object::TENSOR) return value.TypeName();
+  const char* kind = resident->kind == v1::Object::FUNCTION ? "function"
+                     : resident->kind == v1::Object::MODULE ? "module"
+                                                            : "object";
+  return resident->name.empty() ? Cat("a returned ", kind) : Cat("the ", kind, " ", resident->name);
+}
+
+std::shared_ptr<Resident> Residents::Track(Resident resident) {
+  return {new Resident(std::move(resident)), [this](Resident* dead) {
+            if (dead->generation == generation_) releases_.push_back(dead->id);
+            if (dead->block != nullptr) tensors_.erase(dead->id);
+            delete dead;
+          }};
+}
+
+Tensor Residents::TensorOver(std::shared_ptr<Arena::Block> block, const wire::Layout& layout) {
+  const std::shared_ptr<Resident> resident =
+      Track({.kind = v1::Object::TENSOR, .id = block->offset, .block = std::move(block)});
+  Tensor tensor = Tensor::Wrap(layout.View(resident->block->data()), resident);
+  tensor.get()->host = resident.get();
+  tensors_[resident->id] = tensor.get();
+  return tensor;
+}
+
+absl::StatusOr<Tensor> Residents::NewTensor(const wire::Layout& layout) {
+  if (!internal::Same(layout.device, kCpu)) {
+    return Failure(ErrorKind::kUnsupported, "the server has no device ", ToString(layout.device));
+  }
+  FARCALL_ASSIGN_OR_RETURN(auto block, arena_->Allocate(layout.byte_size));
+  return TensorOver(std::move(block), layout);
+}
+
+void Residents::Name(ArgValue object, bool move, v1::Value* out) {
+  const Resident& resident = *Resident::Of(object);
+  if (resident.block != nullptr) Resident::Describe(object, out->mutable_object());
+  v1::Ref* ref = out->has_object() ? out->mutable_object()->mutable_ref() : out->mutable_ref();
+  ref->set_handle(resident.id);
+  ref->set_move(move);
+}
+
+void Residents::Lend(Resident& resident, bool move) {
+  if (resident.block != nullptr) loans_.try_emplace(resident.id, resident.block);
+  resident.generation = move ? 0 : generation_;
+}
+
+void Residents::Revive(Resident& stale, Resident& fresh) {
+  stale.id = fresh.id;
+  stale.generation = std::exchange(fresh.generation, 0);
+}
+
+absl::StatusOr<uint64_t> Residents::AllocateForWorker(uint64_t size) {
+  FARCALL_ASSIGN_OR_RETURN(const auto block, arena_->Allocate(size));
+  loans_.emplace(block->offset, block);
+  return block->offset;
+}
+
+absl::StatusOr<RetValue> Residents::Adopt(const v1::Object& object) {
+  const uint64_t id = object.ref().handle();
+  const auto damaged = [] {
+    return Failure(ErrorKind::kInternal, "the worker's answer is damaged");
+  };
+  if (object.kind() == v1::Object::TENSOR) {
+    if (const auto known = tensors_.find(id); known != tensors_.end()) {
+      return RetValue(ArgValue({kFarcallTensor, 0, {.v_object = known->second}}));
+    }
+    FARCALL_ASSIGN_OR_RETURN(const wire::Layout layout, wire::Decode(object.tensor()));
+    const auto loan = loans_.find(id);
+    if (loan == loans_.end() || loan->second->size != layout.byte_size) return damaged();
+    Tensor tensor = TensorOver(loan->second, layout);
+    Resident::Of(tensor)->generation = generation_;
+    return RetValue(std::move(tensor));
+  }
+  if (object.kind() < v1::Object::FUNCTION || object.kind() > v1::Object::OPAQUE) return damaged();
+  auto stand_in = Ref<StandIn>::Make(Track({.kind = object.kind(),
+                                            .generation = generation_,
+                                            .id = id,
+                                            .name = object.type_key(),
+                                            .signature = object.signature()}));
+  stand_in.get()->host = stand_in->resident.get();
+  return RetValue(std::move(stand_in));
+}
+
+void Residents::OnDropped(const ipc::Answer& answer) {
+  for (const uint64_t offset : answer.dropped()) loans_.erase(offset);
+}
+
+void Residents::TakeReleases(ipc::Task& task) {
+  for (; has_releases() && task.release_size() < kMostReleasesInTask; releases_.pop_back()) {
+    // The worker may have returned a tensor again since its release was noted.
+    if (!tensors_.contains(releases_.back())) task.add_release(releases_.back());
+  }
+}
+
+void Residents::OnWorkerGone() {
+  ++generation_;
+  loans_.clear();
+  releases_.clear();
+}
+
+}  // namespace farcall::server

@@ -1,0 +1,59 @@
+// Keeps the gateway's objects and one worker's in step: which blocks are on loan to the worker,
+// what it must release, and what went with an earlier worker.
+#ifndef FARCALL_SERVER_GATEWAY_RESIDENTS_H_
+#define FARCALL_SERVER_GATEWAY_RESIDENTS_H_
+
+#include <memory>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "common/wire/codec.h"
+#include "server/gateway/resident.h"
+#include "server/ipc/worker.pb.h"
+
+namespace farcall::server {
+
+// It must outlive the values that it makes, and is not thread-safe.
+class Residents {
+ public:
+  explicit Residents(std::shared_ptr<Arena> arena) : arena_(std::move(arena)) {}
+
+  absl::StatusOr<Tensor> NewTensor(const wire::Layout& layout);
+
+  // Whether the present worker can be given this object as it is.
+  bool IsUsable(const Resident& resident) const {
+    return resident.block != nullptr || resident.generation == generation_;
+  }
+  // Names a usable object in a task.
+  static void Name(ArgValue object, bool move, v1::Value* out);
+  // Records that a task which names it is sent. After a move, the worker has the only reference.
+  void Lend(Resident& resident, bool move);
+  // Makes `stale` stand for the object that `fresh` does, and leaves `fresh` with none.
+  static void Revive(Resident& stale, Resident& fresh);
+
+  // What comes from the worker. None of it is trusted.
+  absl::StatusOr<uint64_t> AllocateForWorker(uint64_t size);
+  absl::StatusOr<RetValue> Adopt(const v1::Object& object);
+  void OnDropped(const ipc::Answer& answer);
+
+  bool has_releases() const { return !releases_.empty(); }
+  void TakeReleases(ipc::Task& task);
+  void OnWorkerGone();
+
+  Arena& arena() const { return *arena_; }
+
+ private:
+  std::shared_ptr<Resident> Track(Resident resident);
+  Tensor TensorOver(std::shared_ptr<Arena::Block> block, const wire::Layout& layout);
+
+  const std::shared_ptr<Arena> arena_;
+  uint64_t generation_ = 1;
+  // By offset. A block has at most one Tensor here, so unique() means what it should.
+  absl::flat_hash_map<uint64_t, FarcallObject*> tensors_;
+  absl::flat_hash_map<uint64_t, std::shared_ptr<Arena::Block>> loans_;
+  std::vector<uint64_t> releases_;
+};
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_GATEWAY_RESIDENTS_H_

@@ -1,0 +1,196 @@
+#include "server/gateway/worker_process.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+
+#include "absl/strings/ascii.h"
+#include "absl/time/time.h"
+#include "server/gateway/arena.h"
+
+namespace farcall::server {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr size_t kStderrTailSize = 2048;
+// A worker's child may hold the doorbell open after the worker has died, so the gateway also asks.
+constexpr milliseconds kLivenessInterval{250};
+// Between closing its descriptors and being seen dead, a process frees its memory.
+constexpr std::chrono::seconds kTimeToDie{2};
+
+std::string DescribeSignal(int number, std::string_view detail) {
+  const char* name = sigabbrev_np(number);
+  if (name == nullptr) return Cat("signal ", number);
+  if (number == SIGKILL) detail = "perhaps the device ran out of memory";
+  if (number == SIGABRT) detail = "abort() was called";
+  if (number == SIGILL) detail = "illegal instruction; was it built for another CPU?";
+  return Cat("SIG", name, " (",
+             detail.empty() ? absl::AsciiStrToLower(sigdescr_np(number)) : std::string(detail),
+             ")");
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
+    const Config& config, const Fd& arena, const std::filesystem::path& folder) {
+  FARCALL_ASSIGN_OR_RETURN(const Fd control,
+                           MakeSealedMemory("farcall-control", sizeof(ipc::Control)));
+  FARCALL_ASSIGN_OR_RETURN(Mapping control_memory, Mapping::Shared(control, sizeof(ipc::Control)));
+  FARCALL_ASSIGN_OR_RETURN(Pipe out, Pipe::Create());
+  FARCALL_ASSIGN_OR_RETURN(Pipe err, Pipe::Create());
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
+    return ErrnoFailure("cannot make a socket for a worker");
+  }
+  Fd doorbell(ends[0]);
+  const Fd far_doorbell(ends[1]);
+  const Fd nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
+
+  Process::Options options = {config.worker_command,
+                              {{STDIN_FILENO, nothing.get()},
+                               {STDOUT_FILENO, out.write_end.get()},
+                               {STDERR_FILENO, err.write_end.get()},
+                               {ipc::kDoorbellFd, far_doorbell.get()},
+                               {ipc::kControlFd, control.get()},
+                               {ipc::kArenaFd, arena.get()}},
+                              /*own_group=*/true};
+  options.command.insert(options.command.end(), {folder.string(), Cat(config.poll.count())});
+  FARCALL_ASSIGN_OR_RETURN(Process process, Process::Start(options));
+  return std::unique_ptr<WorkerProcess>(
+      new WorkerProcess(std::move(process), std::move(control_memory), std::move(doorbell),
+                        std::move(out.read_end), std::move(err.read_end), config.poll));
+}
+
+WorkerProcess::WorkerProcess(Process process, Mapping control_memory, Fd doorbell, Fd out, Fd err,
+                             Duration poll)
+    : process_(std::move(process)),
+      control_memory_(std::move(control_memory)),
+      channel_(control().gateway, control().worker, std::move(doorbell)),
+      outputs_{std::move(out), std::move(err)},
+      poll_(poll) {
+  for (const Fd& output : outputs_) fcntl(output.get(), F_SETFL, O_NONBLOCK);
+}
+
+void WorkerProcess::Send(const ipc::Task& task, std::string_view data) {
+  if (!task.has_grant() && tasks_sent_++ == tasks_answered_) stderr_tail_.clear();
+  channel_.Queue(task, data);
+}
+
+absl::Status WorkerProcess::Receive(ipc::Answer& answer, std::string_view& data,
+                                    const Activity& activity, Clock::time_point deadline,
+                                    Watcher& watcher) {
+  absl::Status status = Await(answer, data, activity, deadline, watcher);
+  if (!status.ok()) {
+    process_.Signal(SIGKILL);
+    ForwardOutput(watcher);
+  } else if (!answer.has_need() && !answer.has_hello()) {
+    ++tasks_answered_;
+  }
+  return status;
+}
+
+absl::Status WorkerProcess::Await(ipc::Answer& answer, std::string_view& data,
+                                  const Activity& activity, Clock::time_point deadline,
+                                  Watcher& watcher) {
+  const auto move = [&] {
+    const bool pushed = channel_.Push();
+    if (!channel_.Pull()) return pushed;
+    ForwardOutput(watcher);  // All that was printed before those bytes were written.
+    return true;
+  };
+  for (bool alive = true, slept = false;;) {
+    const absl::StatusOr<bool> whole = channel_.Next(answer, data);
+    if (!whole.ok()) {
+      return Failure(ErrorKind::kCrashed, activity.name,
+                     " crashed: it wrote over the worker's own memory");
+    }
+    if (*whole && !answer.has_need()) return absl::OkStatus();
+    if (!*whole && move()) continue;
+
+    FARCALL_RETURN_IF_ERROR(WithContext(watcher.Interruption(activity.operation), activity.name));
+    if (Clock::now() >= deadline) {
+      return Failure(ErrorKind::kTimedOut, activity.name, " timed out after ",
+                     absl::FormatDuration(absl::FromChrono(activity.timeout)), ", and was stopped");
+    }
+    if (*whole) return absl::OkStatus();
+    if (!alive) return Autopsy(activity.name, watcher);
+    if (slept || !wire::PollFor(poll_, move)) {
+      watcher.BeforeSleep();
+      alive = Sleep(deadline, watcher);
+      slept = true;
+    }
+  }
+}
+
+// Returns whether the worker is still there.
+bool WorkerProcess::Sleep(Clock::time_point deadline, Watcher& watcher) {
+  pollfd watched[] = {{channel_.doorbell(), POLLIN},
+                      {outputs_[0].get(), POLLIN},
+                      {outputs_[1].get(), POLLIN},
+                      {watcher.alarm(), POLLIN}};
+  const Duration wait =
+      std::clamp<Duration>(deadline - Clock::now(), Duration::zero(), kLivenessInterval);
+  const int wait_ms = static_cast<int>(std::chrono::ceil<milliseconds>(wait).count());
+  if (channel_.BeginSleep()) poll(watched, std::size(watched), wait_ms);
+  if (watched[1].revents != 0 || watched[2].revents != 0) ForwardOutput(watcher);
+  if (uint64_t count = 0; watched[3].revents != 0) {
+    std::ignore = read(watcher.alarm(), &count, sizeof(count));
+  }
+  return channel_.EndSleep() && (watched[0].revents != 0 || !process_.Poll());
+}
+
+void WorkerProcess::ForwardOutput(Watcher& watcher) {
+  pollfd watched[] = {{outputs_[0].get(), POLLIN}, {outputs_[1].get(), POLLIN}};
+  if (poll(watched, 2, 0) <= 0) return;
+  for (int i = 0; i < 2; ++i) {
+    if (watched[i].revents == 0) continue;
+    // All that a pipe holds: 16 pages.
+    std::string text(16 * getpagesize(), '\0');
+    const ssize_t count = read(outputs_[i].get(), text.data(), text.size());
+    if (count == 0) outputs_[i] = Fd();
+    if (count <= 0) continue;
+    text.resize(count);
+    watcher.OnOutput(STDOUT_FILENO + i, text);
+    if (STDOUT_FILENO + i != STDERR_FILENO) continue;
+    stderr_tail_ += text;
+    stderr_tail_.erase(0, stderr_tail_.size() - std::min(stderr_tail_.size(), kStderrTailSize));
+  }
+}
+
+absl::Status WorkerProcess::Autopsy(std::string_view name, Watcher& watcher) {
+  std::optional<Exit> exit;
+  for (const auto end = Clock::now() + kTimeToDie;
+       !(exit = process_.Poll()) && Clock::now() < end;) {
+    usleep(200);
+  }
+  ForwardOutput(watcher);
+  // A copy with an end, whatever the worker has left there.
+  std::string words(control().last_words, sizeof(control().last_words));
+  words.resize(std::strlen(words.c_str()));
+  const size_t detail_end = std::min(words.find('\n'), words.size());
+
+  std::string message(name);
+  if (tasks_sent_ > 0 && control().tasks_started == tasks_answered_) {
+    message += " did not start, because code that an earlier call left running";
+  }
+  if (!exit) {
+    message += " crashed: it closed the worker's own descriptors";
+  } else if (exit->signal == 0) {
+    message += Cat(" crashed: it called exit(", exit->code, ")");
+  } else {
+    message += " crashed: " + DescribeSignal(exit->signal, words.substr(0, detail_end));
+  }
+  message += std::string(absl::StripTrailingAsciiWhitespace(words.substr(detail_end)));
+  if (!stderr_tail_.empty()) {
+    message += Cat("\nits stderr ended:\n", absl::StripTrailingAsciiWhitespace(stderr_tail_));
+  }
+  return Failure(ErrorKind::kCrashed, message);
+}
+
+}  // namespace farcall::server

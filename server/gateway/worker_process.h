@@ -1,0 +1,79 @@
+// One worker as its gateway sees it: the process, the channel to it, and what it prints.
+#ifndef FARCALL_SERVER_GATEWAY_WORKER_PROCESS_H_
+#define FARCALL_SERVER_GATEWAY_WORKER_PROCESS_H_
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "common/posix/process.h"
+#include "server/gateway/config.h"
+#include "server/ipc/channel.h"
+#include "server/ipc/worker.pb.h"
+
+namespace farcall::server {
+
+// The session on whose behalf a worker is waited for. This base serves where there is none.
+class Watcher {
+ public:
+  virtual ~Watcher() = default;
+
+  // `stream` is STDOUT_FILENO or STDERR_FILENO.
+  virtual void OnOutput(int /*stream*/, std::string_view /*text*/) {}
+  // The wait is going to be a long one.
+  virtual void BeforeSleep() {}
+  // Not OK if the operation must stop.
+  virtual absl::Status Interruption(uint64_t /*operation*/) { return absl::OkStatus(); }
+  // A descriptor that becomes readable when Interruption may have changed, and is then read.
+  virtual int alarm() const { return -1; }
+};
+
+// What is being waited for.
+struct Activity {
+  std::string_view name;   // Begins its errors.
+  uint64_t operation = 0;  // For Watcher::Interruption. 0 cannot be cancelled.
+  Duration timeout{0};     // Zero means none.
+};
+
+// Destroying it kills the worker and all that is in its process group. It is not thread-safe.
+class WorkerProcess {
+ public:
+  // Does not wait for the worker's hello. The worker dies with the calling thread.
+  static absl::StatusOr<std::unique_ptr<WorkerProcess>> Start(const Config& config, const Fd& arena,
+                                                              const std::filesystem::path& folder);
+
+  // Queues a task. It is sent while Receive waits.
+  void Send(const ipc::Task& task, std::string_view data = {});
+
+  // Waits for the next answer. `data` is valid until the next call. It fails if the worker dies,
+  // writes nonsense, is interrupted or is still at work at `deadline`. The worker is then dead.
+  absl::Status Receive(ipc::Answer& answer, std::string_view& data, const Activity& activity,
+                       Clock::time_point deadline, Watcher& watcher);
+
+  const Process& process() const { return process_; }
+
+ private:
+  WorkerProcess(Process process, Mapping control_memory, Fd doorbell, Fd out, Fd err,
+                Duration poll);
+
+  ipc::Control& control() const { return *reinterpret_cast<ipc::Control*>(control_memory_.data()); }
+  absl::Status Await(ipc::Answer& answer, std::string_view& data, const Activity& activity,
+                     Clock::time_point deadline, Watcher& watcher);
+  bool Sleep(Clock::time_point deadline, Watcher& watcher);
+  void ForwardOutput(Watcher& watcher);
+  absl::Status Autopsy(std::string_view name, Watcher& watcher);
+
+  Process process_;
+  Mapping control_memory_;
+  ipc::Channel channel_;
+  Fd outputs_[2];
+  const Duration poll_;
+  std::string stderr_tail_;  // Since the worker was last idle.
+  uint64_t tasks_sent_ = 0;
+  uint64_t tasks_answered_ = 0;
+};
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_GATEWAY_WORKER_PROCESS_H_

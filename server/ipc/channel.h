@@ -1,0 +1,87 @@
+// Carries messages between a gateway and its worker, through two rings in shared memory.
+//
+// An answer that is in the ring outlives the worker, so after a crash the gateway knows exactly
+// which tasks of a batch ran, at no system call for each. A socket is only a doorbell for a side
+// that sleeps. Each side keeps its own positions, and copies bytes out before it looks at them.
+#ifndef FARCALL_SERVER_IPC_CHANNEL_H_
+#define FARCALL_SERVER_IPC_CHANNEL_H_
+
+#include <atomic>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include <google/protobuf/message_lite.h>
+
+#include "common/posix/file.h"
+
+namespace farcall::ipc {
+
+// The descriptors that a worker starts with.
+inline constexpr int kDoorbellFd = 3;
+inline constexpr int kControlFd = 4;
+inline constexpr int kArenaFd = 5;
+
+// What one side writes and the other reads.
+struct Lane {
+  static constexpr size_t kRingSize = 128 << 10;
+
+  alignas(64) std::atomic<uint64_t> written;  // To this ring.
+  alignas(64) std::atomic<uint64_t> read;     // From the other's.
+  alignas(64) std::atomic<uint64_t> asleep;   // The number of the present sleep, or 0.
+  alignas(64) char ring[kRingSize];
+};
+
+// The memory behind kControlFd. It starts as zeros.
+struct Control {
+  Lane gateway;
+  Lane worker;
+  std::atomic<uint64_t> tasks_started;
+  // Text that a dying worker leaves: the cause on the first line, then a backtrace.
+  char last_words[8192];
+};
+
+// One side's end. It is not thread-safe.
+class Channel {
+ public:
+  Channel(Lane& mine, const Lane& theirs, Fd doorbell)
+      : mine_(mine), theirs_(theirs), doorbell_(std::move(doorbell)) {}
+
+  void Queue(const google::protobuf::MessageLite& message, std::string_view data = {});
+
+  // Each moves what it can without blocking, and returns whether anything moved.
+  bool Push();
+  bool Pull();
+  bool pushed_all() const { return outgoing_.empty(); }
+
+  // Takes the next message if all of it has been pulled. `data` is valid until the next Pull. It
+  // fails if the other side has written nonsense.
+  absl::StatusOr<bool> Next(google::protobuf::MessageLite& message, std::string_view& data);
+
+  // To sleep: call BeginSleep, wait for doorbell() to be readable only if that returned true, and
+  // call EndSleep, which returns false if the other side has closed its end.
+  bool BeginSleep();
+  bool EndSleep();
+  int doorbell() const { return doorbell_.get(); }
+
+ private:
+  uint64_t Room() const;
+  uint64_t Waiting() const;
+  void WakePeer();
+
+  Lane& mine_;
+  const Lane& theirs_;
+  Fd doorbell_;
+  uint64_t written_ = 0;
+  uint64_t read_ = 0;
+  uint64_t sleeps_ = 0;
+  uint64_t rung_for_ = 0;
+  std::string outgoing_;
+  size_t pushed_ = 0;
+  std::string incoming_;
+  size_t taken_ = 0;
+};
+
+}  // namespace farcall::ipc
+
+#endif  // FARCALL_SERVER_IPC_CHANNEL_H_

@@ -1,0 +1,24 @@
+// Reads what a shared library says about itself, before any of its code runs.
+#ifndef FARCALL_SERVER_LOADERS_ELF_H_
+#define FARCALL_SERVER_LOADERS_ELF_H_
+
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "common/value/status.h"
+
+namespace farcall::server {
+
+struct SharedLibrary {
+  std::set<std::string> functions;  // The ones that it defines and exports.
+  std::set<std::string> variables;
+  std::set<std::string> needed;  // Other libraries.
+};
+
+// Fails with kBadModule, in words that use `name`, if this machine could not load `file`.
+absl::StatusOr<SharedLibrary> ReadSharedLibrary(std::string_view name, std::string_view file);
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_LOADERS_ELF_H_

@@ -1,0 +1,29 @@
+// Turns files into modules, and finds functions in them. It runs in the worker only.
+#ifndef FARCALL_SERVER_LOADERS_LOADER_H_
+#define FARCALL_SERVER_LOADERS_LOADER_H_
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "server/loaders/callable.h"
+
+namespace farcall::server {
+
+// The module "builtin".
+Module BuiltinModule();
+
+// Picks a loader by what the file holds. Messages call the module `name`.
+absl::StatusOr<Module> LoadModule(const std::string& name, const std::filesystem::path& path);
+
+// A function of any module. `signature`, if not empty, takes the place of the function's own.
+absl::StatusOr<std::shared_ptr<const Callable>> FindFunction(const Module& module,
+                                                             const std::string& name,
+                                                             const std::string& signature);
+
+// The signature that a function declares, without parsing it. Empty if it has none.
+std::string DeclaredSignature(const Module& module, const std::string& name);
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_LOADERS_LOADER_H_

@@ -1,0 +1,48 @@
+// The worker's end of the channel to its gateway.
+#ifndef FARCALL_SERVER_WORKER_GATEWAY_LINK_H_
+#define FARCALL_SERVER_WORKER_GATEWAY_LINK_H_
+
+#include <deque>
+#include <mutex>
+#include <string>
+#include <string_view>
+
+#include "common/wire/stream.h"
+#include "server/ipc/channel.h"
+#include "server/ipc/worker.pb.h"
+
+namespace farcall::server {
+
+// When the gateway has gone, any method ends the process.
+class GatewayLink {
+ public:
+  GatewayLink(ipc::Control& control, Fd doorbell, Duration poll)
+      : control_(control),
+        channel_(control.worker, control.gateway, std::move(doorbell)),
+        poll_(poll) {}
+
+  // For the main thread: each task is received, and then answered.
+  void Receive(ipc::Task& task, std::string& data);
+  void Answer(const ipc::Answer& answer, std::string_view data = {});
+
+  // For any thread, during a task: sends an answer that has a `need`, and waits for the grant.
+  absl::StatusOr<ipc::Grant> Ask(const ipc::Answer& need);
+
+ private:
+  void Read(ipc::Task& task, std::string& data);
+  void Write(const ipc::Answer& answer, std::string_view data);
+  void Wait();
+
+  ipc::Control& control_;
+  ipc::Channel channel_;
+  const Duration poll_;
+  // Tasks that came ahead of a grant.
+  std::deque<std::pair<ipc::Task, std::string>> set_aside_;
+  // Between tasks the main thread has the channel to itself. During one, this guards it.
+  std::mutex mutex_;
+  bool in_task_ = false;
+};
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_WORKER_GATEWAY_LINK_H_

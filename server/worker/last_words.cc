@@ -1,0 +1,114 @@
+#include "server/worker/last_words.h"
+
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <charconv>
+#include <csignal>
+#include <cstdint>
+#include <cstring>
+#include <string_view>
+
+#include "absl/debugging/symbolize.h"
+
+namespace farcall::server {
+namespace {
+
+constexpr int kMostFrames = 24;
+// The handler's own frame, and the kernel's trampoline.
+constexpr int kHandlerFrames = 2;
+// The process is damaged, so the report itself may hang.
+constexpr unsigned kReportSeconds = 2;
+// How far past the stack's limit a frame with a large array may reach.
+constexpr uintptr_t kStackReach = 256 << 20;
+
+std::span<char> unwritten;
+uintptr_t stack_top = 0;
+uintptr_t stack_size = 0;
+int fatal_signal = 0;
+
+void Say(std::string_view text) {
+  const size_t count = std::min(text.size(), unwritten.size());
+  std::memcpy(unwritten.data(), text.data(), count);
+  unwritten = unwritten.subspan(count);
+}
+
+std::string_view Detail(const siginfo_t& about) {
+  if (about.si_signo != SIGSEGV || about.si_code <= 0) return "";
+  const auto address = reinterpret_cast<uintptr_t>(about.si_addr);
+  if (address < static_cast<uintptr_t>(getpagesize())) return "a null pointer was used";
+  const uintptr_t depth = stack_top - address;
+  return depth > stack_size / 2 && depth < stack_size + kStackReach ? "stack overflow" : "";
+}
+
+// Gives the offset in the file, which addr2line takes, and never the address.
+void SayFrame(const char* pc) {
+  char name[256];
+  Say("  at ");
+  Say(absl::Symbolize(pc, name, sizeof(name)) ? name : "?");
+  if (Dl_info file; dladdr(pc, &file) != 0) {
+    const char* slash = std::strrchr(file.dli_fname, '/');
+    Say(" (");
+    Say(slash != nullptr ? slash + 1 : file.dli_fname);
+    Say("+0x");
+    const auto offset = pc - static_cast<const char*>(file.dli_fbase);
+    Say({name, std::to_chars(name, std::end(name), offset, 16).ptr});
+    Say(")");
+  }
+  Say("\n");
+}
+
+void Die(int) {
+  signal(fatal_signal, SIG_DFL);
+  raise(fatal_signal);
+}
+
+void OnFatalSignal(int number, siginfo_t* about, void*) {
+  static std::atomic<pid_t> reporter = 0;
+  if (pid_t first = 0; reporter.compare_exchange_strong(first, gettid())) {
+    fatal_signal = number;
+    signal(SIGALRM, Die);
+    alarm(kReportSeconds);
+    Say(Detail(*about));
+    Say("\n");
+    void* frames[kHandlerFrames + kMostFrames];
+    const int count = backtrace(frames, std::size(frames));
+    for (int i = kHandlerFrames; i < count; ++i) {
+      // A return address may already be in the next function.
+      SayFrame(static_cast<const char*>(frames[i]) - (i == kHandlerFrames ? 0 : 1));
+    }
+  } else if (first != gettid()) {
+    sleep(kReportSeconds);
+  }
+  Die(0);
+}
+
+}  // namespace
+
+void LeaveLastWordsIn(std::span<char> page, const char* program) {
+  unwritten = page;
+  absl::InitializeSymbolizer(program);
+  void* frame = nullptr;
+  backtrace(&frame, 1);  // Its first call loads a library, which a handler must not.
+
+  rlimit limit = {};
+  getrlimit(RLIMIT_STACK, &limit);
+  stack_size = limit.rlim_cur;
+  stack_top = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
+  static char spare_stack[256 << 10];
+  const stack_t stack = {spare_stack, 0, sizeof(spare_stack)};
+  sigaltstack(&stack, nullptr);
+
+  struct sigaction action = {};
+  action.sa_sigaction = OnFatalSignal;
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
+  for (const int number : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS}) {
+    sigaction(number, &action, nullptr);
+  }
+}
+
+}  // namespace farcall::server

@@ -1,0 +1,92 @@
+#include "server/worker/machine.h"
+
+#include <gnu/libc-version.h>
+#include <sched.h>
+#include <sys/auxv.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "common/wire/codec.h"
+
+namespace farcall::server {
+namespace {
+
+void AddCpuFeatures([[maybe_unused]] v1::Target* target) {
+#if defined(__x86_64__)
+  // The builtin takes only literals.
+#define FARCALL_FEATURE(name) std::pair<const char*, bool>(name, __builtin_cpu_supports(name))
+  for (const auto& [name, present] :
+       {FARCALL_FEATURE("sse3"),       FARCALL_FEATURE("ssse3"),     FARCALL_FEATURE("sse4.1"),
+        FARCALL_FEATURE("sse4.2"),     FARCALL_FEATURE("popcnt"),    FARCALL_FEATURE("aes"),
+        FARCALL_FEATURE("pclmul"),     FARCALL_FEATURE("avx"),       FARCALL_FEATURE("avx2"),
+        FARCALL_FEATURE("fma"),        FARCALL_FEATURE("bmi"),       FARCALL_FEATURE("bmi2"),
+#ifndef __clang__
+        FARCALL_FEATURE("f16c"),       FARCALL_FEATURE("lzcnt"),     FARCALL_FEATURE("avxvnni"),
+#endif
+        FARCALL_FEATURE("avx512f"),    FARCALL_FEATURE("avx512vl"),  FARCALL_FEATURE("avx512bw"),
+        FARCALL_FEATURE("avx512dq"),   FARCALL_FEATURE("avx512cd"),  FARCALL_FEATURE("avx512vbmi"),
+        FARCALL_FEATURE("avx512vnni"), FARCALL_FEATURE("avx512bf16")}) {
+    if (present) target->add_cpu_features(name);
+  }
+#elif defined(__aarch64__)
+  // An extension needs all of its bits.
+  const auto add = [&](const char* name, uint64_t word, uint64_t bits) {
+    if ((getauxval(word) & bits) == bits) target->add_cpu_features(name);
+  };
+  add("crc", AT_HWCAP, HWCAP_CRC32);
+  add("lse", AT_HWCAP, HWCAP_ATOMICS);
+  add("aes", AT_HWCAP, HWCAP_AES | HWCAP_PMULL);
+  add("sha2", AT_HWCAP, HWCAP_SHA1 | HWCAP_SHA2);
+  add("fp16", AT_HWCAP, HWCAP_FPHP | HWCAP_ASIMDHP);
+  add("fp16fml", AT_HWCAP, HWCAP_ASIMDFHM);
+  add("dotprod", AT_HWCAP, HWCAP_ASIMDDP);
+  add("sve", AT_HWCAP, HWCAP_SVE);
+  add("sve2", AT_HWCAP2, HWCAP2_SVE2);
+  add("i8mm", AT_HWCAP2, HWCAP2_I8MM);
+  add("bf16", AT_HWCAP2, HWCAP2_BF16);
+#endif
+}
+
+// qemu and valgrind answer for /proc/self/exe with the program that they run, but leave the same
+// link of its main thread alone.
+bool IsEmulated() {
+  std::error_code error;
+  const auto claimed = std::filesystem::read_symlink("/proc/self/exe", error);
+  const auto real = std::filesystem::read_symlink(Cat("/proc/self/task/", getpid(), "/exe"), error);
+  return !error && claimed != real;
+}
+
+// Arm's kernel gives no name.
+std::string CpuName(const std::string& otherwise) {
+  std::ifstream cpuinfo("/proc/cpuinfo");
+  for (std::string line; std::getline(cpuinfo, line);) {
+    const size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return otherwise;
+}
+
+}  // namespace
+
+void DescribeMachine(v1::ServerInfo* info) {
+  utsname system = {};
+  uname(&system);
+  v1::Target* target = info->mutable_target();
+  target->set_triple(Cat(system.machine, "-linux-gnu"));
+  target->set_libc(Cat("glibc ", gnu_get_libc_version()));
+  target->set_emulated(IsEmulated());
+  AddCpuFeatures(target);
+
+  cpu_set_t allowed = {};
+  sched_getaffinity(0, sizeof(allowed), &allowed);
+  v1::DeviceInfo* cpu = info->add_devices();
+  wire::Encode(kCpu, cpu->mutable_device());
+  cpu->set_name(target->emulated() ? Cat("emulated ", system.machine) : CpuName(system.machine));
+  cpu->set_memory_bytes(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  cpu->set_cores(CPU_COUNT(&allowed));
+}
+
+}  // namespace farcall::server

@@ -1,0 +1,14 @@
+// Describes the machine as the worker sees it. Under a launcher, the gateway's may differ.
+#ifndef FARCALL_SERVER_WORKER_MACHINE_H_
+#define FARCALL_SERVER_WORKER_MACHINE_H_
+
+#include "farcall/v1/info.pb.h"
+
+namespace farcall::server {
+
+// Fills in the target and the devices.
+void DescribeMachine(v1::ServerInfo* info);
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_WORKER_MACHINE_H_

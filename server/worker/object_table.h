@@ -1,0 +1,63 @@
+// The objects that the worker holds for the gateway, and their way on and off the channel.
+#ifndef FARCALL_SERVER_WORKER_OBJECT_TABLE_H_
+#define FARCALL_SERVER_WORKER_OBJECT_TABLE_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "server/loaders/callable.h"
+#include "server/worker/shared_tensors.h"
+
+namespace farcall::server {
+
+// The arguments of a task, packed. Those that the client moved are marked so.
+class Arguments {
+ public:
+  Arguments() = default;
+  Arguments(Arguments&&) = default;
+  ~Arguments();
+
+  PackedArgs packed() { return {slots_.data(), slots_.size()}; }
+
+ private:
+  friend class ObjectTable;
+
+  std::vector<FarcallValue> slots_;  // Each owns its value, until a callee takes it.
+};
+
+class ObjectTable {
+ public:
+  explicit ObjectTable(SharedTensors& tensors) : tensors_(tensors) {}
+
+  absl::StatusOr<Arguments> Decode(const wire::Values& values, std::string_view data);
+
+  // Holds the objects in `value`. If it fails, it holds none of them.
+  absl::Status Encode(ArgValue value, v1::Value* out, std::string& data);
+  void EncodeFunction(std::shared_ptr<const Callable> callable, v1::Value* out);
+
+  void Release(uint64_t id) { entries_.erase(id); }
+
+  absl::StatusOr<Module> FindModule(uint64_t id);
+  absl::StatusOr<std::shared_ptr<const Callable>> FindCallable(uint64_t id);
+
+ private:
+  struct Entry {
+    RetValue value;
+    std::shared_ptr<const Callable> callable;  // Of a function.
+  };
+
+  absl::StatusOr<Entry*> Find(uint64_t id);
+  absl::StatusOr<RetValue> ReadObject(const v1::Value& value);
+  absl::StatusOr<Entry> Describe(ArgValue value, v1::Object* out);
+  uint64_t NextId() { return last_id_ += 2; }
+
+  SharedTensors& tensors_;
+  absl::flat_hash_map<uint64_t, Entry> entries_;
+  uint64_t last_id_ = 1;
+};
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_WORKER_OBJECT_TABLE_H_

@@ -1,0 +1,77 @@
+#include "server/worker/shared_tensors.h"
+
+#include <algorithm>
+
+#include "common/value/elements.h"
+
+namespace farcall::server {
+namespace {
+
+// Enough for the temporaries of one call, and little enough not to matter to the quota.
+constexpr size_t kMostBlocksKept = 16;
+constexpr uint64_t kMostBytesKept = 256 << 20;
+
+}  // namespace
+
+Tensor SharedTensors::Borrow(uint64_t offset, const wire::Layout& layout) {
+  const Block block = {offset, layout.byte_size};
+  const std::shared_ptr<void> loan(nullptr, [this, block](void*) {
+    const std::lock_guard lock(mutex_);
+    dropped_.push_back(block);
+  });
+  Tensor tensor = Tensor::Wrap(layout.View(arena_.data() + offset), loan);
+  tensor.get()->host = this;
+  return tensor;
+}
+
+absl::StatusOr<Tensor> SharedTensors::Allocate(const wire::Layout& layout) {
+  if (!internal::Same(layout.device, kCpu)) {
+    return Failure(ErrorKind::kUnsupported, "the server has no device ", ToString(layout.device));
+  }
+  if (const std::optional<uint64_t> offset = Reuse(layout.byte_size)) {
+    return Borrow(*offset, layout);
+  }
+  ipc::Answer need;
+  need.mutable_need()->set_bytes(layout.byte_size);
+  if (HoldsTooMuch()) ReportDropped(need);
+  FARCALL_ASSIGN_OR_RETURN(const ipc::Grant grant, gateway_.Ask(need));
+  return Borrow(grant.offset(), layout);
+}
+
+absl::StatusOr<Tensor> SharedTensors::Share(const Tensor& tensor) {
+  if (tensor.get()->host == this) return tensor;
+  FARCALL_ASSIGN_OR_RETURN(const wire::Layout layout,
+                           wire::Layout::Of(tensor.shape(), tensor.dtype(), tensor.device()));
+  FARCALL_ASSIGN_OR_RETURN(Tensor copy, Allocate(layout));
+  CopyElements(tensor, copy);
+  return copy;
+}
+
+uint64_t SharedTensors::OffsetOf(const Tensor& tensor) const {
+  return static_cast<const char*>(tensor.dl().data) - arena_.data();
+}
+
+void SharedTensors::ReportDropped(ipc::Answer& answer) {
+  const std::lock_guard lock(mutex_);
+  for (const Block& block : dropped_) answer.add_dropped(block.offset);
+  dropped_.clear();
+}
+
+std::optional<uint64_t> SharedTensors::Reuse(uint64_t size) {
+  const std::lock_guard lock(mutex_);
+  const auto fit = std::find_if(dropped_.rbegin(), dropped_.rend(),
+                                [&](const Block& block) { return block.size == size; });
+  if (fit == dropped_.rend()) return std::nullopt;
+  const uint64_t offset = std::exchange(*fit, dropped_.back()).offset;
+  dropped_.pop_back();
+  return offset;
+}
+
+bool SharedTensors::HoldsTooMuch() {
+  const std::lock_guard lock(mutex_);
+  uint64_t bytes = 0;
+  for (const Block& block : dropped_) bytes += block.size;
+  return dropped_.size() > kMostBlocksKept || bytes > kMostBytesKept;
+}
+
+}  // namespace farcall::server

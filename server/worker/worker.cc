@@ -1,0 +1,120 @@
+#include "server/worker/worker.h"
+
+#include <stdio_ext.h>
+
+#include <cstdio>
+
+#include "server/loaders/loader.h"
+#include "server/loaders/native.h"
+#include "server/worker/machine.h"
+
+namespace farcall::server {
+namespace {
+
+Worker* the_worker = nullptr;
+
+absl::StatusOr<Module> Load(const ipc::Load& load) {
+  if (load.path().empty()) return BuiltinModule();
+  return LoadModule(load.name(), load.path());
+}
+
+}  // namespace
+
+Worker::Worker(GatewayLink& gateway, Mapping arena)
+    : gateway_(gateway), tensors_(std::move(arena), gateway) {
+  static constexpr FarcallHost kHost = {sizeof(FarcallHost), NewTensor, FindModule};
+  the_worker = this;
+  farcall_host = &kHost;
+}
+
+void Worker::Serve() {
+  ipc::Answer answer;
+  DescribeMachine(answer.mutable_hello());
+  gateway_.Answer(answer);
+
+  // A line that was printed just before a crash is the one that matters most.
+  setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
+  for (ipc::Task task;;) {
+    std::string data;
+    gateway_.Receive(task, data);
+    answer.Clear();
+    if (const absl::Status status = Run(task, data, answer); !status.ok()) {
+      wire::Encode(status, answer.mutable_error());
+    }
+    if (__fpending(stdout) != 0) fflush(stdout);
+    tensors_.ReportDropped(answer);
+    gateway_.Answer(answer, answer.has_value() ? data : std::string_view());
+  }
+}
+
+// `data` is the task's on entry, and the answer's on return.
+absl::Status Worker::Run(const ipc::Task& task, std::string& data, ipc::Answer& answer) {
+  for (const uint64_t id : task.release()) objects_.Release(id);
+  switch (task.action_case()) {
+    case ipc::Task::kCall:
+      return Call(task, data, answer);
+    case ipc::Task::kLoad: {
+      FARCALL_ASSIGN_OR_RETURN(const Module module, Load(task.load()));
+      return objects_.Encode(module, answer.mutable_value(), data);
+    }
+    case ipc::Task::kFind:
+      return Find(task, answer);
+    case ipc::Task::kList:
+      return List(task, answer);
+    default:
+      return absl::OkStatus();
+  }
+}
+
+absl::Status Worker::Call(const ipc::Task& task, std::string& data, ipc::Answer& answer) {
+  FARCALL_ASSIGN_OR_RETURN(Arguments arguments,
+                           objects_.Decode(task.arguments(), std::exchange(data, {})));
+  FARCALL_ASSIGN_OR_RETURN(const auto callable, objects_.FindCallable(task.subject()));
+  FARCALL_ASSIGN_OR_RETURN(const RetValue result, CallOnce(*callable, arguments.packed()));
+  return WithContext(objects_.Encode(result, answer.mutable_value(), data),
+                     "the result cannot be sent");
+}
+
+absl::Status Worker::Find(const ipc::Task& task, ipc::Answer& answer) {
+  FARCALL_ASSIGN_OR_RETURN(const Module module, objects_.FindModule(task.subject()));
+  FARCALL_ASSIGN_OR_RETURN(auto callable,
+                           FindFunction(module, task.find().name(), task.find().signature()));
+  objects_.EncodeFunction(std::move(callable), answer.mutable_value());
+  return absl::OkStatus();
+}
+
+absl::Status Worker::List(const ipc::Task& task, ipc::Answer& answer) {
+  FARCALL_ASSIGN_OR_RETURN(const Module module, objects_.FindModule(task.subject()));
+  FARCALL_ASSIGN_OR_RETURN(const auto names, Catch([&] { return module.FunctionNames(); }));
+  v1::FunctionList* list = answer.mutable_functions();
+  for (const std::string& name : names) {
+    v1::FunctionList::Function* function = list->add_functions();
+    function->set_name(name);
+    function->set_signature(DeclaredSignature(module, name));
+  }
+  if (list->ByteSizeLong() <= wire::kMaxValueSize) return absl::OkStatus();
+  return Failure(ErrorKind::kOverQuota, "the module's ", names.size(),
+                 " functions are too many to list; each can still be called by name");
+}
+
+int Worker::NewTensor(const int64_t* shape, int ndim, DLDataType dtype, DLDevice device,
+                      FarcallValue* result) {
+  return internal::Guard(result, [&] {
+    const wire::Layout layout =
+        ValueOrThrow(wire::Layout::Of({shape, shape + ndim}, dtype, device));
+    return ValueOrThrow(the_worker->tensors_.Allocate(layout));
+  });
+}
+
+int Worker::FindModule(const char* name, FarcallValue* result) {
+  return internal::Guard(result, [&] {
+    ipc::Answer need;
+    need.mutable_need()->set_module(name);
+    const Module module = ValueOrThrow(Load(ValueOrThrow(the_worker->gateway_.Ask(need)).module()));
+    // Its globals must last from one lookup to the next.
+    if (NativeLibrary* library = NativeLibrary::Of(module)) library->KeepForever();
+    return module;
+  });
+}
+
+}  // namespace farcall::server

@@ -1,0 +1,37 @@
+// The process that runs a session's code: it takes tasks from the gateway, one after another.
+#ifndef FARCALL_SERVER_WORKER_WORKER_H_
+#define FARCALL_SERVER_WORKER_WORKER_H_
+
+#include <string>
+
+#include "server/worker/gateway_link.h"
+#include "server/worker/object_table.h"
+#include "server/worker/shared_tensors.h"
+
+namespace farcall::server {
+
+// There is one in a process, because it is the FarcallHost of every module.
+class Worker {
+ public:
+  Worker(GatewayLink& gateway, Mapping arena);
+
+  [[noreturn]] void Serve();
+
+ private:
+  absl::Status Run(const ipc::Task& task, std::string& data, ipc::Answer& answer);
+  absl::Status Call(const ipc::Task& task, std::string& data, ipc::Answer& answer);
+  absl::Status Find(const ipc::Task& task, ipc::Answer& answer);
+  absl::Status List(const ipc::Task& task, ipc::Answer& answer);
+
+  static int NewTensor(const int64_t* shape, int ndim, DLDataType dtype, DLDevice device,
+                       FarcallValue* result);
+  static int FindModule(const char* name, FarcallValue* result);
+
+  GatewayLink& gateway_;
+  SharedTensors tensors_;
+  ObjectTable objects_{tensors_};
+};
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_WORKER_WORKER_H_
