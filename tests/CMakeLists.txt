@@ -22,6 +22,7 @@ function(farcall_test_module name)
     PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/modules)
 endfunction()
 
+add_subdirectory(modules)
 add_subdirectory(common)
 if(FARCALL_CLIENT)
   add_subdirectory(client)

@@ -1,0 +1,41 @@
+"""Fixtures for the tests that drive real programs. support.py has what they are made of."""
+
+import contextlib
+
+import pytest
+from support import BUILD, Server, arm_server_command
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_environment(tmp_path_factory):
+    """Keeps the tests out of the user's cache, and away from the user's server."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("FARCALL_SERVER", raising=False)
+        yield
+
+
+@pytest.fixture
+def start_server(tmp_path):
+    """Starts servers with the given flags. Those of one test share a cache."""
+    with contextlib.ExitStack() as servers:
+
+        def start(*flags):
+            command = [BUILD / "bin/farcall-server", *flags]
+            return servers.enter_context(Server(command, tmp_path / "server-cache"))
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """A server with default settings, which all tests share."""
+    with Server([BUILD / "bin/farcall-server"], tmp_path_factory.mktemp("server")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def arm_server(tmp_path_factory):
+    """The aarch64 server, under qemu. Mark a test that uses it `plain_build`."""
+    with Server(arm_server_command(), tmp_path_factory.mktemp("arm-server")) as running:
+        yield running

@@ -1,0 +1,86 @@
+"""Where the built programs are, and how tests run them."""
+
+import os
+import shlex
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("FARCALL_BUILD", ROOT / "build"))
+ARM_BUILD = ROOT / "build-arm"
+
+
+def module_path(name):
+    """A module that farcall_test_module has built."""
+    return BUILD / "tests/modules" / f"{name}.so"
+
+
+def run_farcall(*arguments, **options):
+    """Runs the CLI. The caller checks the exit status."""
+    command = [BUILD / "bin/farcall", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+
+def arm_server_command():
+    qemu = ["qemu-aarch64", "-L", str((ARM_BUILD / "sysroot").resolve())]
+    server = ARM_BUILD / "bin/farcall-server"
+    # qemu keeps a record for each page of address space, and the arena is twice this.
+    return [*qemu, server, "--max-memory", "1GiB", "--worker-launcher", shlex.join(qemu)]
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+
+
+class Server:
+    """A running farcall-server, on a free loopback port unless `command` says otherwise."""
+
+    def __init__(self, command, cache):
+        self.cache = cache
+        listen = [] if "--listen" in command else ["--listen", "127.0.0.1:0"]
+        command = [*map(str, command), *listen, "--cache-dir", cache]
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        line = self.process.stdout.readline()
+        assert line.startswith("listening on "), "the server did not start"
+        self.address = line.removeprefix("listening on ").strip()
+        self._killed = False
+
+    def workers(self):
+        threads = Path(f"/proc/{self.process.pid}/task").glob("*/children")
+        return [int(pid) for children in threads for pid in _read_if_there(children).split()]
+
+    def memory(self):
+        """The bytes that the gateway and its workers hold, with shared pages counted once."""
+        total = 0
+        for pid in [self.process.pid, *self.workers()]:
+            for line in _read_if_there(Path(f"/proc/{pid}/smaps_rollup")).splitlines():
+                total += int(line.split()[1]) * 1024 if line.startswith("Pss:") else 0
+        return total
+
+    def kill(self):
+        self._killed = True
+        self.process.kill()
+        self.process.wait()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        with self.process:
+            self.process.terminate()
+            try:
+                status = self.process.wait(timeout=30)
+            finally:
+                self.process.kill()
+        assert self._killed or status == 0, f"the server ended with status {status}"
+
+
+def _read_if_there(path):
+    try:
+        return path.read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return ""
