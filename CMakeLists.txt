@@ -10,6 +10,12 @@ option(FARCALL_SERVER "Build the server, which is for Linux" ${is_linux})
 option(FARCALL_TESTS "Build the tests" OFF)
 option(FARCALL_WERROR "Treat warnings as errors" OFF)
 set(FARCALL_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
+# The tests need the package, but Python cannot load one that is built with sanitizers.
+set(tests_use_python OFF)
+if(FARCALL_TESTS AND NOT FARCALL_SANITIZE)
+  set(tests_use_python ON)
+endif()
+option(FARCALL_PYTHON "Build the Python package, with the client" ${tests_use_python})
 
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)

@@ -4,7 +4,7 @@
 libraries=(libabsl-dev libcli11-dev libdlpack-dev libffi-dev libgrpc++-dev libprotobuf-dev
            libssl-dev nlohmann-json3-dev)
 build_tools=(ccache cmake g++ grpc-proto ninja-build pkg-config protobuf-compiler
-             protobuf-compiler-grpc python3-venv)
+             protobuf-compiler-grpc python3-dev python3-venv)
 test_packages=(libgmock-dev libgtest-dev libopenblas0-pthread)
 arm_packages=(g++-aarch64-linux-gnu mmdebstrap qemu-user)
 
@@ -53,6 +53,9 @@ build_native() {
   set_up
   configure build -DFARCALL_TESTS=ON
   ninja -C build -j "$(nproc)" "$@"
+  # Makes `import farcall` find what was built.
+  local packages=(.venv/lib/python*/site-packages)
+  echo "$PWD/build/python" >"${packages[0]}/farcall.pth"
 }
 
 # build_sanitized SANITIZERS FOLDER

@@ -1,9 +1,12 @@
 """Fixtures for the tests that drive real programs. support.py has what they are made of."""
 
 import contextlib
+import sys
 
 import pytest
-from support import BUILD, Server, arm_server_command
+from support import BUILD, PYTHON_BUILD, Server, arm_server_command
+
+sys.path.insert(0, str(PYTHON_BUILD))
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -11,6 +14,7 @@ def private_environment(tmp_path_factory):
     """Keeps the tests out of the user's cache, and away from the user's server."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("PYTHONPATH", str(PYTHON_BUILD))
         patch.delenv("FARCALL_SERVER", raising=False)
         yield
 

@@ -9,6 +9,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("FARCALL_BUILD", ROOT / "build"))
 ARM_BUILD = ROOT / "build-arm"
+# The folder that holds the `farcall` package. A build with sanitizers has none of its own.
+PYTHON_BUILD = (BUILD if (BUILD / "python").exists() else ROOT / "build") / "python"
 
 
 def module_path(name):

@@ -1,4 +1,5 @@
 add_subdirectory(compile)
+add_subdirectory(python)
 
 if(FARCALL_SERVER)
   farcall_test(client_test

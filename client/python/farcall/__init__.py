@@ -7,6 +7,7 @@ with farcall.connect("board:9470") as session:  # or farcall.local()
 
 from farcall import _arrays, _core
 from farcall._arrays import Device, DType
+from farcall._bench import BenchOptions, BenchResult, CompareResult, Conditions, compare
 from farcall._errors import (
     BadArgumentError,
     BadModuleError,
@@ -32,7 +33,11 @@ __version__: str = _core.version
 __all__ = [
     "BadArgumentError",
     "BadModuleError",
+    "BenchOptions",
+    "BenchResult",
     "CancelledError",
+    "CompareResult",
+    "Conditions",
     "CrashedError",
     "DType",
     "Device",
@@ -56,6 +61,7 @@ __all__ = [
     "UnsupportedError",
     "Usage",
     "WrongResultError",
+    "compare",
     "connect",
     "local",
     "move",

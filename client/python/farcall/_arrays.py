@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import numbers
+import functools
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +15,9 @@ Array: TypeAlias = npt.NDArray[Any]
 
 # The newest DLPack whose tensors the extension reads.
 _DLPACK_VERSION = (1, 1)
+
+# By the start of a dtype's name, because ml_dtypes' scalars have none of NumPy's abstract bases.
+_SCALARS: dict[str, type] = {"bool": bool, "int": int, "uint": int, "float": float, "bfloat": float}
 
 
 class DType(str):
@@ -71,6 +74,7 @@ class Device(str):
         return f"farcall.Device({str(self)!r})"
 
 
+@functools.cache
 def numpy_dtype(dtype: DType) -> np.dtype[Any]:
     """NumPy's dtype for an element. That of a vector adds an axis to the arrays made with it."""
     scalar = dtype.removesuffix(f"x{dtype.lanes}") if dtype.lanes > 1 else str(dtype)
@@ -114,12 +118,12 @@ def simplify(value: Any) -> object:
         return view(np.asarray(value))
     if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
         return DType(value)
-    if isinstance(value, np.generic) and not DType(value.dtype).startswith("complex"):
-        return value.item()
+    if isinstance(value, np.generic):
+        for prefix, plain in _SCALARS.items():
+            if value.dtype.name.startswith(prefix):
+                return plain(value)
     if isinstance(value, bytearray | memoryview):
         return bytes(value)
-    if isinstance(value, numbers.Integral):
-        return int(value)
     if hasattr(type(value), "__dlpack__"):
         try:
             return _core.View(value.__dlpack__(max_version=_DLPACK_VERSION))

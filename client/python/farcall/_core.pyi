@@ -2,8 +2,9 @@
 
 from collections.abc import Callable as _Callable
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from typing import Any, Never, type_check_only
+
+from typing_extensions import disjoint_base
 
 import farcall
 from farcall._arrays import Array
@@ -11,36 +12,34 @@ from farcall._session import StrPath
 
 version: str
 
-def register(
-    *,
-    tensor: type[Handle],
-    function: type[Callable],
-    module: type[Handle],
-    future: type[Handle],
-    object: type[Handle],
-    dtype: type[str],
-    device: type[str],
-    errors: dict[str, type[farcall.Error]],
-    simplify: _Callable[[Any], Any],
-) -> None: ...
-def parse_dtype(name: str) -> tuple[str, int, int]: ...
-def parse_device(name: str) -> str: ...
+# nanobind's functions are callable objects, and its classes have a metaclass.
+register: _Callable[..., None]
+parse_dtype: _Callable[[str], tuple[str, int, int]]  # The full name, the bits and the lanes.
+parse_device: _Callable[[str], str]
+needs_building: _Callable[[StrPath], bool]
+bench: _Callable[[Callable, tuple[object, ...], farcall.BenchOptions], dict[str, Any]]
+compare: _Callable[[Callable, Callable, tuple[object, ...], farcall.BenchOptions], dict[str, Any]]
 
-class View:
+@type_check_only
+class _Type(type): ...
+
+@disjoint_base
+class View(metaclass=_Type):
     def __init__(self, source: object, dtype: str | None = None) -> None: ...
 
-class Moved:
+@disjoint_base
+class Moved(metaclass=_Type):
     def __init__(self, value: Handle) -> None: ...
 
-class Handle:
+@disjoint_base
+class Handle(metaclass=_Type):
+    def __init__(self, *args: Never, **options: Never) -> None:
+        """Always fails: values come from a session."""
+
     @property
     def session(self) -> farcall.Session:
         """The session that the value belongs to."""
 
-    @property
-    def _label(self) -> str: ...
-    @property
-    def _moved(self) -> bool: ...
     @property
     def _type_key(self) -> str: ...
     @property
@@ -65,7 +64,8 @@ class Callable(Handle):
     def submit(self, *args: object) -> farcall.Future:
         """Calls the function without waiting. Local tensors may be changed once this returns."""
 
-class Session:
+@disjoint_base
+class Session(metaclass=_Type):
     def __init__(self) -> None: ...
     @property
     def _closed(self) -> bool: ...
@@ -77,9 +77,15 @@ class Session:
     def _info(self) -> dict[str, Any]: ...
     def _usage(self) -> tuple[int, int, int, int, int]: ...
     def _find(self, name: str) -> farcall.Module: ...
-    def _load(
-        self, files: Sequence[StrPath], flags: Sequence[str], headers: Path, wait: bool
-    ) -> farcall.Module: ...
+    def _load(self, file: StrPath, wait: bool) -> farcall.Module: ...
+    def _build_and_load(
+        self,
+        files: Sequence[StrPath],
+        compiler: Sequence[str],
+        flags: Sequence[str],
+        sysroot: StrPath,
+        wait: bool,
+    ) -> tuple[farcall.Module, bytes]: ...
     def _load_from_folder(self, name: str) -> farcall.Module: ...
     def _load_from_device(self, path: StrPath) -> farcall.Module: ...
     def _upload(self, local: object, device: str) -> farcall.Tensor: ...

@@ -6,6 +6,7 @@ import codecs
 import dataclasses
 import operator
 import os
+import shlex
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -68,6 +69,10 @@ def _dimensions(shape: ShapeLike) -> list[int]:
     return sizes
 
 
+def _words(command: str | Sequence[str]) -> Sequence[str]:
+    return shlex.split(command) if isinstance(command, str) else command
+
+
 class Session(_core.Session):
     """One session on one server, from `connect` or `local`.
 
@@ -122,21 +127,38 @@ class Session(_core.Session):
         return Usage(*self._usage())
 
     def load(
-        self, module: StrPath, *more: StrPath, flags: Sequence[str] = (), wait: bool = True
+        self,
+        module: StrPath,
+        *more: StrPath,
+        cc: str | Sequence[str] = (),
+        cflags: str | Sequence[str] = (),
+        sysroot: StrPath = "",
+        wait: bool = True,
     ) -> Module:
         """Loads a module on the device.
 
         A string with no "/" or "." names a module that the server has registered. Anything else is
         a file here: one that a loader takes, or C or C++ source or objects. Those, with `more` of
-        them, are compiled with `flags` and linked for the server's target.
+        them, are compiled and linked for the server's target. `cc`, `cflags` and `sysroot` adjust
+        that as they do in the CLI; a string is split into words as a shell would split it.
 
         With `wait=False` a file's load is pipelined, and a failure is raised by its first use.
         """
-        if isinstance(flags, str):
-            raise BadArgumentError(f"flags must be a list of words, such as {flags.split()}")
-        if isinstance(module, str) and not ("/" in module or "." in module or more or flags):
+        if _core.needs_building(module):
+            flags = [*_words(cflags), f"-I{_PREFIX / 'share/farcall/include'}"]
+            built, warnings = self._build_and_load(
+                [module, *more], _words(cc), flags, sysroot, wait
+            )
+            self._on_output("stderr", warnings)
+            return built
+        if more or cc or cflags or sysroot:
+            raise BadArgumentError(
+                f"{os.fspath(module)} is not source or an object, so it is not compiled and takes "
+                "no further files, cc, cflags or sysroot"
+            )
+        if isinstance(module, str) and "/" not in module and "." not in module:
             return self._find(module)
-        return self._load([module, *more], flags, _PREFIX / "share/farcall/include", wait)
+        return self._load(module, wait)
 
     def load_from_folder(self, name: str) -> Module:
         """Loads a file of the session's folder; see `put_file`. Waits."""
@@ -172,6 +194,8 @@ class Session(_core.Session):
         element = np.empty(1, _arrays.numpy_dtype(dtype))
         try:
             element[...] = value
+            if element.dtype.kind in "iu" and element.flat[0] != value:
+                raise ValueError("it would be changed")
         except (OverflowError, TypeError, ValueError) as error:
             raise BadArgumentError(f"{value!r} is not a value of {dtype}: {error}") from None
         return self._full(_dimensions(shape), _arrays.view(element, dtype), device)
@@ -229,7 +253,7 @@ def connect(
 
     It does not wait, so an unreachable server is an `UnavailableError` from the first use that
     does. `timeout` limits each operation, in seconds from when it starts on the device.
-    `progress(done, total)` is told of long transfers, in bytes, and must not use the session.
+    `progress(done, total)` is told of long transfers, in bytes.
     """
     session = Session(address, progress)
     session._connect(address, 0 if timeout is None else nanoseconds(timeout))

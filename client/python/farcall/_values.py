@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import numpy.typing as npt
 
 from farcall import _arrays, _core
 from farcall._arrays import Array, Device, DType
+from farcall._bench import BenchOptions, BenchResult, bench_result
 from farcall._errors import BadArgumentError
 
 _DLPACK_CPU = (1, 0)
@@ -43,10 +44,15 @@ class _Readable(_core.Handle):
             return np.ndarray(shape, _arrays.numpy_dtype(dtype), data)
         if not isinstance(out, np.ndarray) or not out.flags.writeable:
             raise BadArgumentError("out must be a writable NumPy array")
-        if _arrays.is_exportable(out):
-            self._copy_to(_arrays.view(out))
-        else:
-            out[...] = self.numpy(np.empty(out.shape, out.dtype.newbyteorder("=")))
+        if _arrays.is_exportable(out) and not (isinstance(self, Tensor) and self.dtype.lanes > 1):
+            self._copy_to(out)
+            return out
+        data = self.numpy()
+        if (data.dtype.name, data.shape) != (out.dtype.name, out.shape):
+            raise BadArgumentError(
+                f"out must be {data.dtype}{list(data.shape)}, but is {out.dtype}{list(out.shape)}"
+            )
+        out[...] = data
         return out
 
     def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Array:
@@ -109,16 +115,6 @@ class Tensor(_Readable):
         """The size of the data."""
         return self.size * self.dtype.itemsize
 
-    def numpy(self, out: Array | None = None) -> Array:
-        """Waits, and downloads the tensor into a new array or into `out`, which it returns.
-
-        `out` must have the tensor's dtype and shape. The lanes of a vector dtype are a last axis.
-        """
-        if out is None or self.dtype.lanes == 1:
-            return super().numpy(out)
-        np.copyto(out, super().numpy(), casting="equiv")
-        return out
-
     def copy_from(self, data: Any) -> None:
         """Overwrites the tensor with a local one of its dtype and shape. Does not wait."""
         self._copy_from(_arrays.view(data, self.dtype) if isinstance(data, np.ndarray) else data)
@@ -146,6 +142,13 @@ class Function(_core.Callable):
     def signature(self) -> str | None:
         """What the function takes and returns, if it says. Waits."""
         return self._signature() or None
+
+    def bench(self, *args: object, **options: Unpack[BenchOptions]) -> BenchResult:
+        """Times the function on the device, which is held for this session alone meanwhile.
+
+        See `BenchOptions` for the options.
+        """
+        return bench_result(_core.bench(self, args, options))
 
 
 class Module(_core.Handle):

@@ -1,0 +1,14 @@
+// The parts of the extension module. farcall/_core.pyi lists what they define.
+#ifndef FARCALL_CLIENT_PYTHON_EXT_BINDINGS_H_
+#define FARCALL_CLIENT_PYTHON_EXT_BINDINGS_H_
+
+#include <nanobind/nanobind.h>
+
+namespace farcall::python {
+
+void BindSession(nanobind::module_& module);
+void BindBench(nanobind::module_& module);
+
+}  // namespace farcall::python
+
+#endif  // FARCALL_CLIENT_PYTHON_EXT_BINDINGS_H_

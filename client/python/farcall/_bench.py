@@ -1,0 +1,147 @@
+"""The options and results of `Function.bench` and `compare`."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+
+from farcall import _core
+
+if TYPE_CHECKING:
+    from farcall._values import Function
+
+
+class BenchOptions(TypedDict, total=False):
+    """The keyword arguments of `Function.bench` and `compare`. Times are in seconds.
+
+    precision: Sampling ends when the median's interval is within this fraction of it (0.01),
+    budget: or when this much time is spent (2). A comparison always spends it.
+    number, repeat: Fix the calls in a sample, and the samples, as in TVM's time_evaluator.
+    min_repeat: A shorter sample is thrown away, and `number` is raised.
+    cooldown: A pause after the first sample, and after every `repeats_to_cooldown` more (1).
+    cold_cache: Empties the CPU's caches before each sample.
+    restore: Gives `inout` tensors their first contents again before each call.
+    cpus: Pins the worker's threads to these CPUs.
+    threads: Sets OMP_NUM_THREADS and its like, in a fresh worker.
+    fresh_worker: Runs in a new process, where the module has fresh globals.
+    in_place: Gives the function your own tensors, not copies, and checks nothing.
+    flops, bytes: The work of one call, in the signature's dimensions: "2*m*n*k".
+    expect: What a call should return. Anything else is a `WrongResultError`.
+    reference: A function that gives the right results. It runs in another worker.
+    rtol, atol: A number is right if |actual - expected| <= atol + rtol * |expected|.
+    """
+
+    precision: float
+    budget: float
+    number: int
+    repeat: int
+    min_repeat: float
+    cooldown: float
+    repeats_to_cooldown: int
+    cold_cache: bool
+    restore: bool
+    cpus: Sequence[int]
+    threads: int
+    fresh_worker: bool
+    in_place: bool
+    flops: str
+    bytes: str
+    expect: object
+    reference: Function | None
+    rtol: float | None
+    atol: float | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Conditions:
+    """The state of the machine while the samples ran. What it does not report is None."""
+
+    cpu: str
+    emulated: bool
+    governor: str | None
+    frequency_hz: float | None
+    temperature_c: float | None
+    steal_fraction: float | None  # Of the time, given by a hypervisor to other machines.
+    wait_fraction: float | None  # Of the time, ready to run while another process had the CPU.
+    context_switches: int | None  # Involuntary ones.
+    counters: dict[str, float]  # For one call: "cycles", "instructions" and so on.
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class BenchResult:
+    """How long a function takes. Every time is that of one call."""
+
+    median_ns: float
+    ci_ns: tuple[float, float]  # 95%, for the median.
+    mean_ns: float
+    min_ns: float
+    max_ns: float
+    iqr_ns: float  # From the first quartile to the third.
+    outliers: int  # Samples more than 3 times that outside the quartiles. They are kept.
+    samples_ns: list[float]  # In the order taken.
+    number: int  # Calls in the last sample.
+    warmup_calls: int
+    checks: int  # Calls whose results were compared with `expect` or `reference`.
+    stop_reason: Literal["precision", "budget", "repeat", "sample_limit"]
+    dimensions: dict[str, int]
+    gflops: float | None
+    gbytes_per_s: float | None
+    conditions: Conditions
+    warnings: list[str]
+
+    def __repr__(self) -> str:
+        low, high = map(_duration, self.ci_ns)
+        parts = [f"{_duration(self.median_ns)} (95%: {low} to {high})"]
+        if self.gflops is not None:
+            parts.append(f"{self.gflops:.4g} GFLOP/s")
+        if self.gbytes_per_s is not None:
+            parts.append(f"{self.gbytes_per_s:.4g} GB/s")
+        parts.append(f"{len(self.samples_ns)} samples")
+        return _summary(self, ", ".join(parts))
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class CompareResult:
+    """What function B is, next to function A."""
+
+    ratio: float  # B's time over A's.
+    ci: tuple[float, float]  # 99%.
+    verdict: Literal["faster", "slower", "same", "inconclusive"]
+    a: BenchResult
+    b: BenchResult  # Its sample i was taken in the same block as a's.
+    warnings: list[str]
+
+    def __repr__(self) -> str:
+        interval = f"99%: {self.ci[0]:.3f} to {self.ci[1]:.3f}"
+        return _summary(self, f"{self.verdict}: B takes {self.ratio:.3f} of A's time ({interval})")
+
+
+def _duration(ns: float) -> str:
+    for unit, size in (("s", 1e9), ("ms", 1e6), ("us", 1e3)):
+        if ns >= size:
+            return f"{ns / size:.4g} {unit}"
+    return f"{ns:.4g} ns"
+
+
+def _summary(result: BenchResult | CompareResult, figures: str) -> str:
+    warnings = "".join(f"; warning: {warning}" for warning in result.warnings)
+    return f"<farcall.{type(result).__name__} {figures}{warnings}>"
+
+
+def bench_result(fields: dict[str, Any]) -> BenchResult:
+    """The record for what the extension reports."""
+    fields["conditions"] = Conditions(**fields["conditions"])
+    return BenchResult(**fields)
+
+
+def compare(
+    a: Function, b: Function, *args: object, **options: Unpack[BenchOptions]
+) -> CompareResult:
+    """Times two functions of one session by turns, on the same arguments.
+
+    The verdict says whether `b` is faster than `a`. See `BenchOptions` for the options.
+    """
+    fields = _core.compare(a, b, args, options)
+    fields.update(a=bench_result(fields["a"]), b=bench_result(fields["b"]))
+    return CompareResult(**fields)

@@ -1,0 +1,2 @@
+farcall_test_module(python_kernels kernels.cc)
+target_compile_options(test_module_python_kernels PRIVATE -O0)
