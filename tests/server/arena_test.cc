@@ -1,0 +1,66 @@
+#include "server/gateway/arena.h"
+
+#include <gtest/gtest.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <random>
+#include <vector>
+
+namespace farcall::server {
+namespace {
+
+constexpr uint64_t kMib = 1 << 20;
+
+uint64_t ResidentBytes(const Arena& arena) {
+  struct stat about = {};
+  fstat(arena.file().get(), &about);
+  return about.st_blocks * 512;
+}
+
+TEST(Arena, RandomBlocksKeepTheirContentsAndAllSpaceComesBack) {
+  MemoryBudget budget = {16 * kMib};
+  const std::shared_ptr<Arena> arena = *Arena::Create(budget);
+  std::vector<std::shared_ptr<Arena::Block>> blocks(64);
+  std::mt19937 random(1);
+  for (int step = 0; step < 5000; ++step) {
+    const size_t slot = random() % blocks.size();
+    const auto mark = static_cast<char>(slot + 1);
+    if (const Arena::Block* old = blocks[slot].get()) {
+      const std::string_view guarded(old->data() - Arena::kGuardSize,
+                                     old->size + 2 * Arena::kGuardSize);
+      ASSERT_EQ(guarded.find_first_not_of(mark), std::string_view::npos) << "step " << step;
+    }
+    blocks[slot] = *arena->Allocate(random() % (1U << random() % 18));
+    const Arena::Block& made = *blocks[slot];
+    ASSERT_EQ(reinterpret_cast<uintptr_t>(made.data()) % 64, 0);
+    std::memset(made.data() - Arena::kGuardSize, mark, made.size + 2 * Arena::kGuardSize);
+  }
+  blocks.clear();
+  EXPECT_EQ(budget.used, 0);
+  EXPECT_TRUE(arena->Allocate(budget.limit - 2 * Arena::kGuardSize).ok());
+}
+
+TEST(Arena, AFreedBlockServesAgainButDoesNotAddToThePeak) {
+  MemoryBudget budget = {1024 * kMib};
+  const std::shared_ptr<Arena> arena = *Arena::Create(budget);
+  const auto touch = [&](uint64_t size) {
+    const std::shared_ptr<Arena::Block> block = *arena->Allocate(size);
+    std::memset(block->data(), 1, size);
+    return block->offset;
+  };
+  EXPECT_EQ(touch(64 * kMib), touch(64 * kMib));
+  EXPECT_GE(ResidentBytes(*arena), 64 * kMib);
+  touch(40 * kMib);
+  EXPECT_LT(ResidentBytes(*arena), 44 * kMib);
+}
+
+TEST(Arena, AWorkerCannotShrinkIt) {
+  MemoryBudget budget = {kMib};
+  EXPECT_NE(ftruncate((*Arena::Create(budget))->file().get(), 0), 0);
+}
+
+}  // namespace
+}  // namespace farcall::server
