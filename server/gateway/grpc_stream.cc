@@ -61,7 +61,7 @@ GrpcStream::GrpcStream(Reactor& reactor)
       completed_.notify_one();
     };
   }
-  context_.AsyncNotifyWhenDone(Start(ended_));
+  call_->context.AsyncNotifyWhenDone(Start(ended_));
 }
 
 void* GrpcStream::Start(Slot& slot) {
@@ -77,33 +77,35 @@ void GrpcStream::Await(const Slot& slot) {
 }
 
 absl::Status GrpcStream::Begin() {
-  stream_.Read(&incoming_, Start(read_));
+  call_->stream.Read(&incoming_, Start(read_));
   if (alarm_.valid()) return absl::OkStatus();
   return Failure(ErrorKind::kOverQuota, "the server has run out of file descriptors");
 }
 
 void GrpcStream::End(const absl::Status& status) {
-  AwaitWrites();
-  stream_.Finish({static_cast<grpc::StatusCode>(status.code()),
-                  std::string(status.message().substr(0, kMaxStatusSize))},
-                 Start(write_));
+  if (call_ == nullptr) return;
+  Await(write_);
+  call_->stream.Finish({static_cast<grpc::StatusCode>(status.code()),
+                        std::string(status.message().substr(0, kMaxStatusSize))},
+                       Start(write_));
   for (const Slot* slot : {&write_, &read_, &ended_}) Await(*slot);
   StepAside();
-  const std::lock_guard last_completion_has_returned(mutex_);
+  { const std::lock_guard last_completion_has_returned(mutex_); }
+  call_.reset();
 }
 
 wire::Received GrpcStream::Read(v1::Request& request, wire::DataSink sink) {
   Await(read_);
-  if (!read_.ok) return wire::Received::kEnd;
+  if (!read_.ok || broken()) return wire::Received::kEnd;
   grpc::ByteBuffer message;
   message.Swap(&incoming_);
-  stream_.Read(&incoming_, Start(read_));
+  call_->stream.Read(&incoming_, Start(read_));
   return wire::Unpack(message, request, sink);
 }
 
 void GrpcStream::Write(const grpc::ByteBuffer& message) {
   Await(write_);
-  if (!broken()) stream_.Write(message, Start(write_));
+  if (!broken()) call_->stream.Write(message, Start(write_));
 }
 
 void GrpcStream::Write(std::string_view serialised_response) {
@@ -114,6 +116,8 @@ void GrpcStream::WriteChunk(std::string_view bytes) { Write(wire::LendAsChunk(by
 
 void GrpcStream::AwaitWrites() {
   Await(write_);
+  // A broken call keeps its unsent bytes until it is destroyed.
+  if (broken()) End(absl::CancelledError());
   wire::AwaitReturn(loans_);
 }
 

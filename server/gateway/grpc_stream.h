@@ -5,6 +5,7 @@
 #include <atomic>
 #include <condition_variable>
 #include <functional>
+#include <memory>
 #include <mutex>
 
 #include <grpcpp/completion_queue.h>
@@ -51,8 +52,10 @@ class GrpcStream final : public Transport {
   explicit GrpcStream(Reactor& reactor);
 
   // For asking gRPC for a stream.
-  grpc::ServerContext* context() { return &context_; }
-  grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>* stream() { return &stream_; }
+  grpc::ServerContext* context() { return &call_->context; }
+  grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>* stream() {
+    return &call_->stream;
+  }
 
   // Begin comes once gRPC has given the stream. After End, gRPC has no more use of this object.
   absl::Status Begin();
@@ -75,15 +78,19 @@ class GrpcStream final : public Transport {
     Completion completion;
   };
 
+  struct Call {
+    grpc::ServerContext context;
+    grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer> stream{&context};
+  };
+
   static void* Start(Slot& slot);
   void Await(const Slot& slot);
   void Write(const grpc::ByteBuffer& message);
 
   Reactor& reactor_;
-  grpc::ServerContext context_;
-  grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer> stream_{&context_};
-  grpc::ByteBuffer incoming_;
   wire::Loans loans_ = 0;
+  std::unique_ptr<Call> call_ = std::make_unique<Call>();  // Null after End.
+  grpc::ByteBuffer incoming_;
   Fd alarm_;
   std::mutex mutex_;
   std::condition_variable completed_;

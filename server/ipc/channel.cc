@@ -12,6 +12,7 @@ namespace farcall::ipc {
 namespace {
 
 struct Header {
+  uint64_t number;  // Counted from 1, so that stray bytes seldom pass for a message.
   uint32_t message_size;
   uint32_t data_size;
 };
@@ -25,7 +26,7 @@ void Reset(std::string& buffer) {
 }  // namespace
 
 void Channel::Queue(const google::protobuf::MessageLite& message, std::string_view data) {
-  const Header header = {static_cast<uint32_t>(message.ByteSizeLong()),
+  const Header header = {++queued_, static_cast<uint32_t>(message.ByteSizeLong()),
                          static_cast<uint32_t>(data.size())};
   const size_t start = outgoing_.size();
   outgoing_.resize(start + sizeof(header) + header.message_size);
@@ -86,14 +87,16 @@ absl::StatusOr<bool> Channel::Next(google::protobuf::MessageLite& message, std::
   if (rest.size() < sizeof(header)) return false;
   std::memcpy(&header, rest.data(), sizeof(header));
   rest.remove_prefix(sizeof(header));
-  if (header.message_size > wire::kMaxMessageSize || header.data_size > wire::kMaxStringData) {
-    return Failure(ErrorKind::kInternal, "a message is too large");
+  if (header.number != received_ + 1 || header.message_size > wire::kMaxMessageSize ||
+      header.data_size > wire::kMaxStringData) {
+    return Failure(ErrorKind::kInternal, "a message has a damaged header");
   }
   if (rest.size() < header.message_size + header.data_size) return false;
   if (!message.ParseFromArray(rest.data(), static_cast<int>(header.message_size))) {
     return Failure(ErrorKind::kInternal, "a message is malformed");
   }
   data = rest.substr(header.message_size, header.data_size);
+  ++received_;
   taken_ += sizeof(header) + header.message_size + header.data_size;
   return true;
 }

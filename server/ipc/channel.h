@@ -74,6 +74,8 @@ class Channel {
   Fd doorbell_;
   uint64_t written_ = 0;
   uint64_t read_ = 0;
+  uint64_t queued_ = 0;
+  uint64_t received_ = 0;
   uint64_t sleeps_ = 0;
   uint64_t rung_for_ = 0;
   std::string outgoing_;

@@ -103,6 +103,7 @@ TEST_F(Sessions, StridedTensorsGoBothWays) {
 }
 
 TEST_F(Sessions, TheCallerMayChangeItsBufferOnceAnUploadReturns) {
+  progress_.clear();
   for (const int64_t size : {10, 3 << 20}) {
     const Tensor local = RandomTensor({size}, kByte);
     session_.Submit(module_["sleep_ms"], 20);

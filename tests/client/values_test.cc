@@ -240,7 +240,8 @@ TEST_P(Values, FunctionsAndModulesAreValues) {
 TEST_P(Values, ATypedFunctionNamesABadArgument) {
   EXPECT_THAT([&] { Call("add", 1, "two"); },
               Fails(kBadArgument, "add: argument 1 must be i64, but is str"));
-  EXPECT_THAT([&] { Call("add", 1); }, Fails(kBadArgument, "(i64, i64) -> i64"));
+  EXPECT_THAT([&] { Call("add", 1); },
+              Fails(kBadArgument, "add: takes 2 arguments (i64, i64), but was given 1"));
 }
 
 }  // namespace

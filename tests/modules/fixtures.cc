@@ -42,7 +42,7 @@ Tensor Iota(int64_t size) {
 // Each reads its argument as one type. They declare no signature, so the value itself decides.
 #define READ_AS(name, Type, result)                   \
   FARCALL_EXPORT(name, [](farcall::PackedArgs args) { \
-    const auto read = args.Get<Type>(0, #name);       \
+    auto read = args.Get<Type>(0, #name);             \
     return result;                                    \
   })
 READ_AS(as_double, double, read);

@@ -71,9 +71,9 @@ class Map : public ObjectRef {
   static Map Of(std::map<std::string, RetValue> entries) {
     std::vector<RetValue> items;
     items.reserve(2 * entries.size());
-    for (auto& [key, value] : entries) {
-      items.emplace_back(key);
-      items.push_back(std::move(value));
+    for (auto& entry : entries) {
+      items.emplace_back(entry.first);
+      items.push_back(std::move(entry.second));
     }
     return Map(kFarcallMap, internal::NewList("farcall.Map", std::move(items)));
   }

@@ -126,7 +126,7 @@ RetValue ReturnOrNull(Body&& body) {
     body();
     return {};
   } else {
-    return RetValue(body());
+    return body();
   }
 }
 
@@ -206,10 +206,11 @@ class PackedFunc : public ObjectRef {
                            std::type_identity<std::function<R(Params...)>>) {
     auto unpack = [body = std::move(body), name = std::move(name)](PackedArgs args) mutable {
       if (args.size() != sizeof...(Params)) {
-        throw Error(ErrorKind::kBadArgument, PackedArgs::Prefix(name) +
-                                                 internal::DeriveSignature<R, Params...>() +
-                                                 " was called with " + std::to_string(args.size()) +
-                                                 (args.size() == 1 ? " argument" : " arguments"));
+        throw Error(ErrorKind::kBadArgument,
+                    PackedArgs::Prefix(name) + "takes " + std::to_string(sizeof...(Params)) +
+                        (sizeof...(Params) == 1 ? " argument " : " arguments ") +
+                        internal::DeriveSignature<void, Params...>() + ", but was given " +
+                        std::to_string(args.size()));
       }
       return std::apply(
           body, Read<std::decay_t<Params>...>(args, name, std::index_sequence_for<Params...>()));

@@ -85,6 +85,7 @@ struct FunctionTable {
 
   std::vector<std::string> Names() const {
     std::vector<std::string> names;
+    names.reserve(functions.size());
     for (const auto& [name, function] : functions) names.push_back(name);
     for (const Module& imported : imports) {
       for (std::string& name : imported.FunctionNames()) names.push_back(std::move(name));

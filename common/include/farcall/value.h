@@ -390,8 +390,9 @@ struct Convert<std::optional<T>> {
   static constexpr bool kExplicit = true;
   static std::string Name() { return "Optional[" + Convert<T>::Name() + "]"; }
   static std::optional<std::optional<T>> Read(ArgValue from) {
-    std::optional<T> read;
-    if (!from.is_null() && !(read = Convert<T>::Read(from))) return std::nullopt;
+    if (from.is_null()) return std::optional<std::optional<T>>(std::in_place);
+    std::optional<T> read = Convert<T>::Read(from);
+    if (!read) return std::nullopt;
     return std::optional<std::optional<T>>(std::in_place, std::move(read));
   }
   static FarcallValue Write(std::optional<T> from) {
