@@ -1,8 +1,8 @@
 #include "common/value/elements.h"
 
-#include <gtest/gtest.h>
-
 #include <cmath>
+
+#include <gtest/gtest.h>
 
 #include "common/value/small_float.h"
 

@@ -180,7 +180,9 @@ def test_a_client_that_never_reads_stalls_itself_and_not_the_server(start_server
         layout = {"dtype": UINT8, "shape": [8 * MIB]}
         tensor = stream.run(new_tensor={"layout": layout, "element": b"x"}).id
         before = server.memory()
-        stream.send(operations=[{"id": 2 + i, "read_tensor": {"tensor": ref(tensor)}} for i in range(100)])
+        stream.send(
+            operations=[{"id": 2 + i, "read_tensor": {"tensor": ref(tensor)}} for i in range(100)]
+        )
         for i in range(200):
             stream.send(operations=[{"id": 200 + i, "data": bytes(MIB)}])
         time.sleep(1.5)

@@ -145,7 +145,11 @@ def test_the_cache_outlives_a_kill_and_never_serves_a_partial_or_damaged_entry(s
 
     second = start_server()
     with Stream(second.address) as stream:
-        assert [fetch_cached(stream, data) for data in (whole, damaged, partial)] == [whole, None, None]
+        assert [fetch_cached(stream, data) for data in (whole, damaged, partial)] == [
+            whole,
+            None,
+            None,
+        ]
     assert len(cache_entries(second)) == 1
     assert len(list(second.cache.glob("sessions/*"))) == 1
 
@@ -171,7 +175,9 @@ def test_a_silent_call_outlasts_keepalive_from_either_end(start_server):
 
 def start_hanging_client(server):
     command = [BUILD / "bin/farcall", "call", module_path("faults"), "hangs"]
-    client = subprocess.Popen([*command, "--server", server.address], stderr=subprocess.PIPE, text=True)
+    client = subprocess.Popen(
+        [*command, "--server", server.address], stderr=subprocess.PIPE, text=True
+    )
     return client, int(client.stderr.readline().split()[1])
 
 
