@@ -130,7 +130,7 @@ ExitStatus RunCall(const CommonOptions& common, const CallOptions& options) {
   std::vector<Error> errors;
   for (const absl::Status& status : {Check(returned, expected, invocation.tolerance),
                                      Catch([&] { Save(returned, destinations); })}) {
-    if (!status.ok()) errors.emplace_back(KindOf(status), std::string(status.message()));
+    if (!status.ok()) errors.emplace_back(KindOf(status), Cat(status.message()));
   }
   if (common.json) {
     JsonFields fields = {{"results", ResultsOf(returned)}, {"build", loaded.build}};

@@ -124,6 +124,8 @@ void CatchInterrupts() {
     action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
     sigaction(signal, &action, nullptr);
   }
+  // A write past `ulimit -f` then fails like any other. A child would inherit SIG_IGN.
+  std::signal(SIGXFSZ, [](int) {});
 }
 
 bool Interrupted() { return caught_signal != 0; }

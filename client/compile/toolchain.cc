@@ -37,8 +37,9 @@ bool SameTarget(const std::string& a, const std::string& b) {
 std::optional<fs::path> FindProgram(const std::string& name) {
   const char* path = std::getenv("PATH");
   if (absl::StrContains(name, '/') || path == nullptr) path = "";
-  for (const absl::string_view folder : absl::StrSplit(path, ':')) {
-    fs::path program = fs::path(std::string(folder)) / name;
+  const std::vector<std::string> folders = absl::StrSplit(path, ':');
+  for (const std::string& folder : folders) {
+    fs::path program = fs::path(folder) / name;
     if (access(program.c_str(), X_OK) == 0) return program;
   }
   return std::nullopt;
