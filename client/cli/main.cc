@@ -1,5 +1,6 @@
 // The `farcall` program's command line. CLI11 is slow to compile, so only this file includes it.
 #include <algorithm>
+#include <cstdlib>
 #include <functional>
 #include <memory>
 
@@ -67,9 +68,8 @@ std::chrono::nanoseconds ParseDuration(const std::string& text) {
 
 void AddCommonOptions(CLI::App& app, CommonOptions& options) {
   app.add_option("--server", options.server,
-                 "HOST[:PORT] or unix:PATH; by default, a private server is started")
-      ->type_name("ADDRESS")
-      ->envname("FARCALL_SERVER");
+                 "HOST[:PORT] or unix:PATH; by default $FARCALL_SERVER, or else a private server")
+      ->type_name("ADDRESS");
   AddParsed(app, "--signature", "SIG",
             "The function's signature, or @FILE; a plain C function needs one",
             [&](const std::string& text) { options.signature = ReadSignatureFlag(text); });
@@ -172,6 +172,20 @@ std::string Shield(const std::string& word) {
   return misread ? " " + word : word;
 }
 
+Error UsageError(const CLI::App& app, const CLI::ParseError& error) {
+  const std::vector<CLI::App*> chosen = app.get_subcommands();
+  const std::vector<std::string> unknown = app.remaining(true);
+  std::string message = error.what();
+  if (!app.remaining().empty() && (chosen.empty() || unknown[0].starts_with('-'))) {
+    message = Cat("'", unknown[0], "' is not a command, which must come first");
+  } else if (!unknown.empty()) {
+    message = Cat("'", unknown[0], "' was not expected");
+  }
+  return {
+      ErrorKind::kBadArgument,
+      Cat(message, "; see farcall ", chosen.empty() ? "" : chosen[0]->get_name() + " ", "--help")};
+}
+
 ExitStatus ParseAndRun(const std::vector<std::string>& words) {
   CLI::App app("Runs compiled code on another machine, and measures it.", "farcall");
   app.set_version_flag("--version", "farcall " FARCALL_VERSION);
@@ -181,6 +195,8 @@ ExitStatus ParseAndRun(const std::vector<std::string>& words) {
       "Exit status: 0 done; 1 the function raised, crashed, timed out or was wrong;\n"
       "2 bad usage or input; 3 the server was unreachable or refused.");
   CommonOptions common;
+  // Not CLI11's envname, by which the commands that were not chosen would override the flag.
+  if (const char* server = std::getenv("FARCALL_SERVER")) common.server = server;
   const Command commands[] = {
       InfoCommand(app, common),
       FunctionsCommand(app, common),
@@ -198,10 +214,7 @@ ExitStatus ParseAndRun(const std::vector<std::string>& words) {
     PrintResult(text.str());
     return kExitDone;
   } catch (const CLI::ParseError& error) {
-    const std::vector<CLI::App*> chosen = app.get_subcommands();
-    throw Error(ErrorKind::kBadArgument,
-                Cat(error.what(), "; see farcall ",
-                    chosen.empty() ? "" : chosen[0]->get_name() + " ", "--help"));
+    throw UsageError(app, error);
   }
   for (const Command& command : commands) {
     if (command.app->parsed()) return command.run();
