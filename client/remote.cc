@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "common/types/signature.h"
 #include "common/value/elements.h"
 
 namespace farcall::client {
@@ -229,7 +230,12 @@ PackedFunc FindFunction(const Handle& module, const std::string& name,
   v1::FindFunction* find = operation.mutable_find_function();
   module.Write(find->mutable_module());
   find->set_name(RequireAscii(name, "a function's name"));
-  find->set_signature(RequireAscii(options.signature, "a signature"));
+  if (!options.signature.empty()) {
+    // Printed again, it is ASCII, whatever its comments were.
+    const auto signature = types::Signature::Parse(options.signature);
+    ThrowIfError(WithContext(signature.status(), name));
+    find->set_signature(signature->text());
+  }
   const std::shared_ptr<Handle> handle = Make(module.connection, operation);
   handle->timeout = options.timeout;
   return FunctionOf(handle);

@@ -71,7 +71,7 @@ class Matcher : private TypeFunctor<absl::Status(const Type&, const Site&)> {
   absl::Status BindDataType(const TypeVariable& variable, DLDataType dtype, const Site& site);
   // Says whether it could be settled with what is known so far.
   absl::StatusOr<bool> SettleSize(const WaitingSize& waiting);
-  absl::Status SettleDefinition(size_t parameter);
+  absl::Status SettleDefinition(size_t index);
   absl::Status SettleScalar(const WaitingScalar& waiting);
 
   absl::Status Require(bool fits, const Site& site) const {

@@ -130,7 +130,7 @@ class Planner {
     if (const auto* expr = std::get_if<Expr>(&parameter.fill)) value = FarcallInt((*expr)->value);
     if (const auto* number = std::get_if<double>(&parameter.fill)) value = FarcallFloat(*number);
     const absl::Status fits = CheckValue(parameter.type, ArgValue(value), {});
-    if (fits.ok()) return fits;
+    if (fits.ok()) return absl::OkStatus();
     return ErrorAt(text_, parameter.span, Cat("the value after '=' ", fits.message()));
   }
 

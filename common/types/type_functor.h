@@ -55,11 +55,11 @@ class TypeFunctor<R(const Type&, Args...)> {
   // Stands in for each case that is not overridden. It fails with the name of the kind: as a status
   // if R can hold one, and else by throwing.
   virtual R VisitDefault(std::string_view kind, Args...) {
-    absl::Status failure = Failure(ErrorKind::kInternal, "a pass has no case for the kind ", kind);
+    const std::string message = Cat("a pass has no case for the kind ", kind);
     if constexpr (std::is_convertible_v<absl::Status, R>) {
-      return failure;
+      return Failure(ErrorKind::kInternal, message);
     } else {
-      throw Error(ErrorKind::kInternal, std::string(failure.message()));
+      throw Error(ErrorKind::kInternal, message);
     }
   }
 

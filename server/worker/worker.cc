@@ -4,6 +4,8 @@
 
 #include <cstdio>
 
+#include "absl/strings/escaping.h"
+#include "common/types/wire.h"
 #include "server/loaders/loader.h"
 #include "server/loaders/native.h"
 #include "server/worker/machine.h"
@@ -16,6 +18,14 @@ Worker* the_worker = nullptr;
 absl::StatusOr<Module> Load(const ipc::Load& load) {
   if (load.path().empty()) return BuiltinModule();
   return LoadModule(load.name(), load.path());
+}
+
+// One that does not parse is still listed, so that its author can see it.
+void DescribeSignature(const std::string& text, v1::FunctionList::Function& function) {
+  if (text.empty()) return;
+  const absl::StatusOr<types::Signature> signature = types::Signature::Parse(text);
+  function.set_signature(signature.ok() ? signature->text() : absl::CEscape(text));
+  if (signature.ok()) types::Encode(*signature, function.mutable_type());
 }
 
 }  // namespace
@@ -90,7 +100,7 @@ absl::Status Worker::List(const ipc::Task& task, ipc::Answer& answer) {
   for (const std::string& name : names) {
     v1::FunctionList::Function* function = list->add_functions();
     function->set_name(name);
-    function->set_signature(DeclaredSignature(module, name));
+    DescribeSignature(DeclaredSignature(module, name), *function);
   }
   if (list->ByteSizeLong() <= wire::kMaxValueSize) return absl::OkStatus();
   return Failure(ErrorKind::kOverQuota, "the module's ", names.size(),

@@ -154,6 +154,15 @@ TEST_F(Sessions, ModulesInCReportErrorsAndANewerAbiIsRefused) {
   EXPECT_THAT(session_.Functions(module), Contains(Field(&FunctionInfo::name, "ones")));
 }
 
+TEST_F(Sessions, ASignatureIsCheckedBeforeItIsSent) {
+  const Module builtin = session_.Find("builtin");
+  const auto echo = [&](const char* signature) {
+    return session_.Function(builtin, "echo", {.signature = signature});
+  };
+  EXPECT_THAT([&] { echo("(\xff)"); }, Fails(kBadArgument, "echo: bad signature: column 2"));
+  EXPECT_EQ(echo("(x: float64)  # \xff")(2).TryAsFloat(), 2.0);
+}
+
 TEST_F(Sessions, AModuleFindsTheOthersOfItsSession) {
   const PackedFunc call_in = module_["call_in"];
   EXPECT_EQ(call_in("builtin", "echo", 4, 5).TryAsInt(), 4);

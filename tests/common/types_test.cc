@@ -24,7 +24,7 @@ Signature Parsed(std::string_view text) { return ValueOrThrow(Signature::Parse(t
 
 template <typename T>
 std::string MessageOf(const absl::StatusOr<T>& result) {
-  return std::string(result.status().message());
+  return Cat(result.status().message());
 }
 
 std::string Repeat(const std::string& text, int times) {

@@ -25,7 +25,7 @@ RetValue Call(const Shared& callable, Args&&... args) {
 
 template <typename... Args>
 std::string ErrorOf(const Shared& callable, Args&&... args) {
-  return std::string(Catch([&] { Call(callable, std::forward<Args>(args)...); }).message());
+  return Cat(Catch([&] { Call(callable, std::forward<Args>(args)...); }).message());
 }
 
 template <typename Body>
