@@ -297,6 +297,14 @@ absl::Status Connection::Receive(Link& link) {
     if (!BeginReply(reply)) return nonsense();
     if (data_left_ == 0) EndReply();
   }
+  if (response_.has_progress()) {
+    Lock lock(mutex_);
+    if (unanswered_.empty() || unanswered_.front()->id_ != response_.progress().id())
+      return nonsense();
+    Outcome& running = *unanswered_.front();
+    lock.unlock();
+    running.OnProgress(response_.progress());
+  }
   return absl::OkStatus();
 }
 

@@ -38,6 +38,7 @@ class Outcome {
   }
   // A reply that is no error, after all of its data. It may be changed.
   virtual absl::Status OnReply(v1::Reply& /*reply*/) { return absl::OkStatus(); }
+  virtual void OnProgress(const v1::BenchProgress& /*progress*/) {}
 
  private:
   friend class Connection;

@@ -5,7 +5,7 @@ libraries=(libabsl-dev libcli11-dev libdlpack-dev libffi-dev libgrpc++-dev libpr
            libssl-dev nlohmann-json3-dev)
 build_tools=(ccache cmake g++ grpc-proto ninja-build pkg-config protobuf-compiler
              protobuf-compiler-grpc python3-dev python3-venv)
-test_packages=(libgmock-dev libgtest-dev libopenblas0-pthread)
+test_packages=(libbenchmark-dev libgmock-dev libgtest-dev libopenblas0-pthread)
 arm_packages=(g++-aarch64-linux-gnu mmdebstrap qemu-user)
 
 # Lets every checkout share ccache's entries.

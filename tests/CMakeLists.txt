@@ -23,6 +23,7 @@ function(farcall_test_module name)
 endfunction()
 
 add_subdirectory(modules)
+add_subdirectory(bench)
 add_subdirectory(common)
 if(FARCALL_CLIENT)
   add_subdirectory(client)

@@ -1,8 +1,8 @@
 farcall_library(farcall_commands
-  SOURCES argument.cc call.cc console.cc format.cc inspect.cc npy.cc remote.cc
+  SOURCES argument.cc bench.cc call.cc console.cc format.cc inspect.cc npy.cc remote.cc
           signature_flags.cc
   DEPS farcall_client farcall_compile farcall_stats farcall_tensor_spec farcall_types
-       nlohmann_json::nlohmann_json)
+       farcall_results nlohmann_json::nlohmann_json)
 
 add_executable(farcall-cli main.cc)
 set_target_properties(farcall-cli PROPERTIES OUTPUT_NAME farcall)

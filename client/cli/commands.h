@@ -17,6 +17,8 @@ enum ExitStatus {
   kExitFunctionFailed = 1,
   kExitBadInput = 2,
   kExitServerFailed = 3,
+  kExitSlower = 4,
+  kExitCannotTell = 5,
 };
 
 inline ExitStatus ExitStatusOf(ErrorKind kind) {

@@ -1,5 +1,6 @@
 // The `farcall` program's command line. CLI11 is slow to compile, so only this file includes it.
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <functional>
 #include <memory>
@@ -7,7 +8,9 @@
 #include <CLI/CLI.hpp>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "absl/time/time.h"
+#include "client/cli/bench.h"
 #include "client/cli/commands.h"
 #include "client/cli/console.h"
 #include "client/cli/format.h"
@@ -33,6 +36,7 @@ constexpr char kArgumentHelp[] = R"(An ARG is one of:
 struct Command {
   CLI::App* app;
   std::function<ExitStatus()> run;
+  bool uses_server = true;
 };
 
 // A flag whose text `parse` takes, once for each time that it is given. `parse` throws an Error.
@@ -164,6 +168,134 @@ Command CallCommand(CLI::App& parent, const CommonOptions& common) {
   return {app, [&common, options] { return RunCall(common, *options); }};
 }
 
+// "3%" gives 0.03. A bare number could mean either, so it is refused.
+double ParsePercent(const std::string& text) {
+  double percent = -1;
+  if (!text.ends_with('%') || !absl::SimpleAtod(text.substr(0, text.size() - 1), &percent) ||
+      !std::isfinite(percent) || percent < 0) {
+    RefuseValue(text, "a percentage like 3% or 0.5%");
+  }
+  return percent / 100;
+}
+
+template <typename T>
+CLI::Option* AddCount(CLI::App& app, const std::string& name, const std::string& help, T& count) {
+  return AddParsed(app, name, "N", help, [&count](const std::string& text) {
+    if (!absl::SimpleAtoi(text, &count) || count < 1)
+      RefuseValue(text, "a whole number, 1 or more");
+  });
+}
+
+void AddFormat(CLI::App& app, std::optional<ResultFormat>& format) {
+  constexpr const char* kChoices = "table, json, csv, google-benchmark or html";
+  AddParsed(app, "--format", "FORMAT", kChoices, [&format](const std::string& text) {
+    constexpr std::string_view kNames[] = {"table", "json", "csv", "google-benchmark", "html"};
+    const auto* found = std::ranges::find(kNames, text);
+    if (found == std::end(kNames)) RefuseValue(text, kChoices);
+    format = static_cast<ResultFormat>(found - kNames);
+  });
+}
+
+void AddControls(CLI::App& app, BenchOptions& options) {
+  for (CLI::Option* control : {
+           AddParsed(app, "--budget", "TIME", "For warm-up and sampling (default 2s)",
+                     [&](const std::string& text) { options.budget = ParseDuration(text); }),
+           AddCount(app, "--number", "Calls in a sample; by default, sized to the clock",
+                    options.number),
+           AddCount(app, "--repeat", "Take exactly this many samples", options.repeat),
+           AddParsed(app, "--min-repeat-ms", "MS", "Raise the number until a sample is this long",
+                     [&](const std::string& text) {
+                       if (double ms = 0; !absl::SimpleAtod(text, &ms))
+                         RefuseValue(text, "a number");
+                       options.min_repeat = ParseDuration(text + "ms");
+                     }),
+           AddParsed(app, "--cooldown", "TIME", "Pause between samples",
+                     [&](const std::string& text) { options.cooldown = ParseDuration(text); }),
+           app.add_flag("--cold-cache", options.cold_cache, "Empty the caches before each sample"),
+           app.add_flag("--restore", options.restore, "Restore inout tensors before each call"),
+           AddParsed(app, "--cpus", "LIST", "Pin the worker to these CPUs: 2 or 2,3",
+                     [&](const std::string& text) {
+                       for (const absl::string_view cpu : absl::StrSplit(text, ',')) {
+                         if (absl::SimpleAtoi(cpu, &options.cpus.emplace_back())) continue;
+                         RefuseValue(text, "a list of CPUs like 2,3");
+                       }
+                     }),
+           AddCount(app, "--threads", "Set OMP_NUM_THREADS and its like", options.threads),
+           app.add_flag("--fresh-worker", options.fresh_worker, "Run in a new process"),
+       }) {
+    control->group("Timing");
+  }
+}
+
+void AddTiming(CLI::App& app, TimingOptions& options) {
+  AddBuildOptions(app, options.module);
+  AddInvocation(app, options.invocation);
+  app.get_option("--dim")
+      ->type_name("NAME=N,...")
+      ->description(
+          "Make random inputs of this size from the signature; a list sweeps (repeatable)");
+  CLI::Option* reference =
+      app.add_option("--reference", options.reference, "Check against it, on fresh inputs too")
+          ->type_name("MODULE");
+  app.add_option("--reference-function", options.reference_function, "By default, FUNCTION")
+      ->type_name("NAME")
+      ->needs(reference);
+  app.add_option("--flops", options.bench.flops, "Operations in a call, for GFLOP/s: 2*m*n*k")
+      ->type_name("EXPR");
+  app.add_option("--bytes", options.bench.bytes, "Bytes that a call moves, for GB/s: 12*n")
+      ->type_name("EXPR");
+  AddFormat(app, options.format);
+  app.add_option("-o,--output", options.output, "Also save the results as JSON, for farcall report")
+      ->type_name("FILE");
+  AddControls(app, options.bench);
+}
+
+Command BenchCommand(CLI::App& parent, const CommonOptions& common) {
+  CLI::App* app = parent.add_subcommand("bench", "Time a function, and check its results");
+  const auto options = std::make_shared<TimingOptions>();
+  app->add_option("MODULE", options->module.name, kModuleHelp)->type_name("")->required();
+  AddTiming(*app, *options);
+  AddParsed(*app, "--precision", "PERCENT", "Stop when the interval is this tight (default 1%)",
+            [options](const std::string& text) { options->bench.precision = ParsePercent(text); })
+      ->group("Timing");
+  app->footer(Cat(kArgumentHelp, "Example:\n",
+                  "  farcall bench examples/matmul.cc matmul --dim m=64,128 --dim k=m --dim n=m "
+                  "--flops '2*m*n*k'"));
+  return {app, [&common, options] { return RunTiming(common, *options); }};
+}
+
+Command CompareCommand(CLI::App& parent, const CommonOptions& common) {
+  CLI::App* app = parent.add_subcommand("compare", "Say whether B is faster than A");
+  const auto options = std::make_shared<TimingOptions>();
+  app->add_option("MODULE_A", options->module.name, kModuleHelp)->type_name("")->required();
+  app->add_option("MODULE_B", options->module_b, "Another, or the same")->type_name("")->required();
+  AddTiming(*app, *options);
+  app->get_option("FUNCTION")->description("The function's name, or NAME_A:NAME_B");
+  for (CLI::Option* flags :
+       {AddWords(*app, "--cflags-a", "FLAGS", "Further flags for A", options->flags_a),
+        AddWords(*app, "--cflags-b", "FLAGS", "Further flags for B", options->flags_b)}) {
+    flags->take_all()->group("Building from source");
+  }
+  AddParsed(*app, "--fail-if-slower", "PERCENT",
+            "Exit 4 if B is surely slower by more than this, and 5 if that is unsure",
+            [options](const std::string& text) { options->fail_if_slower = ParsePercent(text); });
+  app->footer(Cat(kArgumentHelp, "Example:\n",
+                  "  farcall compare old.c new.c matmul 64x64xf32=random 64x64xf32=random "
+                  "--fail-if-slower 3%"));
+  return {app, [&common, options] { return RunTiming(common, *options); }};
+}
+
+Command ReportCommand(CLI::App& parent) {
+  CLI::App* app = parent.add_subcommand("report", "Turn saved results into one HTML page");
+  const auto options = std::make_shared<ReportOptions>();
+  app->add_option("FILE", options->files, "JSON from bench or compare")->type_name("")->required();
+  AddFormat(*app, options->format);
+  app->add_option("-o,--output", options->output, "Write it here, not to stdout")
+      ->type_name("FILE");
+  app->footer("Example:\n  farcall report before.json after.json -o report.html");
+  return {app, [options] { return RunReport(*options); }, /*uses_server=*/false};
+}
+
 // CLI11 would take -inf and -.5 for flags, and split [1,2] into two values. A leading space hides
 // them from it, and an ARG ignores that space.
 std::string Shield(const std::string& word) {
@@ -198,11 +330,12 @@ ExitStatus ParseAndRun(const std::vector<std::string>& words) {
   // Not CLI11's envname, by which the commands that were not chosen would override the flag.
   if (const char* server = std::getenv("FARCALL_SERVER")) common.server = server;
   const Command commands[] = {
-      InfoCommand(app, common),
-      FunctionsCommand(app, common),
-      CallCommand(app, common),
+      InfoCommand(app, common),  FunctionsCommand(app, common), CallCommand(app, common),
+      BenchCommand(app, common), CompareCommand(app, common),   ReportCommand(app),
   };
-  for (const Command& command : commands) AddCommonOptions(*command.app, common);
+  for (const Command& command : commands) {
+    if (command.uses_server) AddCommonOptions(*command.app, common);
+  }
 
   try {
     std::vector<std::string> reversed;

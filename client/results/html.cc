@@ -305,6 +305,10 @@ std::string Section(const Record& record, size_t index) {
     for (const auto& [label, fact] : Facts(record.sides[i].result)) {
       html += Cat("<dt>", label, "</dt><dd>", Escape(fact), "</dd>");
     }
+    for (const std::vector<std::string>& command : record.sides[i].commands) {
+      html +=
+          Cat("<dt>built by</dt><dd class=\"dim\">", Escape(absl::StrJoin(command, " ")), "</dd>");
+    }
     html += "</dl></div>";
   }
   return html + "</div></section>\n";

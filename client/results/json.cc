@@ -37,6 +37,7 @@ void SideFields(Visitor field, T& side) {
   field("module", side.module);
   field("function", side.function);
   field("flags", side.flags);
+  field.Inside("build")("commands", side.commands);
   auto& result = side.result;
   field("median_ns", result.median_ns);
   field("ci_ns", result.ci_ns);
@@ -197,7 +198,7 @@ Json GoogleEntry(const Record& record, size_t side_index, size_t index) {
 }  // namespace
 
 std::string ToJson(std::span<const Record> records) {
-  Json json = {{"format", kFormat}, {"version", kVersion}};
+  Json json = {{"format", kFormat}, {"format_version", kVersion}};
   for (const Record& record : records) {
     const bool alone = records.size() == 1 && record.point.empty();
     RecordFields(Writer{alone ? json : json["results"].emplace_back()}, record);
@@ -213,9 +214,10 @@ absl::StatusOr<std::vector<Record>> FromJson(std::string_view text) {
                   "it does not hold Farcall's results; save them with farcall bench --json");
     }
     int64_t version = 0;
-    Reader{json}("version", version);
+    Reader{json}("format_version", version);
     if (version != kVersion) {
-      throw Damaged("version", Cat("is ", version, ", but this farcall reads version ", kVersion));
+      throw Damaged("format_version",
+                    Cat("is ", version, ", but this farcall reads version ", kVersion));
     }
     if (!json.contains("results")) return std::vector{ReadRecord(json)};
     std::vector<Record> records;

@@ -16,8 +16,9 @@ namespace farcall::results {
 struct Side {
   std::string module;
   std::string function;
-  std::string flags;   // The compiler flags that the user gave.
-  BenchResult result;  // It has at least one sample.
+  std::string flags;                               // The compiler flags that the user gave.
+  std::vector<std::vector<std::string>> commands;  // Those that built the module.
+  BenchResult result;                              // It has at least one sample.
 };
 
 struct Comparison {

@@ -14,6 +14,7 @@ constexpr double kMaxGrowth = 30;
 constexpr double kShortestWarmupNs = 100e6;
 constexpr size_t kMaxWarmupSamples = 2000;
 constexpr double kSettledWithin = 0.01;
+constexpr double kNearlySettled = 0.05;
 // A few samples, or a brief run, can agree with each other by luck.
 constexpr size_t kFewestForPrecision = 10;
 constexpr double kShortestSamplingNs = 250e6;
@@ -43,6 +44,13 @@ bool Warmup::Add(double call_ns, double elapsed_ns) {
 
 double Warmup::call_ns() const {
   return Median(std::span(samples_).last(std::max<size_t>(samples_.size() / 4, 1)));
+}
+
+size_t Warmup::batches_to_settle() const {
+  if (samples_.empty()) return 0;
+  const double near_ns = call_ns() * (1 + kNearlySettled);
+  return std::ranges::find_if(samples_, [&](double ns) { return ns <= near_ns; }) -
+         samples_.begin();
 }
 
 std::optional<Stop> StoppingRule::Check(std::span<const double> samples, double elapsed_ns) {

@@ -30,6 +30,8 @@ class Warmup {
   bool cut_short() const { return cut_short_; }
   // The time of a call of late. It needs one sample.
   double call_ns() const;
+  // How many samples came before the first that was nearly as quick as that.
+  size_t batches_to_settle() const;
 
  private:
   double limit_ns_;
@@ -37,6 +39,7 @@ class Warmup {
   bool cut_short_ = false;
 };
 
+// In the order of bench.proto.
 enum class Stop { kPrecision, kBudget, kRepeat, kSampleLimit };
 
 class StoppingRule {

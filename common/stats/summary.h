@@ -49,6 +49,7 @@ Summary Summarize(std::span<const double> samples);
 Estimate EstimateRatio(std::span<const double> a, std::span<const double> b,
                        std::span<const size_t> round_ends = {});
 
+// In the order of bench.proto.
 enum class Verdict { kInconclusive, kSame, kFaster, kSlower };
 
 Verdict Judge(const Estimate& ratio);

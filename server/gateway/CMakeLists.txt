@@ -7,7 +7,9 @@ farcall_library(farcall_gateway
   SOURCES
     arena.cc content_cache.cc executor.cc gateway.cc handle_table.cc peer.cc residents.cc
     session.cc session_files.cc worker_process.cc
-  DEPS farcall_ipc farcall_sha256 absl::flat_hash_map absl::time Threads::Threads)
+    bench/benchmark.cc bench/checker.cc bench/conditions.cc bench/contender.cc
+    bench/device_queue.cc bench/sampler.cc bench/tally.cc bench/turn.cc
+  DEPS farcall_ipc farcall_sha256 farcall_stats absl::str_format absl::flat_hash_map absl::time Threads::Threads)
 set_source_files_properties(gateway.cc main.cc PROPERTIES
   COMPILE_DEFINITIONS FARCALL_VERSION="${PROJECT_VERSION}")
 

@@ -51,6 +51,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
   absl::StatusOr<std::shared_ptr<Block>> Allocate(uint64_t size);
 
   const Fd& file() const { return file_; }
+  MemoryBudget& budget() const { return budget_; }
   uint64_t live_bytes() const { return live_bytes_; }
 
  private:

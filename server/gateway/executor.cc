@@ -10,9 +10,9 @@ constexpr std::chrono::seconds kStartTimeout{60};
 // Destructors belong to no operation, so no client's timeout covers them.
 constexpr std::chrono::seconds kReleaseTimeout{30};
 
-Clock::time_point DeadlineOf(const Activity& activity) {
+Clock::time_point DeadlineOf(const Activity& activity, const Watcher& watcher) {
   if (activity.timeout == Duration::zero()) return Clock::time_point::max();
-  return Clock::now() + activity.timeout;
+  return watcher.Now() + activity.timeout;
 }
 
 absl::Status RequireModule(ArgValue value) {
@@ -33,19 +33,38 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(const Config& config,
   return executor;
 }
 
+absl::StatusOr<std::unique_ptr<Executor>> Executor::CreateSibling(
+    std::vector<std::string> environment) {
+  FARCALL_ASSIGN_OR_RETURN(TemporaryFolder folder, TemporaryFolder::Create(own_folder()));
+  FARCALL_ASSIGN_OR_RETURN(std::shared_ptr<Arena> arena, Arena::Create(budget()));
+  std::unique_ptr<Executor> sibling(new Executor(config_, std::move(folder), std::move(arena)));
+  sibling->files_folder_ = files_folder_;
+  sibling->environment_ = std::move(environment);
+  sibling->Attach(*watcher_, catalog_);
+  FARCALL_RETURN_IF_ERROR(sibling->StartWorker());
+  return sibling;
+}
+
 void Executor::Attach(Watcher& watcher, Catalog catalog) {
   watcher_ = &watcher;
   catalog_ = std::move(catalog);
+  if (worker_ != nullptr) enrolment_ = watcher.Enroll(worker_->process());
 }
 
 absl::Status Executor::StartWorker() {
   FARCALL_RETURN_IF_ERROR(MakeFolders(files_folder()));
-  FARCALL_ASSIGN_OR_RETURN(
-      worker_, WorkerProcess::Start(config_, residents_.arena().file(), files_folder()));
+  FARCALL_ASSIGN_OR_RETURN(worker_, WorkerProcess::Start(config_, residents_.arena().file(),
+                                                         files_folder(), environment_));
+  enrolment_ = watcher_->Enroll(worker_->process());
   return absl::OkStatus();
 }
 
+void Executor::Signal(int signal) const {
+  if (worker_ != nullptr) worker_->process().Signal(signal);
+}
+
 void Executor::DiscardWorker() {
+  enrolment_.reset();
   worker_.reset();
   hello_.reset();
   residents_.OnWorkerGone();
@@ -58,7 +77,7 @@ absl::StatusOr<const v1::ServerInfo*> Executor::Ready(uint64_t operation) {
   ipc::Answer answer;
   std::string_view data;
   const absl::Status status =
-      worker_->Receive(answer, data, activity, DeadlineOf(activity), *watcher_);
+      worker_->Receive(answer, data, activity, DeadlineOf(activity, *watcher_), *watcher_);
   if (status.ok()) return &hello_.emplace(answer.hello());
   DiscardWorker();
   return absl::IsCancelled(status) ? status : Failure(ErrorKind::kInternal, status.message());
@@ -211,13 +230,13 @@ absl::Status Executor::Restore(ArgValue stale, Activity activity) {
 
 // Waits for the answer to the oldest job that was sent. Its timeout counts from now.
 absl::StatusOr<RetValue> Executor::Finish(Job& job, ipc::Answer& answer) {
-  const Clock::time_point deadline = DeadlineOf(job.activity);
+  const Clock::time_point deadline = DeadlineOf(job.activity, *watcher_);
   std::string_view data;
   absl::Status status;
   while ((status = worker_->Receive(answer, data, job.activity, deadline, *watcher_)).ok()) {
     residents_.OnDropped(answer);
     if (!answer.has_need()) break;
-    Grant(answer.need());
+    Grant(answer.need(), job);
   }
   // A moved tensor's block may come back as the result, in another shape.
   job.arguments.clear();
@@ -231,13 +250,14 @@ absl::StatusOr<RetValue> Executor::Finish(Job& job, ipc::Answer& answer) {
   return wire::ValueDecoder(data, adopt).Decode(answer.value());
 }
 
-void Executor::Grant(const ipc::Need& need) {
+void Executor::Grant(const ipc::Need& need, const Job& job) {
   ipc::Task task;
   ipc::Grant* grant = task.mutable_grant();
   const absl::Status status = [&] {
     if (need.has_bytes()) {
-      FARCALL_ASSIGN_OR_RETURN(const uint64_t offset, residents_.AllocateForWorker(need.bytes()));
-      grant->set_offset(offset);
+      FARCALL_ASSIGN_OR_RETURN(const auto block, residents_.AllocateForWorker(need.bytes()));
+      if (job.on_allocate) job.on_allocate(block);
+      grant->set_offset(block->offset);
       return absl::OkStatus();
     }
     if (!catalog_) return Failure(ErrorKind::kNotFound, "no modules can be found yet");

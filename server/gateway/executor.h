@@ -22,6 +22,8 @@ struct Job {
   RetValue subject;
   // An argument of the first job of a batch that has no other reference is moved to the callee.
   std::vector<RetValue> arguments;
+  // Sees each block that the worker asks for, before the worker does.
+  std::function<void(const std::shared_ptr<Arena::Block>&)> on_allocate;
 };
 
 // It must outlive the values that it makes, and is not thread-safe.
@@ -38,7 +40,11 @@ class Executor {
                                                           MemoryBudget& budget,
                                                           const std::filesystem::path& parent);
 
-  // `watcher` must last for as long as jobs are run.
+  // Another, with memory of its own, but this one's watcher, catalog and working directory. It must
+  // not outlive this one. `environment` is for its workers.
+  absl::StatusOr<std::unique_ptr<Executor>> CreateSibling(std::vector<std::string> environment);
+
+  // `watcher` must outlive the executor.
   void Attach(Watcher& watcher, Catalog catalog);
 
   // Waits until there is a worker, starting one if need be. Gives what it said of the machine.
@@ -56,10 +62,13 @@ class Executor {
 
   // Has the worker release what the gateway has dropped. Jobs do this as they go.
   void Settle();
+  // Signals the worker, if there is one, and all that it has started.
+  void Signal(int signal) const;
 
   // The worker's working directory, and a folder beside it for the gateway's own files.
-  std::filesystem::path files_folder() const { return folder_.path() / "files"; }
+  std::filesystem::path files_folder() const { return files_folder_; }
   const std::filesystem::path& own_folder() const { return folder_.path(); }
+  MemoryBudget& budget() const { return residents_.arena().budget(); }
   uint64_t tensor_bytes() const { return residents_.arena().live_bytes(); }
 
  private:
@@ -73,15 +82,18 @@ class Executor {
   absl::Status Restore(ArgValue stale, Activity activity);
   absl::StatusOr<RetValue> Make(const Recipe& recipe, Activity activity);
   absl::StatusOr<RetValue> Finish(Job& job, ipc::Answer& answer);
-  void Grant(const ipc::Need& need);
+  void Grant(const ipc::Need& need, const Job& job);
 
   const Config& config_;
   const TemporaryFolder folder_;
+  std::filesystem::path files_folder_ = folder_.path() / "files";
+  std::vector<std::string> environment_;
   Residents residents_;
   Watcher nobody_;
   Watcher* watcher_ = &nobody_;
   Catalog catalog_;
   std::unique_ptr<WorkerProcess> worker_;
+  std::shared_ptr<void> enrolment_;      // Of `worker_`, with the watcher.
   std::optional<v1::ServerInfo> hello_;  // Of `worker_`, once it is ready.
 };
 

@@ -11,6 +11,7 @@
 #include <string>
 #include <thread>
 
+#include "server/gateway/bench/device_queue.h"
 #include "server/gateway/config.h"
 #include "server/gateway/content_cache.h"
 #include "server/gateway/executor.h"
@@ -27,6 +28,7 @@ class Gateway {
   const Config& config() const { return config_; }
   const v1::ServerInfo& info() const { return info_; }
   ContentCache& cache() { return cache_; }
+  DeviceQueue& queue() { return queue_; }
 
   absl::StatusOr<ModuleSource> FindRegistered(const std::string& name) const;
   absl::StatusOr<ModuleSource> FindOnDevice(const std::string& path) const;
@@ -50,6 +52,7 @@ class Gateway {
   const TemporaryFolder folder_;
   MemoryBudget budget_;
   ContentCache cache_;
+  DeviceQueue queue_;
   v1::ServerInfo info_;
 
   std::mutex mutex_;

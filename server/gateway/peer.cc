@@ -1,5 +1,6 @@
 #include "server/gateway/peer.h"
 
+#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,10 +10,12 @@
 namespace farcall::server {
 
 bool Peer::Read(v1::Request& request) {
+  seat_.set_busy(false);
   Flush();
   if (ended()) return false;
   const wire::Received received = transport_.Read(request, [](std::string_view) {});
   if (received == wire::Received::kEnd) return false;
+  seat_.set_busy(true);
   ++messages_received_;
   if (received == wire::Received::kMalformed) Reject("a message is not a valid Request");
   if (received == wire::Received::kChunk) Reject("a chunk came that no operation had announced");
@@ -65,6 +68,11 @@ void Peer::Send(const v1::Welcome& welcome) {
 void Peer::Send(const v1::Reply& reply) {
   wire::AppendField(v1::Response::kRepliesFieldNumber, reply, batch_);
   if (batch_.size() >= wire::kBatchSize) Flush();
+}
+
+void Peer::Send(const v1::BenchProgress& progress) {
+  wire::AppendField(v1::Response::kProgressFieldNumber, progress, batch_);
+  Flush();
 }
 
 void Peer::Send(v1::Reply& reply, std::string_view data) {
@@ -140,6 +148,23 @@ void Peer::BeforeSleep() {
 }
 
 absl::Status Peer::Interruption(uint64_t operation) {
+  FARCALL_RETURN_IF_ERROR(Cancellation(operation));
+  return seat_.Pass([&](Clock::time_point until) { return SleepUntil(until, operation); });
+}
+
+absl::Status Peer::SleepUntil(Clock::time_point time, uint64_t operation) {
+  FARCALL_RETURN_IF_ERROR(Cancellation(operation));
+  BeforeSleep();
+  const int64_t ns = std::max<int64_t>(Duration(time - Clock::now()).count(), 0);
+  const timespec length = {ns / std::nano::den, ns % std::nano::den};
+  pollfd watched = {alarm(), POLLIN};
+  if (uint64_t count = 0; ppoll(&watched, 1, &length, nullptr) > 0) {
+    std::ignore = read(alarm(), &count, sizeof(count));
+  }
+  return Cancellation(operation);
+}
+
+absl::Status Peer::Cancellation(uint64_t operation) const {
   if (ended()) return Failure(ErrorKind::kCancelled, "the session has ended");
   if (operation > cancelled_through_ || operation == 0) return absl::OkStatus();
   return Failure(ErrorKind::kCancelled, "cancelled by the client");

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "common/posix/file.h"
+#include "server/gateway/bench/device_queue.h"
 #include "server/gateway/transport.h"
 #include "server/gateway/worker_process.h"
 
@@ -16,7 +17,8 @@ namespace farcall::server {
 // be called from another thread.
 class Peer final : public Watcher {
  public:
-  explicit Peer(Transport& transport) : transport_(transport) {}
+  Peer(Transport& transport, DeviceQueue& queue)
+      : transport_(transport), seat_(queue, [&transport] { transport.Wake(); }) {}
 
   // Waits for the next batch. False when there will be none.
   bool Read(v1::Request& request);
@@ -29,6 +31,7 @@ class Peer final : public Watcher {
 
   void Send(const v1::Welcome& welcome);
   void Send(const v1::Reply& reply);
+  void Send(const v1::BenchProgress& progress);
   // Each returns when the data has been sent.
   void Send(v1::Reply& reply, std::string_view data);
   void Send(v1::Reply& reply, const InputFile& file);
@@ -43,18 +46,27 @@ class Peer final : public Watcher {
 
   void OnOutput(int stream, std::string_view text) override;
   void BeforeSleep() override;
+  // Every operation and chunk asks this, so it is also where they wait during a benchmark.
   absl::Status Interruption(uint64_t operation) override;
   int alarm() const override { return transport_.alarm(); }
+  Clock::time_point Now() const override { return seat_.Now(); }
+  std::shared_ptr<void> Enroll(const Process& worker) override { return seat_.Enroll(worker); }
+
+  DeviceQueue::Seat& seat() { return seat_; }
+  // It may return sooner. It fails if the operation must stop.
+  absl::Status SleepUntil(Clock::time_point time, uint64_t operation);
 
   uint64_t messages_received() const { return messages_received_; }
   uint64_t data_received() const { return data_received_; }
 
  private:
+  absl::Status Cancellation(uint64_t operation) const;
   absl::Status ReadChunk(wire::DataSink sink);
   void SendChunks(v1::Reply& reply, uint64_t size,
                   absl::FunctionRef<absl::StatusOr<std::string_view>(uint64_t, size_t)> piece_at);
 
   Transport& transport_;
+  DeviceQueue::Seat seat_;
   absl::Status fault_;
   std::atomic<uint64_t> cancelled_through_ = 0;
 

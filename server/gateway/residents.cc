@@ -83,10 +83,10 @@ void Residents::Revive(Resident& stale, Resident& fresh) {
   stale.generation = std::exchange(fresh.generation, 0);
 }
 
-absl::StatusOr<uint64_t> Residents::AllocateForWorker(uint64_t size) {
-  FARCALL_ASSIGN_OR_RETURN(const auto block, arena_->Allocate(size));
+absl::StatusOr<std::shared_ptr<Arena::Block>> Residents::AllocateForWorker(uint64_t size) {
+  FARCALL_ASSIGN_OR_RETURN(auto block, arena_->Allocate(size));
   loans_.emplace(block->offset, block);
-  return block->offset;
+  return block;
 }
 
 absl::StatusOr<RetValue> Residents::Adopt(const v1::Object& object) {

@@ -32,7 +32,7 @@ class Residents {
   static void Revive(Resident& stale, Resident& fresh);
 
   // What comes from the worker. None of it is trusted.
-  absl::StatusOr<uint64_t> AllocateForWorker(uint64_t size);
+  absl::StatusOr<std::shared_ptr<Arena::Block>> AllocateForWorker(uint64_t size);
   absl::StatusOr<RetValue> Adopt(const v1::Object& object);
   void OnDropped(const ipc::Answer& answer);
 

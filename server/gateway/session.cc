@@ -5,6 +5,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "common/value/elements.h"
+#include "server/gateway/bench/benchmark.h"
 
 namespace farcall::server {
 namespace {
@@ -48,7 +49,7 @@ void ForEachMoved(const v1::Value& value, absl::FunctionRef<void(const v1::Ref&)
 }  // namespace
 
 absl::Status Session::Serve(Gateway& gateway, Transport& transport) {
-  Peer peer(transport);
+  Peer peer(transport, gateway.queue());
   v1::Request request;
   if (!peer.Read(request)) return peer.fault();
   FARCALL_RETURN_IF_ERROR(CheckHello(request));
@@ -70,7 +71,8 @@ absl::Status Session::Serve(Gateway& gateway, Transport& transport) {
 }
 
 Session::Session(Gateway& gateway, Peer& peer, std::unique_ptr<Executor> executor)
-    : peer_(peer),
+    : machine_(gateway.info()),
+      peer_(peer),
       executor_(std::move(executor)),
       files_(gateway, *executor_, peer),
       handles_(gateway.config()) {
@@ -113,6 +115,8 @@ void Session::Handle(const v1::Operation& operation) {
   } else if (!status.ok() || !(status = Perform(operation)).ok()) {
     Fail(id, status);
   }
+  ReleaseMoved(operation.bench().arguments());
+  ReleaseMoved(operation.bench().expect());
 }
 
 // Does what comes before any action, and says whether the action may run.
@@ -256,6 +260,10 @@ absl::Status Session::Perform(const v1::Operation& operation) {
     case v1::Operation::kRemoveFile:
       FARCALL_RETURN_IF_ERROR(files_.Remove(operation.remove_file().name()));
       break;
+    case v1::Operation::kBench: {
+      FARCALL_ASSIGN_OR_RETURN(*reply.mutable_bench(), Bench(operation));
+      break;
+    }
     case v1::Operation::kGetUsage:
       reply.mutable_usage()->set_handles(handles_.size());
       reply.mutable_usage()->set_tensor_bytes(executor_->tensor_bytes());
@@ -271,6 +279,25 @@ absl::Status Session::Perform(const v1::Operation& operation) {
   }
   peer_.Send(reply);
   return absl::OkStatus();
+}
+
+absl::StatusOr<v1::BenchReport> Session::Bench(const v1::Operation& operation) {
+  const v1::Bench& bench = operation.bench();
+  BenchValues values;
+  FARCALL_ASSIGN_OR_RETURN(values.functions.emplace_back(), Resolve(bench.function()));
+  if (bench.has_other()) {
+    FARCALL_ASSIGN_OR_RETURN(values.functions.emplace_back(), Resolve(bench.other()));
+  }
+  if (bench.has_reference()) {
+    FARCALL_ASSIGN_OR_RETURN(values.reference.emplace(), Resolve(bench.reference()));
+  }
+  wire::Values both = bench.arguments();
+  both.MergeFrom(bench.expect());
+  FARCALL_ASSIGN_OR_RETURN(values.arguments, ResolveArguments(both));
+  values.expected.assign(values.arguments.begin() + bench.arguments_size(), values.arguments.end());
+  values.arguments.resize(bench.arguments_size());
+  ReleaseMoved(bench.expect());  // Now, so that they can be wiped.
+  return RunBenchmark(bench, values, ActivityOf(operation), *executor_, peer_, machine_);
 }
 
 absl::StatusOr<Tensor> Session::ResolveTensor(const v1::Ref& ref) {

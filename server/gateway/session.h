@@ -44,11 +44,13 @@ class Session {
   void Fulfil(uint64_t id, absl::StatusOr<RetValue> outcome, bool objects_only);
   void Fail(uint64_t id, const absl::Status& failure);
 
+  absl::StatusOr<v1::BenchReport> Bench(const v1::Operation& operation);
   absl::StatusOr<RetValue> NewTensor(const v1::NewTensor& request);
   absl::Status WriteTensor(const v1::WriteTensor& request);
   absl::StatusOr<Tensor> ResolveTensor(const v1::Ref& ref);
   absl::Status ReceiveInto(const Tensor& tensor);
 
+  const v1::ServerInfo& machine_;
   Peer& peer_;
   // Values go before the files and the executor that they refer to.
   const std::unique_ptr<Executor> executor_;

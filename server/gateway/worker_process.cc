@@ -38,7 +38,8 @@ std::string DescribeSignal(int number, std::string_view detail) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
-    const Config& config, const Fd& arena, const std::filesystem::path& folder) {
+    const Config& config, const Fd& arena, const std::filesystem::path& folder,
+    const std::vector<std::string>& environment) {
   FARCALL_ASSIGN_OR_RETURN(const Fd control,
                            MakeSealedMemory("farcall-control", sizeof(ipc::Control)));
   FARCALL_ASSIGN_OR_RETURN(Mapping control_memory, Mapping::Shared(control, sizeof(ipc::Control)));
@@ -61,6 +62,10 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
                                {ipc::kArenaFd, arena.get()}},
                               /*own_group=*/true};
   options.command.insert(options.command.end(), {folder.string(), Cat(config.poll.count())});
+  if (!environment.empty()) {
+    options.command.insert(options.command.begin(), environment.begin(), environment.end());
+    options.command.insert(options.command.begin(), "env");
+  }
   FARCALL_ASSIGN_OR_RETURN(Process process, Process::Start(options));
   return std::unique_ptr<WorkerProcess>(
       new WorkerProcess(std::move(process), std::move(control_memory), std::move(doorbell),
@@ -114,13 +119,13 @@ absl::Status WorkerProcess::Await(ipc::Answer& answer, std::string_view& data,
     if (!*whole && move()) continue;
 
     FARCALL_RETURN_IF_ERROR(WithContext(watcher.Interruption(activity.operation), activity.name));
-    if (Clock::now() >= deadline) {
+    if (watcher.Now() >= deadline) {
       return Failure(ErrorKind::kTimedOut, activity.name, " timed out after ",
                      absl::FormatDuration(absl::FromChrono(activity.timeout)), ", and was stopped");
     }
     if (*whole) return absl::OkStatus();
     if (!alive) return Autopsy(activity.name, watcher);
-    if (slept || !wire::PollFor(poll_, move)) {
+    if (slept || !activity.may_poll || !wire::PollFor(poll_, move)) {
       watcher.BeforeSleep();
       alive = Sleep(deadline, watcher);
       slept = true;
@@ -135,7 +140,7 @@ bool WorkerProcess::Sleep(Clock::time_point deadline, Watcher& watcher) {
                       {outputs_[1].get(), POLLIN},
                       {watcher.alarm(), POLLIN}};
   const Duration wait =
-      std::clamp<Duration>(deadline - Clock::now(), Duration::zero(), kLivenessInterval);
+      std::clamp<Duration>(deadline - watcher.Now(), Duration::zero(), kLivenessInterval);
   const int wait_ms = static_cast<int>(std::chrono::ceil<milliseconds>(wait).count());
   if (channel_.BeginSleep()) poll(watched, std::size(watched), wait_ms);
   if (watched[1].revents != 0 || watched[2].revents != 0) ForwardOutput(watcher);

@@ -27,6 +27,10 @@ class Watcher {
   virtual absl::Status Interruption(uint64_t /*operation*/) { return absl::OkStatus(); }
   // A descriptor that becomes readable when Interruption may have changed, and is then read.
   virtual int alarm() const { return -1; }
+  // The clock of deadlines. It stands still while another session has the device.
+  virtual Clock::time_point Now() const { return Clock::now(); }
+  // Has `worker` stopped during that time, for as long as the token lives.
+  virtual std::shared_ptr<void> Enroll(const Process& /*worker*/) { return nullptr; }
 };
 
 // What is being waited for.
@@ -34,14 +38,17 @@ struct Activity {
   std::string_view name;   // Begins its errors.
   uint64_t operation = 0;  // For Watcher::Interruption. 0 cannot be cancelled.
   Duration timeout{0};     // Zero means none.
+  bool may_poll = true;    // Not while a sample is timed.
 };
 
 // Destroying it kills the worker and all that is in its process group. It is not thread-safe.
 class WorkerProcess {
  public:
   // Does not wait for the worker's hello. The worker dies with the calling thread.
-  static absl::StatusOr<std::unique_ptr<WorkerProcess>> Start(const Config& config, const Fd& arena,
-                                                              const std::filesystem::path& folder);
+  // `environment` adds to the gateway's own, as NAME=VALUE.
+  static absl::StatusOr<std::unique_ptr<WorkerProcess>> Start(
+      const Config& config, const Fd& arena, const std::filesystem::path& folder,
+      const std::vector<std::string>& environment);
 
   // Queues a task. It is sent while Receive waits.
   void Send(const ipc::Task& task, std::string_view data = {});

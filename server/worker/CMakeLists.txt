@@ -1,5 +1,6 @@
 add_executable(farcall-worker
-  gateway_link.cc last_words.cc machine.cc main.cc object_table.cc shared_tensors.cc worker.cc)
+  gateway_link.cc last_words.cc machine.cc main.cc meters.cc object_table.cc shared_tensors.cc
+  stopwatch.cc worker.cc)
 target_link_libraries(farcall-worker PRIVATE
   farcall_ipc farcall_loaders farcall_types_wire absl::flat_hash_map absl::symbolize)
 install(TARGETS farcall-worker)

@@ -9,6 +9,7 @@
 #include "server/loaders/loader.h"
 #include "server/loaders/native.h"
 #include "server/worker/machine.h"
+#include "server/worker/stopwatch.h"
 
 namespace farcall::server {
 namespace {
@@ -63,6 +64,9 @@ absl::Status Worker::Run(const ipc::Task& task, std::string& data, ipc::Answer& 
   switch (task.action_case()) {
     case ipc::Task::kCall:
       return Call(task, data, answer);
+    case ipc::Task::kBind:
+    case ipc::Task::kBatch:
+      return Time(task, data, answer);
     case ipc::Task::kLoad: {
       FARCALL_ASSIGN_OR_RETURN(const Module module, Load(task.load()));
       return objects_.Encode(module, answer.mutable_value(), data);
@@ -83,6 +87,21 @@ absl::Status Worker::Call(const ipc::Task& task, std::string& data, ipc::Answer&
   FARCALL_ASSIGN_OR_RETURN(const RetValue result, CallOnce(*callable, arguments.packed()));
   return WithContext(objects_.Encode(result, answer.mutable_value(), data),
                      "the result cannot be sent");
+}
+
+absl::Status Worker::Time(const ipc::Task& task, std::string& data, ipc::Answer& answer) {
+  FARCALL_ASSIGN_OR_RETURN(Arguments arguments,
+                           objects_.Decode(task.arguments(), std::exchange(data, {})));
+  RetValue result;
+  if (task.has_bind()) {
+    FARCALL_ASSIGN_OR_RETURN(auto callable, objects_.FindCallable(task.subject()));
+    FARCALL_ASSIGN_OR_RETURN(
+        result, Stopwatch::Bind(std::move(callable), std::move(arguments), task.bind()));
+  } else {
+    const auto stopwatch = arguments.packed()[0].As<Ref<Stopwatch>>();
+    FARCALL_ASSIGN_OR_RETURN(result, stopwatch->Run(task.batch(), *answer.mutable_lap()));
+  }
+  return objects_.Encode(result, answer.mutable_value(), data);
 }
 
 absl::Status Worker::Find(const ipc::Task& task, ipc::Answer& answer) {

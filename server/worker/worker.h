@@ -20,6 +20,7 @@ class Worker {
  private:
   absl::Status Run(const ipc::Task& task, std::string& data, ipc::Answer& answer);
   absl::Status Call(const ipc::Task& task, std::string& data, ipc::Answer& answer);
+  absl::Status Time(const ipc::Task& task, std::string& data, ipc::Answer& answer);
   absl::Status Find(const ipc::Task& task, ipc::Answer& answer);
   absl::Status List(const ipc::Task& task, ipc::Answer& answer);
 

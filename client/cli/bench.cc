@@ -1,0 +1,258 @@
+#include "client/cli/bench.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/time/clock.h"
+#include "client/cli/console.h"
+#include "client/cli/signature_flags.h"
+#include "client/results/text.h"
+
+namespace farcall::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using results::Record;
+
+constexpr size_t kMostPoints = 1000;
+constexpr uint64_t kLargestResultsFile = 256 << 20;
+constexpr int kBarWidth = 20;
+
+// One setting of every --dim.
+struct Point {
+  types::Bindings dims;
+  std::map<std::string, int64_t> swept;
+};
+
+// "n=1,min(2,3)" gives "n=1" and "n=min(2,3)".
+std::vector<std::string> Alternatives(const std::string& text) {
+  const std::string name = text.substr(0, text.find('=') + 1);
+  std::vector<std::string> alternatives = {name};
+  int depth = 0;
+  for (const char c : text.substr(name.size())) {
+    depth += (c == '(') - (c == ')');
+    if (c == ',' && depth == 0) {
+      alternatives.push_back(name);
+    } else {
+      alternatives.back() += c;
+    }
+  }
+  return alternatives;
+}
+
+std::vector<Point> Sweep(const std::vector<std::string>& texts) {
+  std::vector<std::vector<std::string>> settings = {{}};
+  std::vector<std::string> swept;
+  for (const std::string& text : texts) {
+    const std::vector<std::string> alternatives = Alternatives(text);
+    if (settings.size() * alternatives.size() > kMostPoints) {
+      ThrowIfError(BadArgument("--dim: a sweep may have ", kMostPoints, " points at most"));
+    }
+    if (alternatives.size() > 1) {
+      swept.emplace_back(absl::StripAsciiWhitespace(text.substr(0, text.find('='))));
+    }
+    for (const std::vector<std::string>& setting : std::exchange(settings, {})) {
+      for (const std::string& next : alternatives) settings.emplace_back(setting).push_back(next);
+    }
+  }
+  std::vector<Point> points;
+  for (const std::vector<std::string>& setting : settings) {
+    Point& point = points.emplace_back(Point{ParseDims(setting), {}});
+    for (const std::string& name : swept) {
+      if (!point.dims.dimensions.contains(name)) {
+        ThrowIfError(BadArgument("--dim ", name, ": only sizes can be swept, not dtypes"));
+      }
+      point.swept[name] = point.dims.dimensions[name];
+    }
+  }
+  return points;
+}
+
+std::string Render(ResultFormat format, std::span<const Record> records) {
+  constexpr std::string (*kWriters[])(std::span<const Record>) = {
+      results::ToTable, results::ToJson, results::ToCsv, results::ToGoogleBenchmark,
+      results::ToHtml};
+  return kWriters[static_cast<int>(format)](records);
+}
+
+// Where --output leads, found to be writable before any time is spent.
+fs::path CheckOutput(const std::string& name) {
+  if (name.empty()) return {};
+  std::error_code error;
+  fs::path path = fs::weakly_canonical(fs::absolute(name), error);
+  absl::Status status = OutputFile::Create(path.parent_path()).status();
+  if (fs::exists(path, error) && !fs::is_regular_file(path, error)) {
+    status = BadArgument("it is not a regular file");
+  }
+  if (!status.ok()) ThrowIfError(BadArgument("cannot write ", name, ": ", status.message()));
+  return path;
+}
+
+void ShowProgress(const std::string& title, const BenchProgress& progress) {
+  if (progress.phase != BenchProgress::Phase::kSampling) {
+    const bool queued = progress.phase == BenchProgress::Phase::kQueued;
+    return ShowStatus(Cat(title, queued ? ": waiting for the device" : ": warming up"));
+  }
+  std::string bar(static_cast<size_t>(std::clamp(progress.fraction, 0.0, 1.0) * kBarWidth), '#');
+  bar.resize(kBarWidth, '-');
+  ShowStatus(Cat(title, ": [", bar, "] ", progress.samples, " samples, median ",
+                 results::TimeText(progress.median_ns)));
+}
+
+// A function that is ready to be timed, and its part of a record but for the result.
+struct Entrant {
+  PackedFunc function;
+  results::Side side;
+};
+
+Entrant Enter(Session& session, const CommonOptions& common, const ModuleOptions& module,
+              const std::string& name) {
+  const LoadedModule loaded = LoadModule(session, module);
+  results::Side side = {module.name, name};
+  if (!loaded.build.is_null()) {
+    side.flags = compile::JoinWords(module.compile.flags);
+    side.commands = loaded.build.As<Map>()["commands"].As<std::vector<compile::Command>>();
+  }
+  return {session.Function(loaded.module, name, {.signature = common.signature}), std::move(side)};
+}
+
+// In a comparison, FUNCTION may be NAME_A:NAME_B.
+std::vector<Entrant> EnterAll(Session& session, const CommonOptions& common,
+                              const TimingOptions& options) {
+  const std::string& name = options.invocation.function;
+  if (!options.module_b) return {Enter(session, common, options.module, name)};
+  ModuleOptions a = options.module;
+  ModuleOptions b = options.module;
+  b.name = *options.module_b;
+  std::ranges::copy(options.flags_a, std::back_inserter(a.compile.flags));
+  std::ranges::copy(options.flags_b, std::back_inserter(b.compile.flags));
+  const size_t colon = name.find(':');
+  return {Enter(session, common, a, name.substr(0, colon)),
+          Enter(session, common, b, name.substr(colon + 1))};
+}
+
+// `function` is the name of the one that it checks.
+PackedFunc LoadReference(Session& session, const CommonOptions& common,
+                         const TimingOptions& options, const std::string& function) {
+  ModuleOptions module = options.module;
+  module.name = options.reference;
+  return Enter(session, common, module,
+               options.reference_function.empty() ? function : options.reference_function)
+      .function;
+}
+
+Record Measure(Session& session, const std::vector<Entrant>& entrants, BenchOptions options,
+               std::vector<RetValue> arguments, const Point& point, DLDevice device) {
+  Record record = {.date = absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::Now(), absl::UTCTimeZone()),
+                   .device = ToString(device),
+                   .point = point.swept};
+  for (const RetValue& argument : arguments) {
+    record.arguments.push_back(argument.IsObjectRef<Tensor>() ? argument.TypeName()
+                                                              : FormatValue(argument));
+  }
+  for (const Entrant& entrant : entrants) record.sides.push_back(entrant.side);
+  const std::string title = Cat(entrants[0].side.function, point.swept.empty() ? "" : " ",
+                                results::PointText(point.swept));
+  options.on_progress = [&](const BenchProgress& progress) { ShowProgress(title, progress); };
+  if (entrants.size() == 1) {
+    record.sides[0].result = session.BenchPacked(entrants[0].function, options, Pack(arguments));
+    return record;
+  }
+  CompareResult result =
+      session.ComparePacked(entrants[0].function, entrants[1].function, options, Pack(arguments));
+  record.sides[0].result = std::move(result.a);
+  record.sides[1].result = std::move(result.b);
+  record.comparison = {result.ratio, result.ci, result.verdict, std::move(result.warnings)};
+  return record;
+}
+
+void Print(ResultFormat format, const std::vector<Record>& records) {
+  PrintResult(Render(format, records));
+  for (const Record& record : records) {
+    const std::string where = record.point.empty() ? "" : results::PointText(record.point) + ": ";
+    for (const std::string& warning : results::Warnings(record)) {
+      PrintNote(Cat("warning: ", where, warning));
+    }
+  }
+}
+
+ExitStatus Gate(const std::vector<Record>& records, double slower) {
+  ExitStatus status = kExitDone;
+  for (const Record& record : records) {
+    const Interval ci = record.comparison.value_or(results::Comparison()).ci;
+    if (ci.high < 1 + slower) continue;
+    const bool sure = ci.low > 1 + slower;
+    if (status != kExitSlower) status = sure ? kExitSlower : kExitCannotTell;
+    PrintNote(Cat(results::PointText(record.point), record.point.empty() ? "" : ": ",
+                  sure ? "B is" : "cannot tell whether B is", " more than ", 100 * slower,
+                  "% slower", sure ? "" : "; raise --budget, or use a quieter machine"));
+  }
+  return status;
+}
+
+}  // namespace
+
+ExitStatus RunTiming(const CommonOptions& common, const TimingOptions& options) {
+  const InvocationOptions& invocation = options.invocation;
+  const ResultFormat format =
+      options.format.value_or(common.json ? ResultFormat::kJson : ResultFormat::kTable);
+  if (common.json && format != ResultFormat::kJson) {
+    ThrowIfError(BadArgument("--json and --format ask for different things; give one"));
+  }
+  const Inputs inputs(invocation);
+  const std::vector<Point> points = Sweep(invocation.dims);
+  const fs::path output = CheckOutput(options.output);
+  BenchOptions bench = options.bench;
+  ThrowIfError(invocation.tolerance.Validate());
+  bench.rtol = invocation.tolerance.rtol;
+  bench.atol = invocation.tolerance.atol;
+  for (const Argument& expected : ParseArguments(invocation.expected, invocation.seed)) {
+    bench.expect.push_back(expected.Local());
+  }
+
+  Session session = OpenSession(common);
+  const std::vector<Entrant> entrants = EnterAll(session, common, options);
+  if (!options.reference.empty()) {
+    bench.reference = LoadReference(session, common, options, entrants[0].side.function);
+  }
+  std::vector<Record> records;
+  for (const Point& point : points) {
+    const absl::Status status = Catch([&] {
+      const std::vector<Argument> arguments = inputs.For(session, entrants[0].function, point.dims);
+      records.push_back(Measure(session, entrants, bench,
+                                SendArguments(session, arguments, common.device), point,
+                                common.device));
+      if (!output.empty()) ThrowIfError(WriteFile(output, results::ToJson(records)));
+    });
+    if (status.ok()) continue;
+    // What was measured is not lost. With --json, stdout is for the one object with the error.
+    if (!records.empty() && !common.json) Print(format, records);
+    ThrowIfError(point.swept.empty() ? status
+                                     : WithContext(status, results::PointText(point.swept)));
+  }
+  Print(format, records);
+  return options.fail_if_slower ? Gate(records, *options.fail_if_slower) : kExitDone;
+}
+
+ExitStatus RunReport(const ReportOptions& options) {
+  const fs::path output = CheckOutput(options.output);
+  std::vector<Record> records;
+  for (const std::string& file : options.files) {
+    const Mapping text = ValueOrThrow(Mapping::OfFile(file));
+    if (std::error_code error; fs::equivalent(file, output, error)) {
+      ThrowIfError(BadArgument("--output would replace ", file, ", which is one of the inputs"));
+    }
+    if (text.size() > kLargestResultsFile) {
+      ThrowIfError(
+          BadArgument(file, ": results may take ", FormatBytes(kLargestResultsFile), " at most"));
+    }
+    absl::StatusOr<std::vector<Record>> read = results::FromJson(text.view());
+    ThrowIfError(WithContext(read.status(), file));
+    std::ranges::move(*read, std::back_inserter(records));
+  }
+  const std::string text = Render(options.format.value_or(ResultFormat::kHtml), records);
+  output.empty() ? PrintResult(text) : ThrowIfError(WriteFile(output, text));
+  return kExitDone;
+}
+
+}  // namespace farcall::cli

@@ -1,0 +1,40 @@
+// `farcall bench`, `compare` and `report`. They behave as those of commands.h do.
+#ifndef FARCALL_CLIENT_CLI_BENCH_H_
+#define FARCALL_CLIENT_CLI_BENCH_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/cli/commands.h"
+
+namespace farcall::cli {
+
+enum class ResultFormat { kTable, kJson, kCsv, kGoogleBenchmark, kHtml };
+
+struct TimingOptions {
+  ModuleOptions module;  // In a comparison, side A.
+  std::optional<std::string> module_b;
+  std::vector<std::string> flags_a;  // These follow the module's own.
+  std::vector<std::string> flags_b;
+  InvocationOptions invocation;
+  BenchOptions bench;
+  std::string reference;
+  std::string reference_function;
+  std::optional<double> fail_if_slower;  // A fraction.
+  std::optional<ResultFormat> format;
+  std::string output;
+};
+
+struct ReportOptions {
+  std::vector<std::string> files;
+  std::optional<ResultFormat> format;
+  std::string output;
+};
+
+ExitStatus RunTiming(const CommonOptions& common, const TimingOptions& options);
+ExitStatus RunReport(const ReportOptions& options);
+
+}  // namespace farcall::cli
+
+#endif  // FARCALL_CLIENT_CLI_BENCH_H_

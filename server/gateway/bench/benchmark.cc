@@ -1,0 +1,345 @@
+#include "server/gateway/bench/benchmark.h"
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+#include <random>
+
+#include "absl/time/time.h"
+#include "common/stats/summary.h"
+#include "server/gateway/bench/checker.h"
+#include "server/gateway/bench/sampler.h"
+#include "server/gateway/bench/tally.h"
+
+namespace farcall::server {
+namespace {
+
+constexpr double kDefaultPrecision = 0.01;
+constexpr double kDefaultBudgetNs = 2e9;
+constexpr size_t kFewestSamples = 3;
+constexpr uint64_t kLongestNs = Duration(std::chrono::hours(24)).count();
+constexpr uint32_t kMostThreads = 4096;
+// With 20, the 99% interval can do without the three highest rounds and the three lowest.
+constexpr double kRounds = 20;
+// A check on fresh inputs follows this much sampling, on average, and all of them together take no
+// more than this share of the time.
+constexpr double kNsBetweenChecks = 60e6;
+constexpr double kMostTimeInChecks = 0.25;
+
+absl::Status Validate(const v1::Bench& request, const BenchValues& values) {
+  std::vector<RetValue> functions = values.functions;
+  if (values.reference) functions.push_back(*values.reference);
+  for (const RetValue& function : functions) {
+    const Resident* resident = Resident::Of(function);
+    if (resident == nullptr || resident->kind != v1::Object::FUNCTION) {
+      return BadArgument(Resident::NameOf(function), " cannot be called");
+    }
+  }
+  const v1::BenchControls& controls = request.controls();
+  const std::tuple<const char*, uint64_t, uint64_t> limits[] = {
+      {"number", controls.number(), stats::kMaxNumber},
+      {"repeat", controls.repeat(), stats::kMaxSamples},
+      {"threads", controls.threads(), kMostThreads},
+      {"the budget, in ns,", controls.budget_ns(), kLongestNs},
+      {"min_repeat, in ns,", controls.min_repeat_ns(), kLongestNs},
+      {"the cool-down, in ns,", controls.cooldown_ns(), kLongestNs}};
+  for (const auto& [name, given, most] : limits) {
+    if (given > most) return BadArgument(name, " may be ", most, " at most, but is ", given);
+  }
+  if (std::isnan(controls.precision()) || controls.precision() < 0 || controls.precision() >= 1) {
+    return BadArgument("precision must be a fraction, such as 0.01, but is ", controls.precision());
+  }
+  if (request.has_other() && controls.repeat() != 0 && controls.repeat() < stats::kFewestForRatio) {
+    return BadArgument("a comparison needs a repeat of ", stats::kFewestForRatio, " or more");
+  }
+  if (controls.in_place() && (request.has_other() || values.reference || !values.expected.empty() ||
+                              controls.fresh_worker() || controls.threads() != 0)) {
+    return BadArgument(
+        "in_place cannot go with a comparison, a check, a thread count or a fresh "
+        "worker, which all need copies of the tensors");
+  }
+  return absl::OkStatus();
+}
+
+stats::Tolerance ToleranceOf(const v1::Bench& request) {
+  return {request.has_rtol() ? std::optional(request.rtol()) : std::nullopt,
+          request.has_atol() ? std::optional(request.atol()) : std::nullopt};
+}
+
+Contender::Options OptionsOf(const v1::BenchControls& controls, const BenchValues& values) {
+  Contender::Options options = {.in_place = controls.in_place()};
+  options.own_worker =
+      controls.fresh_worker() || controls.threads() != 0 ||
+      (values.functions.size() == 2 && std::ranges::all_of(values.functions, IsPortable) &&
+       std::ranges::all_of(values.arguments, IsPortable));
+  for (const char* runtime : {"OMP", "OPENBLAS", "MKL", "TVM"}) {
+    if (controls.threads() == 0) break;
+    options.environment.push_back(Cat(runtime, "_NUM_THREADS=", controls.threads()));
+  }
+  options.bind.set_restore(controls.restore());
+  options.bind.set_counters(!controls.in_place());
+  *options.bind.mutable_cpus() = controls.cpus();
+  return options;
+}
+
+// One of the functions, through all the rounds.
+struct Side {
+  RetValue function;
+  std::string label;  // What begins its errors in a comparison.
+  Sampler sampler;
+  std::unique_ptr<Contender> contender;
+  Findings findings;
+  Tally tally;
+};
+
+class Benchmark {
+ public:
+  Benchmark(const v1::Bench& request, const BenchValues& values, Activity activity, Executor& home,
+            Peer& peer)
+      : controls_(request.controls()),
+        values_(values),
+        home_(home),
+        options_(OptionsOf(controls_, values)),
+        turn_(peer, activity, request.progress()),
+        checker_(home.budget(), ToleranceOf(request), random_()) {
+    if (controls_.budget_ns() != 0) budget_ns_ = static_cast<double>(controls_.budget_ns());
+    if (activity.timeout != Duration::zero()) {
+      budget_ns_ = std::min(budget_ns_, static_cast<double>(activity.timeout.count()) / 2);
+    }
+    for (const RetValue& function : values.functions) {
+      const char* label = values.functions.size() == 1 ? "" : sides_.empty() ? "A" : "B";
+      order_.push_back(&sides_.emplace_back(Side{function, label, {controls_, budget_ns_ / 2}}));
+    }
+  }
+
+  absl::StatusOr<v1::BenchReport> Run(const v1::ServerInfo& machine) {
+    FARCALL_RETURN_IF_ERROR(checker_.Expect(values_.expected));
+    FARCALL_RETURN_IF_ERROR(turn_.Begin());
+    Report(v1::BenchProgress::WARMING_UP, 0);
+    if (values_.reference) FARCALL_RETURN_IF_ERROR(StartReference(*values_.reference));
+    const double setup_began_ns = turn_.spent_ns();
+    FARCALL_RETURN_IF_ERROR(ForEachSide([this](Side& side) { return SetUp(side); }));
+    const double setup_ns = turn_.spent_ns() - setup_began_ns;
+    if (!fixed()) FARCALL_RETURN_IF_ERROR(WarmUp());
+    FARCALL_ASSIGN_OR_RETURN(const stats::Stop stop, TakeSamples(setup_ns));
+    FARCALL_RETURN_IF_ERROR(ForEachSide([this](Side& side) { return Verify(side); }));
+    turn_.End();
+    return Write(machine, stop);
+  }
+
+ private:
+  bool comparing() const { return sides_.size() == 2; }
+  // As in TVM's time_evaluator: the function is called as often as was asked, and once more.
+  bool fixed() const { return controls_.number() != 0 && controls_.repeat() != 0; }
+
+  // In a new random order each time. The side that waits is stopped.
+  absl::Status ForEachSide(absl::FunctionRef<absl::Status(Side&)> step) {
+    std::shuffle(order_.begin(), order_.end(), random_);
+    for (Side* side : order_) {
+      const absl::Status status = step(*side);
+      if (!status.ok()) return comparing() ? WithContext(status, side->label) : status;
+      if (comparing()) side->contender->Suspend();
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status StartReference(ArgValue function) {
+    auto made = Contender::Create(home_, turn_, function, values_.arguments, {.own_worker = true});
+    if (!made.ok()) return WithContext(made.status(), "the reference");
+    checker_.SetReference(*std::move(made));
+    return absl::OkStatus();
+  }
+
+  // Binds the function, and makes its first call.
+  absl::Status SetUp(Side& side) {
+    side.contender.reset();
+    FARCALL_ASSIGN_OR_RETURN(side.contender, Contender::Create(home_, turn_, side.function,
+                                                               values_.arguments, options_));
+    if (!controls_.in_place()) return checker_.CheckKnown(*side.contender, side.findings);
+    ipc::Batch batch;
+    batch.set_times(1);
+    return side.contender->Time(batch).status();
+  }
+
+  absl::Status WarmUp() {
+    const double began_ns = turn_.spent_ns();
+    for (std::set<const Side*> warm; warm.size() < sides_.size();) {
+      FARCALL_RETURN_IF_ERROR(turn_.Share().status());
+      FARCALL_RETURN_IF_ERROR(ForEachSide([&](Side& side) {
+        FARCALL_ASSIGN_OR_RETURN(const bool over,
+                                 side.sampler.WarmUp(*side.contender, turn_.spent_ns() - began_ns));
+        if (over) warm.insert(&side);
+        return absl::OkStatus();
+      }));
+    }
+    // Each batch starts a little cold, and close rivals must spread that over as many calls.
+    const uint64_t a = sides_.front().sampler.number();
+    const uint64_t b = sides_.back().sampler.number();
+    if (std::max(a, b) <= 2 * std::min(a, b)) {
+      for (Side& side : sides_) side.sampler.set_number(std::max(a, b));
+    }
+    return absl::OkStatus();
+  }
+
+  // How long a round should last, with its setting up. Infinite if there is to be only one.
+  double RoundNs(double setup_ns, double left_ns) const {
+    if (!comparing() || !options_.own_worker || controls_.repeat() != 0) return HUGE_VAL;
+    const double round_ns = std::max(left_ns / kRounds, 2 * setup_ns);
+    return left_ns / round_ns >= stats::kFewestForRatio ? round_ns : HUGE_VAL;
+  }
+
+  absl::StatusOr<stats::Stop> TakeSamples(double setup_ns) {
+    const double began_ns = turn_.spent_ns();
+    const double left_ns = std::max(budget_ns_ - began_ns, budget_ns_ / 2);
+    const double precision = controls_.precision() == 0 ? kDefaultPrecision : controls_.precision();
+    stats::StoppingRule rule({.precision = comparing() ? 0 : precision,
+                              .budget_ns = left_ns,
+                              .repeat = controls_.repeat(),
+                              .fewest = comparing() ? stats::kFewestForRatio : kFewestSamples});
+    const double round_ns = RoundNs(setup_ns, left_ns);
+    const std::vector<double>& samples = sides_.front().tally.samples();
+    while (true) {
+      FARCALL_ASSIGN_OR_RETURN(const double block_ns, TakeBlock());
+      const double elapsed_ns = turn_.spent_ns() - began_ns;
+      const std::optional<stats::Stop> stop = rule.Check(samples, elapsed_ns);
+      const bool round_over = elapsed_ns >= round_ns * static_cast<double>(round_ends_.size() + 1);
+      if (stop || round_over) round_ends_.push_back(samples.size());
+      if (stop) return *stop;
+      Report(v1::BenchProgress::SAMPLING, rule.Fraction(samples.size(), elapsed_ns));
+      FARCALL_RETURN_IF_ERROR(round_over ? NextRound() : MaybeCheck(block_ns, elapsed_ns));
+      FARCALL_RETURN_IF_ERROR(Rest(samples.size()));
+    }
+  }
+
+  // One sample of each side, on one CPU. Gives the time that they took.
+  absl::StatusOr<double> TakeBlock() {
+    std::optional<uint32_t> cpu;
+    double block_ns = 0;
+    bool disturbed = false;
+    FARCALL_RETURN_IF_ERROR(ForEachSide([&](Side& side) {
+      FARCALL_ASSIGN_OR_RETURN(const Lap lap, side.sampler.Sample(*side.contender, cpu));
+      side.tally.Add(lap);
+      cpu = lap.reported.cpu();
+      block_ns += lap.outer_ns;
+      disturbed |= IsDisturbed(lap);
+      return absl::OkStatus();
+    }));
+    disturbed_blocks_ += disturbed;
+    return block_ns;
+  }
+
+  absl::Status NextRound() {
+    FARCALL_RETURN_IF_ERROR(ForEachSide([this](Side& side) { return SetUp(side); }));
+    return ForEachSide([](Side& side) { return side.sampler.WarmUpAgain(*side.contender); });
+  }
+
+  absl::Status MaybeCheck(double block_ns, double elapsed_ns) {
+    if (!checker_.has_reference() || checking_ns_ > kMostTimeInChecks * elapsed_ns ||
+        !std::bernoulli_distribution(std::min(0.5, block_ns / kNsBetweenChecks))(random_)) {
+      return absl::OkStatus();
+    }
+    const double began_ns = turn_.spent_ns();
+    FARCALL_RETURN_IF_ERROR(ForEachSide([this](Side& side) {
+      FARCALL_RETURN_IF_ERROR(checker_.CheckFresh(*side.contender, side.findings));
+      return side.sampler.Refill(*side.contender);
+    }));
+    checking_ns_ += turn_.spent_ns() - began_ns;
+    return absl::OkStatus();
+  }
+
+  // Between blocks: the cool-down, and other sessions' turns.
+  absl::Status Rest(size_t taken) {
+    if ((taken - 1) % std::max<uint64_t>(controls_.repeats_to_cooldown(), 1) == 0) {
+      FARCALL_RETURN_IF_ERROR(turn_.Pause(Duration(controls_.cooldown_ns())));
+    }
+    FARCALL_ASSIGN_OR_RETURN(const bool shared, turn_.Share());
+    if (!shared || fixed()) return absl::OkStatus();
+    return ForEachSide([](Side& side) { return side.sampler.Refill(*side.contender); });
+  }
+
+  absl::Status Verify(Side& side) {
+    FARCALL_RETURN_IF_ERROR(side.sampler.Audit(*side.contender, !fixed() || checker_.judges()));
+    return checker_.CheckLast(*side.contender, stats::Median(side.tally.samples()), side.findings);
+  }
+
+  void Report(v1::BenchProgress::Phase phase, double fraction) {
+    if (!turn_.report_due()) return;
+    const std::vector<double>& samples = sides_.front().tally.samples();
+    v1::BenchProgress progress;
+    progress.set_phase(phase);
+    progress.set_fraction(fraction);
+    progress.set_samples(samples.size());
+    if (!samples.empty()) progress.set_median_ns(stats::Median(samples));
+    turn_.Report(std::move(progress));
+  }
+
+  v1::BenchReport Write(const v1::ServerInfo& machine, stats::Stop stop) const {
+    double own_cpu_ns = turn_.spent_ns();
+    for (const Side& side : sides_) own_cpu_ns += side.tally.extra_cpu_ns();
+    v1::BenchReport report;
+    for (const Side& side : sides_) {
+      v1::Timing& timing = *report.add_timings();
+      for (const std::string& warning : side.findings.warnings) timing.add_warnings(warning);
+      if (side.sampler.warmup().cut_short()) {
+        timing.add_warnings(
+            "the times were still falling when the warm-up ended; raise the budget");
+      }
+      side.tally.Write(machine, turn_, own_cpu_ns, timing);
+      timing.set_number(side.sampler.number());
+      timing.set_warmup_calls(1 + side.sampler.warmup_calls());
+      timing.set_checks(side.findings.checks);
+      timing.set_stop_reason(static_cast<v1::Timing::StopReason>(stop));
+      timing.mutable_dimensions()->insert(side.contender->dimensions().begin(),
+                                          side.contender->dimensions().end());
+    }
+    if (comparing()) WriteComparison(report);
+    return report;
+  }
+
+  void WriteComparison(v1::BenchReport& report) const {
+    const std::vector<double>& a = sides_.front().tally.samples();
+    const stats::Estimate ratio =
+        stats::EstimateRatio(a, sides_.back().tally.samples(), round_ends_);
+    report.set_ratio(ratio.value);
+    report.set_ratio_low(ratio.low);
+    report.set_ratio_high(ratio.high);
+    if (2 * disturbed_blocks_ <= a.size()) {
+      report.set_verdict(static_cast<v1::BenchReport::Verdict>(stats::Judge(ratio)));
+    } else {
+      report.add_warnings(Cat("other processes took the CPU in ", disturbed_blocks_, " of ",
+                              a.size(), " blocks, so there is no verdict"));
+    }
+  }
+
+  const v1::BenchControls& controls_;
+  const BenchValues& values_;
+  Executor& home_;
+  const Contender::Options options_;
+  double budget_ns_ = kDefaultBudgetNs;
+  std::mt19937_64 random_{std::random_device()()};
+  Turn turn_;
+  Checker checker_;
+  std::deque<Side> sides_;
+  std::vector<Side*> order_;
+  std::vector<size_t> round_ends_;
+  size_t disturbed_blocks_ = 0;
+  double checking_ns_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<v1::BenchReport> RunBenchmark(const v1::Bench& request, const BenchValues& values,
+                                             Activity activity, Executor& home, Peer& peer,
+                                             const v1::ServerInfo& machine) {
+  FARCALL_RETURN_IF_ERROR(Validate(request, values));
+  FARCALL_RETURN_IF_ERROR(ToleranceOf(request).Validate());
+  absl::StatusOr<v1::BenchReport> report =
+      Benchmark(request, values, activity, home, peer).Run(machine);
+  if (report.ok() || KindOf(report.status()) != ErrorKind::kTimedOut) return report;
+  // Each job knew only what was left of the timeout.
+  return Failure(ErrorKind::kTimedOut, "the benchmark of ", Resident::NameOf(values.functions[0]),
+                 " timed out after ", absl::FormatDuration(absl::FromChrono(activity.timeout)),
+                 ", and was stopped");
+}
+
+}  // namespace farcall::server

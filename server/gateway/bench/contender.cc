@@ -1,0 +1,241 @@
+#include "server/gateway/bench/contender.h"
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+
+#include "common/value/elements.h"
+#include "server/ipc/glance.h"
+
+namespace farcall::server {
+namespace {
+
+// NaN in every IEEE format, and -1 as an integer.
+constexpr char kPoison = '\xff';
+// How long another thread gets to show that it is still writing.
+constexpr std::chrono::milliseconds kStragglerWait{25};
+
+// It depends on the place, so that a loop which copies past the ends of two tensors is caught too.
+char CanaryAt(uint64_t offset) {
+  const uint64_t mixed = offset * 0x9e3779b97f4a7c15;
+  return static_cast<char>(((mixed ^ (mixed >> 29)) * 0xbf58476d1ce4e5b9) >> 56 | 1);
+}
+
+void SetCanaries(const Arena::Block& block) {
+  for (uint64_t i = 0; i < Arena::kGuardSize; ++i) {
+    *(block.data() - 1 - i) = CanaryAt(block.offset - 1 - i);
+    block.data()[block.size + i] = CanaryAt(block.offset + block.size + i);
+  }
+}
+
+absl::Status CheckCanaries(const Arena::Block& block, std::string_view function,
+                           std::string_view tensor) {
+  for (uint64_t i = 0; i < Arena::kGuardSize; ++i) {
+    const bool before = *(block.data() - 1 - i) != CanaryAt(block.offset - 1 - i);
+    if (before || block.data()[block.size + i] != CanaryAt(block.offset + block.size + i)) {
+      return Failure(ErrorKind::kWrongResult, function, " wrote ",
+                     before ? "before the start of " : "past the end of ", tensor,
+                     "; check its loops' bounds");
+    }
+  }
+  return absl::OkStatus();
+}
+
+const Arena::Block& BlockOf(const Tensor& tensor) { return *Resident::Of(tensor)->block; }
+
+}  // namespace
+
+absl::StatusOr<RetValue> MapObjects(ArgValue value,
+                                    absl::FunctionRef<absl::StatusOr<RetValue>(ArgValue)> replace) {
+  if (wire::IsHeldByHandle(value)) return replace(value);
+  if (value.IsObjectRef<List>()) {
+    const auto list = value.As<List>();
+    std::vector<RetValue> items;
+    for (const RetValue& item : list) {
+      FARCALL_ASSIGN_OR_RETURN(items.emplace_back(), MapObjects(item, replace));
+    }
+    return RetValue(list.is_tuple() ? List::Tuple(std::move(items)) : List::Of(std::move(items)));
+  }
+  if (value.IsObjectRef<Map>()) {
+    const auto map = value.As<Map>();
+    std::map<std::string, RetValue> entries;
+    for (size_t i = 0; i < map.size(); ++i) {
+      FARCALL_ASSIGN_OR_RETURN(entries[std::string(map.key(i))], MapObjects(map.value(i), replace));
+    }
+    return RetValue(Map::Of(std::move(entries)));
+  }
+  return RetValue(value);
+}
+
+bool IsPortable(ArgValue value) {
+  bool portable = true;
+  MapObjects(value, [&](ArgValue object) {
+    const Resident& resident = *Resident::Of(object);
+    const auto* function = std::get_if<FunctionSource>(&resident.recipe);
+    portable &= resident.block != nullptr ||
+                std::holds_alternative<ModuleSource>(resident.recipe) ||
+                (function != nullptr && IsPortable(function->module));
+    return RetValue();
+  }).IgnoreError();
+  return portable;
+}
+
+absl::StatusOr<std::unique_ptr<Contender>> Contender::Create(Executor& home, Turn& turn,
+                                                             ArgValue function,
+                                                             std::span<const RetValue> arguments,
+                                                             const Options& options) {
+  std::unique_ptr<Contender> made(new Contender(home, turn));
+  const std::string& name = Resident::Of(function)->name;
+  made->name_ = name.empty() ? "closure" : name;
+  if (options.own_worker) {
+    FARCALL_ASSIGN_OR_RETURN(made->own_executor_, home.CreateSibling(options.environment));
+    made->executor_ = made->own_executor_.get();
+  }
+  FARCALL_ASSIGN_OR_RETURN(RetValue brought, made->Bring(function));
+  const auto bring = [&](ArgValue object) -> absl::StatusOr<RetValue> {
+    return options.in_place ? RetValue(object) : made->Bring(object);
+  };
+  std::vector<RetValue> copies;
+  for (const RetValue& argument : arguments) {
+    FARCALL_ASSIGN_OR_RETURN(copies.emplace_back(), MapObjects(argument, bring));
+  }
+  FARCALL_RETURN_IF_ERROR(made->Bind(std::move(brought), copies, options.bind));
+  return made;
+}
+
+// Makes one of the session's objects in this contender's executor.
+absl::StatusOr<RetValue> Contender::Bring(ArgValue object) {
+  if (object.IsObjectRef<Tensor>()) {
+    const auto original = object.As<Tensor>();
+    for (const Input& known : inputs_) {
+      if (known.original.get() == original.get()) return RetValue(known.copy.tensor);
+    }
+    FARCALL_ASSIGN_OR_RETURN(Tensor copy, executor_->NewTensor(wire::Layout::Of(original)));
+    inputs_.push_back({original, {"a tensor", Operand::Role::kIn, copy}});
+    return RetValue(std::move(copy));
+  }
+  if (own_executor_ == nullptr) return RetValue(object);
+  const Recipe& recipe = Resident::Of(object)->recipe;
+  if (const auto* module = std::get_if<ModuleSource>(&recipe)) {
+    return executor_->Load(*module, turn_.ActivityFor(name_));
+  }
+  if (const auto* function = std::get_if<FunctionSource>(&recipe)) {
+    FARCALL_ASSIGN_OR_RETURN(RetValue module, Bring(function->module));
+    return executor_->FindFunction({std::move(module), function->name, function->signature},
+                                   turn_.ActivityFor(name_));
+  }
+  return Failure(ErrorKind::kUnsupported, Resident::NameOf(object),
+                 " exists only in the session's own worker, but a reference, a thread count and a "
+                 "fresh worker each need another");
+}
+
+absl::Status Contender::Bind(RetValue function, const std::vector<RetValue>& arguments,
+                             const ipc::Bind& bind) {
+  // Checking the arguments reads no tensor, but `restore` remembers what they hold.
+  if (bind.restore()) Reset();
+  Job job = {
+      .activity = turn_.ActivityFor(name_), .subject = std::move(function), .arguments = arguments};
+  *job.task.mutable_bind() = bind;
+  FARCALL_ASSIGN_OR_RETURN(const RetValue answer, executor_->Run(std::move(job)));
+  const absl::Status read = Catch([&] {
+    const auto parts = answer.As<List>();
+    stopwatch_ = parts[0];
+    for (const List& fields : parts[1].As<std::vector<List>>()) {
+      operands_.push_back({fields[0].As<std::string>(),
+                           static_cast<Operand::Role>(fields[1].As<int>()),
+                           fields[2].As<Tensor>()});
+    }
+    dimensions_ = parts[2].As<std::map<std::string, int64_t>>();
+  });
+  const auto is_null = [](const Operand& operand) { return !operand.tensor.defined(); };
+  if (!read.ok() || std::ranges::any_of(operands_, is_null)) {
+    return Failure(ErrorKind::kInternal, "the worker's answer is damaged");
+  }
+  for (Input& input : inputs_) {
+    for (const Operand& operand : operands_) {
+      // A tensor that is passed twice may be written through either.
+      const bool same = operand.tensor.get() == input.copy.tensor.get();
+      if (same && input.copy.role == Operand::Role::kIn) input.copy = operand;
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<RetValue> Contender::Run(Job job, const ipc::Batch& batch, Lap& lap) {
+  job.activity = turn_.ActivityFor(name_);
+  job.activity.may_poll = false;
+  job.arguments = {stopwatch_};
+  *job.task.mutable_batch() = batch;
+  if (std::exchange(suspended_, false)) executor_->Signal(SIGCONT);
+  ipc::Answer answer;
+  const Clock::time_point begin = Clock::now();
+  absl::StatusOr<RetValue> result = executor_->Run(std::move(job), &answer);
+  lap = {answer.lap(), batch.times(), static_cast<double>(Duration(Clock::now() - begin).count())};
+  return result;
+}
+
+absl::StatusOr<Lap> Contender::Time(const ipc::Batch& batch) {
+  Lap lap;
+  FARCALL_RETURN_IF_ERROR(Run({}, batch, lap).status());
+  return lap;
+}
+
+absl::StatusOr<RetValue> Contender::Inspect(std::span<const Tensor> contents, double& call_ns) {
+  for (const auto& [name, role, tensor] : operands_) {
+    if (role == Operand::Role::kOut) std::ranges::fill(BytesOf(tensor), kPoison);
+    SetCanaries(BlockOf(tensor));
+  }
+  for (size_t i = 0; i < inputs_.size(); ++i) CopyElements(contents[i], inputs_[i].copy.tensor);
+  std::vector<std::weak_ptr<Arena::Block>> allocated;
+  Job job;
+  job.on_allocate = [&](const std::shared_ptr<Arena::Block>& block) {
+    std::memset(block->data(), kPoison, block->size);
+    SetCanaries(*block);
+    allocated.push_back(block);
+  };
+  ipc::Batch batch;
+  batch.set_times(1);
+  batch.set_inspect(true);
+  Lap lap;
+  FARCALL_ASSIGN_OR_RETURN(RetValue result, Run(std::move(job), batch, lap));
+  call_ns = lap.call_ns();
+
+  for (const auto& [name, role, tensor] : operands_) {
+    FARCALL_RETURN_IF_ERROR(CheckCanaries(BlockOf(tensor), name_, name));
+  }
+  for (const std::weak_ptr<Arena::Block>& maybe : allocated) {
+    if (const auto block = maybe.lock()) {
+      FARCALL_RETURN_IF_ERROR(CheckCanaries(*block, name_, "a tensor that it allocated"));
+    }
+  }
+  uint64_t glance = 0;
+  if (lap.reported.other_threads()) FARCALL_RETURN_IF_ERROR(turn_.Pause(kStragglerWait));
+  for (const Operand& operand : operands_) glance = ipc::Glance(operand.tensor, glance);
+  if (ipc::GlanceAtResult(result, glance) == lap.reported.glance()) return result;
+  return Failure(ErrorKind::kWrongResult, name_,
+                 " went on writing after it returned, so its time would leave out some of its work;"
+                 " it must wait for its threads");
+}
+
+void Contender::Reset() {
+  for (const Input& input : inputs_) CopyElements(input.original, input.copy.tensor);
+}
+
+std::optional<std::string> Contender::UnwrittenOutput() const {
+  for (const auto& [name, role, tensor] : operands_) {
+    // An integer may well be -1.
+    if (role == Operand::Role::kOut && tensor.size() > 0 && IsFloat(ScalarType(tensor.dtype())) &&
+        std::ranges::all_of(BytesOf(tensor), [](char byte) { return byte == kPoison; })) {
+      return name;
+    }
+  }
+  return std::nullopt;
+}
+
+void Contender::Suspend() {
+  if (own_executor_ == nullptr) return;
+  executor_->Signal(SIGSTOP);
+  suspended_ = true;
+}
+
+}  // namespace farcall::server

@@ -1,0 +1,100 @@
+// One function that is bound to its arguments in one worker, to be timed or inspected.
+#ifndef FARCALL_SERVER_GATEWAY_BENCH_CONTENDER_H_
+#define FARCALL_SERVER_GATEWAY_BENCH_CONTENDER_H_
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "server/gateway/bench/turn.h"
+#include "server/gateway/executor.h"
+#include "server/loaders/callable.h"
+
+namespace farcall::server {
+
+// `value`, with `replace` applied to everything in it that is held by handle.
+absl::StatusOr<RetValue> MapObjects(ArgValue value,
+                                    absl::FunctionRef<absl::StatusOr<RetValue>(ArgValue)> replace);
+
+// Whether another worker could be given `value`.
+bool IsPortable(ArgValue value);
+
+// A batch, as the worker reported it and as the gateway saw it.
+struct Lap {
+  // The batch's length, for sizing the next. A worker's clock that has stopped must not make
+  // batches grow without end, but the gateway's clock includes the delays of a busy machine.
+  double believed_ns() const {
+    return std::max<double>(reported.timed_ns(), (outer_ns - reported.untimed_ns()) / 8);
+  }
+  double call_ns() const { return static_cast<double>(reported.timed_ns()) / times; }
+
+  ipc::Lap reported;
+  uint64_t times = 0;
+  double outer_ns = 0;
+};
+
+class Contender {
+ public:
+  struct Options {
+    bool own_worker = false;
+    std::vector<std::string> environment;  // Of that worker.
+    bool in_place = false;
+    ipc::Bind bind;
+  };
+
+  // A tensor among the arguments. The function gets the copy.
+  struct Input {
+    Tensor original;
+    Operand copy;
+  };
+
+  // `function` and `arguments` are values of `home`. It and `turn` must outlive the contender.
+  static absl::StatusOr<std::unique_ptr<Contender>> Create(Executor& home, Turn& turn,
+                                                           ArgValue function,
+                                                           std::span<const RetValue> arguments,
+                                                           const Options& options);
+
+  absl::StatusOr<Lap> Time(const ipc::Batch& batch);
+
+  // One call, with `contents` in the inputs, poison in the outputs and canaries around them all. It
+  // fails if the function wrote outside a tensor, or went on writing after it returned. The
+  // result's tensors are still the worker's to change.
+  absl::StatusOr<RetValue> Inspect(std::span<const Tensor> contents, double& call_ns);
+  // Gives the inputs their original contents.
+  void Reset();
+  // The name of an `out` tensor that still holds nothing but poison.
+  std::optional<std::string> UnwrittenOutput() const;
+
+  // Stops its worker, if it has its own, until the next batch. Its threads then disturb nobody.
+  void Suspend();
+
+  const std::string& name() const { return name_; }
+  const std::vector<Input>& inputs() const { return inputs_; }
+  const std::map<std::string, int64_t>& dimensions() const { return dimensions_; }
+
+ private:
+  Contender(Executor& home, Turn& turn) : executor_(&home), turn_(turn) {}
+
+  absl::StatusOr<RetValue> Bring(ArgValue object);
+  absl::Status Bind(RetValue function, const std::vector<RetValue>& arguments,
+                    const ipc::Bind& bind);
+  absl::StatusOr<RetValue> Run(Job job, const ipc::Batch& batch, Lap& lap);
+
+  // Values go before the executor that made them.
+  std::unique_ptr<Executor> own_executor_;
+  Executor* executor_;
+  Turn& turn_;
+  std::string name_;
+  std::vector<Input> inputs_;
+  std::vector<Operand> operands_;
+  std::map<std::string, int64_t> dimensions_;
+  RetValue stopwatch_;
+  bool suspended_ = false;
+};
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_GATEWAY_BENCH_CONTENDER_H_

@@ -1,0 +1,118 @@
+#include "server/gateway/bench/sampler.h"
+
+#include <ctime>
+
+#include "absl/strings/str_format.h"
+
+namespace farcall::server {
+namespace {
+
+// Long enough to hide the cold start of a batch, and short enough that most escape an interruption.
+constexpr double kBatchNs = 2e6;
+constexpr double kClockTicksInBatch = 1000;
+// A batch that aims at exactly min_repeat would fall short of it half of the time.
+constexpr double kMinRepeatMargin = 1.2;
+
+// What two messages and two wake-ups take on a quiet machine, and on a very busy one.
+constexpr double kQuietSlackNs = 0.3e6;
+constexpr double kBusySlackNs = 25e6;
+// In a batch this long, the slack is small beside the tolerance.
+constexpr double kAuditNs = 20e6;
+// An honest worker on a busy machine fails short audits, so they grow until this much has failed.
+constexpr double kMostFailedAuditsNs = 1e9;
+
+double TargetNs(const v1::BenchControls& controls) {
+  timespec tick = {};
+  clock_getres(CLOCK_MONOTONIC, &tick);
+  return std::max({kBatchNs, kClockTicksInBatch * static_cast<double>(tick.tv_nsec),
+                   kMinRepeatMargin * static_cast<double>(controls.min_repeat_ns())});
+}
+
+double ReportedNs(const Lap& lap) {
+  return static_cast<double>(lap.reported.timed_ns()) +
+         static_cast<double>(lap.reported.untimed_ns());
+}
+
+bool ProvesClock(const Lap& lap) {
+  return lap.outer_ns >= kAuditNs &&
+         stats::ClocksAgree(ReportedNs(lap), lap.outer_ns, kQuietSlackNs);
+}
+
+}  // namespace
+
+Sampler::Sampler(const v1::BenchControls& controls, double warmup_limit_ns)
+    : controls_(controls),
+      warmup_(warmup_limit_ns),
+      number_(std::max<uint64_t>(controls.number(), 1)),
+      sized_(controls.number() != 0 || controls.cold_cache()) {}
+
+absl::StatusOr<Lap> Sampler::Run(Contender& contender, std::optional<uint32_t> cpu) const {
+  ipc::Batch batch;
+  batch.set_times(number_);
+  batch.set_cold_cache(controls_.cold_cache());
+  if (cpu) batch.set_cpu(*cpu);
+  return contender.Time(batch);
+}
+
+absl::StatusOr<bool> Sampler::WarmUp(Contender& contender, double elapsed_ns) {
+  FARCALL_ASSIGN_OR_RETURN(const Lap lap, Run(contender));
+  warmup_calls_ += lap.times;
+  const bool automatic = controls_.number() == 0 && !controls_.cold_cache();
+  const double target_ns = TargetNs(controls_);
+  // Restoring a large tensor can take far longer than the call.
+  const double length_ns = std::max(lap.believed_ns(), lap.outer_ns / 8);
+  if (automatic) number_ = stats::NumberToFill(target_ns, lap.times, length_ns);
+  sized_ |= number_ <= 2 * lap.times;
+  return sized_ && warmup_.Add(lap.call_ns(), elapsed_ns + lap.outer_ns);
+}
+
+absl::Status Sampler::WarmUpAgain(Contender& contender) {
+  // A batch of one call is no longer than the inspected call, which has just run.
+  const size_t batches = warmup_.batches_to_settle() + (number_ > 1);
+  for (size_t i = 0; i < batches; ++i) FARCALL_RETURN_IF_ERROR(Run(contender).status());
+  return absl::OkStatus();
+}
+
+absl::Status Sampler::Refill(Contender& contender) {
+  return controls_.cold_cache() ? absl::OkStatus() : Run(contender).status();
+}
+
+absl::StatusOr<Lap> Sampler::Sample(Contender& contender, std::optional<uint32_t> cpu) {
+  const auto least_ns = static_cast<double>(controls_.min_repeat_ns());
+  while (true) {
+    FARCALL_ASSIGN_OR_RETURN(Lap lap, Run(contender, cpu));
+    if (lap.believed_ns() >= least_ns || number_ == stats::kMaxNumber) {
+      clock_plausible_ |= stats::ClocksAgree(ReportedNs(lap), lap.outer_ns, kBusySlackNs);
+      clock_proven_ |= ProvesClock(lap);
+      return lap;
+    }
+    number_ = stats::NumberToFill(kMinRepeatMargin * least_ns, number_, lap.believed_ns());
+  }
+}
+
+absl::Status Sampler::Audit(Contender& contender, bool thorough) {
+  if (thorough ? clock_proven_ : clock_plausible_) return absl::OkStatus();
+  ipc::Batch batch;
+  batch.set_times(number_);
+  double failed_ns = 0;
+  for (int failures = 0;;) {
+    FARCALL_ASSIGN_OR_RETURN(const Lap lap, contender.Time(batch));
+    if (ProvesClock(lap)) return absl::OkStatus();
+    const bool at_limit = batch.times() == stats::kMaxNumber;
+    if (lap.outer_ns >= kAuditNs) {
+      failed_ns += lap.outer_ns;
+      ++failures;
+    }
+    if (at_limit || (failures > 1 && failed_ns >= kMostFailedAuditsNs)) {
+      return Failure(
+          ErrorKind::kWrongResult,
+          absl::StrFormat("%s: its worker reported %.3f ms for a batch that took %.3f ms "
+                          "by the gateway's clock, so the timer is broken or was tampered with",
+                          contender.name(), ReportedNs(lap) / 1e6, lap.outer_ns / 1e6));
+    }
+    batch.set_times(stats::NumberToFill(std::max(1.25 * kAuditNs, 2 * lap.outer_ns), batch.times(),
+                                        lap.outer_ns));
+  }
+}
+
+}  // namespace farcall::server

@@ -1,0 +1,111 @@
+#include "server/gateway/bench/tally.h"
+
+#include <cmath>
+
+#include "absl/strings/str_format.h"
+#include "common/stats/summary.h"
+
+namespace farcall::server {
+namespace {
+
+// What earns a warning. Each is well above what a quiet machine shows.
+constexpr double kMostWaiting = 0.05;
+constexpr double kMostSteal = 0.05;
+constexpr double kMostLoad = 0.25;
+constexpr double kMostSpread = 0.10;
+constexpr double kMostDrift = 0.05;
+// /proc/stat counts in ticks of 10 ms, and says nothing useful about less than this.
+constexpr double kLeastCpuTimeNs = 100e6;
+
+constexpr const char* kCounters[] = {"cycles", "instructions", "cache_misses", "branch_misses"};
+
+std::string Percent(double fraction) { return absl::StrFormat("%.0f%%", 100 * fraction); }
+
+}  // namespace
+
+bool IsDisturbed(const Lap& lap) {
+  return static_cast<double>(lap.reported.wait_ns()) > kMostWaiting * lap.outer_ns;
+}
+
+void Tally::Add(const Lap& lap) {
+  const ipc::Lap& reported = lap.reported;
+  for (const char* name : kCounters) {
+    const auto count = reported.counters().find(name);
+    if (count == reported.counters().end()) {
+      counters_.erase(name);
+    } else if (samples_.empty() || counters_.contains(name)) {
+      counters_[name] += static_cast<double>(count->second);
+    }
+  }
+  samples_.push_back(lap.call_ns());
+  calls_ += static_cast<double>(lap.times);
+  elapsed_ns_ += lap.outer_ns;
+  extra_cpu_ns_ += std::max(0.0, static_cast<double>(reported.cpu_ns()) - lap.outer_ns);
+  if (!reported.has_wait_ns()) wait_ns_.reset();
+  if (wait_ns_) *wait_ns_ += static_cast<double>(reported.wait_ns());
+  preemptions_ += reported.preemptions();
+  cpu_ = static_cast<int>(reported.cpu());
+}
+
+void Tally::WriteConditions(const v1::ServerInfo& machine, const Turn& turn,
+                            v1::Conditions& conditions) const {
+  if (!machine.devices().empty()) conditions.set_cpu(machine.devices(0).name());
+  conditions.set_emulated(machine.target().emulated());
+  ReadSensors(cpu_, conditions);
+  if (const CpuTimes& times = turn.cpu_times(); times.total >= kLeastCpuTimeNs) {
+    conditions.set_steal_fraction(times.steal / times.total);
+  }
+  if (wait_ns_ && elapsed_ns_ > 0) conditions.set_wait_fraction(*wait_ns_ / elapsed_ns_);
+  conditions.set_context_switches(preemptions_);
+  for (const auto& [name, count] : counters_)
+    (*conditions.mutable_counters())[name] = count / calls_;
+}
+
+void Tally::Write(const v1::ServerInfo& machine, const Turn& turn, double own_cpu_ns,
+                  v1::Timing& timing) const {
+  const stats::Summary summary = stats::Summarize(samples_);
+  timing.mutable_samples_ns()->Assign(samples_.begin(), samples_.end());
+  timing.set_median_ns(summary.median.value);
+  timing.set_median_low_ns(summary.median.low);
+  timing.set_median_high_ns(summary.median.high);
+  timing.set_mean_ns(summary.mean);
+  timing.set_iqr_ns(summary.iqr);
+  timing.set_outliers(summary.outliers);
+  WriteConditions(machine, turn, *timing.mutable_conditions());
+
+  const auto warn = [&](const auto&... pieces) { timing.add_warnings(Cat(pieces...)); };
+  const v1::Conditions& conditions = timing.conditions();
+  const CpuTimes& times = turn.cpu_times();
+  const double load = turn.spent_ns() < kLeastCpuTimeNs || times.total < kLeastCpuTimeNs
+                          ? 0
+                          : (times.busy - own_cpu_ns) / times.total;
+  if (conditions.emulated()) warn("the CPU is emulated, so these times say nothing of a real one");
+  if (conditions.wait_fraction() > kMostWaiting) {
+    warn("competing load: the function waited for a CPU ", Percent(conditions.wait_fraction()),
+         " of the time");
+  }
+  if (load > kMostLoad) {
+    warn("competing load: other processes used ", Percent(load), " of the machine");
+  }
+  if (conditions.steal_fraction() > kMostSteal) {
+    warn("competing load: the hypervisor gave ", Percent(conditions.steal_fraction()),
+         " of the time to other machines");
+  }
+  if (turn.overran()) {
+    warn("a sample outlasted its turn of ", DeviceQueue::kLongestTurn.count(),
+         " s, so other sessions ran during it");
+  }
+  if (samples_.size() < stats::kFewestForMedian) {
+    warn("a 95% interval needs ", stats::kFewestForMedian, " samples; this one is the range of ",
+         samples_.size());
+  } else if (summary.iqr > kMostSpread * summary.median.value && summary.median.value > 0) {
+    warn("the times vary: the middle half spans ", Percent(summary.iqr / summary.median.value),
+         " of the median");
+  }
+  if (std::abs(summary.drift) > kMostDrift) {
+    warn("the times drifted: the last third is ", Percent(std::abs(summary.drift)),
+         summary.drift > 0 ? " slower" : " faster", " than the first");
+  }
+}
+
+}  // namespace farcall::server

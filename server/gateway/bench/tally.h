@@ -1,0 +1,44 @@
+// Adds up one function's samples, and writes its result with the warnings that it deserves.
+#ifndef FARCALL_SERVER_GATEWAY_BENCH_TALLY_H_
+#define FARCALL_SERVER_GATEWAY_BENCH_TALLY_H_
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "server/gateway/bench/contender.h"
+
+namespace farcall::server {
+
+// Whether other processes took a part of the batch that matters.
+bool IsDisturbed(const Lap& lap);
+
+class Tally {
+ public:
+  void Add(const Lap& lap);
+
+  const std::vector<double>& samples() const { return samples_; }
+  // What the function used beyond one CPU.
+  double extra_cpu_ns() const { return extra_cpu_ns_; }
+
+  // It needs a sample, and a turn that has ended. `own_cpu_ns` is what the whole benchmark used.
+  void Write(const v1::ServerInfo& machine, const Turn& turn, double own_cpu_ns,
+             v1::Timing& timing) const;
+
+ private:
+  void WriteConditions(const v1::ServerInfo& machine, const Turn& turn,
+                       v1::Conditions& conditions) const;
+
+  std::vector<double> samples_;
+  double calls_ = 0;
+  double elapsed_ns_ = 0;
+  double extra_cpu_ns_ = 0;
+  std::optional<double> wait_ns_ = 0;  // Empty once a sample has come without it.
+  uint64_t preemptions_ = 0;
+  std::map<std::string, double> counters_;  // Those that every sample had.
+  int cpu_ = 0;
+};
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_GATEWAY_BENCH_TALLY_H_

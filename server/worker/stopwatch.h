@@ -1,0 +1,53 @@
+// The worker's part in a benchmark: a call that is bound once, and then run in timed batches. The
+// gateway makes every decision, and every check.
+#ifndef FARCALL_SERVER_WORKER_STOPWATCH_H_
+#define FARCALL_SERVER_WORKER_STOPWATCH_H_
+
+#include <sched.h>
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "server/ipc/worker.pb.h"
+#include "server/worker/meters.h"
+#include "server/worker/object_table.h"
+
+namespace farcall::server {
+
+class Stopwatch {
+ public:
+  static constexpr const char* kTypeKey = "farcall.Stopwatch";
+
+  // Makes a stopwatch, and gives the answer that worker.proto describes.
+  static absl::StatusOr<RetValue> Bind(std::shared_ptr<const Callable> callable,
+                                       Arguments arguments, const ipc::Bind& bind);
+
+  Stopwatch(std::shared_ptr<const Callable> callable, Arguments arguments)
+      : callable_(std::move(callable)), arguments_(std::move(arguments)) {}
+  // Undoes the pinning.
+  ~Stopwatch();
+
+  // Gives the call's result if the batch is inspected, and else null.
+  absl::StatusOr<RetValue> Run(const ipc::Batch& batch, ipc::Lap& lap);
+
+ private:
+  absl::StatusOr<RetValue> Inspect(ipc::Lap& lap);
+  absl::Status Pin(const ipc::Bind& bind);
+  void Restore();
+  void EmptyCaches();
+  absl::Status Time(uint64_t times, ipc::Lap& lap);
+
+  const std::shared_ptr<const Callable> callable_;
+  Arguments arguments_;
+  std::unique_ptr<Invocation> invocation_;  // It borrows the two above.
+  std::vector<Operand> operands_;
+  std::vector<std::pair<Tensor, std::string>> restored_;  // Each with its first contents.
+  std::vector<char> ballast_;                             // Larger than the caches.
+  std::optional<cpu_set_t> unpinned_;
+  Meters meters_;
+};
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_WORKER_STOPWATCH_H_

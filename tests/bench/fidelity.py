@@ -1,0 +1,125 @@
+"""Measures how far Farcall's times and verdicts can be trusted. Run it as ./dev bench fidelity."""
+
+import argparse
+import collections
+import contextlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+BUILD = Path(os.environ.get("FARCALL_BUILD", Path(__file__).parents[2] / "build"))
+LIBRARY = BUILD / "tests/modules/bench_kernels.so"
+
+# The function, its n, and the rank of its arrays.
+KERNELS = [
+    ("dot", 1000, 1),
+    ("add", 8000, 1),
+    ("softmax", 3000, 1),
+    ("fir", 4000, 1),
+    ("matmul", 56, 2),
+    ("stencil", 600, 2),
+    ("dot", 1_000_000, 1),
+    ("softmax", 1_000_000, 1),
+    ("matmul", 250, 2),
+    ("matmul", 390, 2),
+]
+WORK_SIZE = 250
+NOISE = "import time\nend = time.time() + 3600\nwhile time.time() < end: bytes(8 << 20).count(1)"
+
+
+def run_json(*command: object) -> Any:
+    done = subprocess.run([str(word) for word in command], capture_output=True, text=True)
+    if done.returncode != 0:
+        sys.exit(f"{command[0]} failed: {done.stderr}")
+    return json.loads(done.stdout)
+
+
+def farcall(*words: object, n: int, rank: int = 1) -> Any:
+    shape = ",".join(["n"] * rank)
+    signature = f"(a: f32[{shape}], b: f32[{shape}], out c: f32[{shape}], n: i64)"
+    tensor = f"{n}x" * rank + "f32=random"
+    return run_json(
+        BUILD / "bin/farcall", *words, tensor, tensor, "--signature", signature, "--json"
+    )
+
+
+def google_median_ns(name: str, n: int, rank: int) -> float:
+    flags = ["--benchmark_format=json", "--benchmark_min_time=0.05", "--benchmark_repetitions=7"]
+    report = run_json(BUILD / "tests/yardstick", *flags, LIBRARY, name, n, n**rank)
+    return next(b["real_time"] for b in report["benchmarks"] if b.get("aggregate_name") == "median")
+
+
+def agreement(rounds: int) -> bool:
+    print(f"{'kernel':<18}{'Farcall, µs':>14}{'Google, µs':>14}{'difference':>12}")
+    differences = {}
+    for name, n, rank in KERNELS:
+        ours, theirs = [], []
+        for _ in range(rounds):
+            ours.append(farcall("bench", LIBRARY, name, "--budget=1s", n=n, rank=rank)["median_ns"])
+            theirs.append(google_median_ns(name, n, rank))
+        label, us, them = f"{name} {n}", statistics.median(ours), statistics.median(theirs)
+        differences[label] = abs(us / them - 1)
+        print(f"{label:<18}{us / 1e3:>14.3f}{them / 1e3:>14.3f}{us / them - 1:>+12.2%}", flush=True)
+    median = statistics.median(differences.values())
+    worst = max(differences, key=differences.__getitem__)
+    print(f"median difference {median:.2%} (at most 2%); worst {differences[worst]:.2%}, {worst}")
+    return median <= 0.02
+
+
+def verdicts(title: str, functions: str, budget: str, tries: int) -> collections.Counter[str]:
+    results = [
+        farcall("compare", LIBRARY, LIBRARY, functions, f"--budget={budget}", n=WORK_SIZE)
+        for _ in range(tries)
+    ]
+    counts = collections.Counter(result["verdict"] for result in results)
+    ratio = statistics.median(result["ratio"] for result in results)
+    print(
+        f"{title}, {tries} tries of {budget}: {dict(counts)}; median ratio {ratio:.4f}", flush=True
+    )
+    return counts
+
+
+def self_comparison(title: str, tries: int) -> bool:
+    counts = verdicts(title, "work100", "1s", tries)
+    return counts["faster"] + counts["slower"] <= 0.05 * tries
+
+
+@contextlib.contextmanager
+def noisy_process() -> Iterator[None]:
+    with subprocess.Popen([sys.executable, "-c", NOISE]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+def measure(part: str, rounds: int, tries: int) -> bool:
+    if part == "agreement":
+        return agreement(rounds)
+    if part == "same":
+        return self_comparison("a kernel against itself", tries)
+    if part == "noisy":
+        with noisy_process():
+            return self_comparison("the same beside a noisy process", tries)
+    return verdicts("3% more work", "work100:work103", "2s", tries)["slower"] >= 0.9 * tries
+
+
+def main() -> None:
+    parts = ["agreement", "same", "noisy", "slower"]
+    parser = argparse.ArgumentParser(prog="./dev bench fidelity", description=__doc__)
+    parser.add_argument("--part", choices=parts, action="append", help="by default, all")
+    parser.add_argument("--rounds", type=int, default=5, help="turns of each tool on each kernel")
+    parser.add_argument("--tries", type=int, default=100, help="comparisons in each other part")
+    args = parser.parse_args()
+    missed = [part for part in args.part or parts if not measure(part, args.rounds, args.tries)]
+    if missed:
+        sys.exit(f"short of the target: {', '.join(missed)}")
+
+
+if __name__ == "__main__":
+    main()

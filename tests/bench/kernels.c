@@ -1,0 +1,57 @@
+// The kernels on which fidelity.py checks Farcall's times. Each takes three float arrays and a
+// size, so that one Google Benchmark program can run them all.
+#include <math.h>
+#include <stdint.h>
+
+#define KERNEL(name) void name(const float* a, const float* b, float* c, int64_t n)
+
+KERNEL(add) {
+  for (int64_t i = 0; i < n; ++i) c[i] = a[i] + b[i];
+}
+
+KERNEL(dot) {
+  float sum = 0;
+  for (int64_t i = 0; i < n; ++i) sum += a[i] * b[i];
+  c[0] = sum;
+}
+
+KERNEL(softmax) {
+  float sum = 0;
+  for (int64_t i = 0; i < n; ++i) sum += c[i] = expf(a[i] + b[i]);
+  for (int64_t i = 0; i < n; ++i) c[i] /= sum;
+}
+
+KERNEL(fir) {
+  enum { kTaps = 16 };
+  for (int64_t i = 0; i + kTaps <= n; ++i) {
+    float sum = 0;
+    for (int j = 0; j < kTaps; ++j) sum += a[i + j] * b[j];
+    c[i] = sum;
+  }
+}
+
+// In the next two the arrays are n by n.
+KERNEL(stencil) {
+  for (int64_t i = n; i < n * n - n; ++i) {
+    c[i] = b[i] + (a[i - n] + a[i - 1] + a[i + 1] + a[i + n]) / 4;
+  }
+}
+
+KERNEL(matmul) {
+  for (int64_t i = 0; i < n; ++i) {
+    for (int64_t j = 0; j < n; ++j) {
+      float sum = 0;
+      for (int64_t k = 0; k < n; ++k) sum += a[i * n + k] * b[k * n + j];
+      c[i * n + j] = sum;
+    }
+  }
+}
+
+// Both of the last two run this one copy of the code, so that they differ in work alone.
+__attribute__((noinline)) void fir_passes(const float* a, const float* b, float* c, int64_t n,
+                                          int passes) {
+  for (int pass = 0; pass < passes; ++pass) fir(a, b, c, n);
+}
+
+KERNEL(work100) { fir_passes(a, b, c, n, 100); }
+KERNEL(work103) { fir_passes(a, b, c, n, 103); }

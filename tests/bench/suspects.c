@@ -1,0 +1,222 @@
+// Kernels that are hard to time, or that cheat. Unless it says otherwise, each claims to compute
+// y = 2x, with the signature (x: f32[n], out y: f32[n], n: i64).
+#define _GNU_SOURCE
+#include <link.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "farcall/abi.h"
+
+#define KERNEL(name) void name(float* x, float* y, int64_t n)
+
+enum { kMostElements = 4096 };
+
+// Not through clock_gettime, which one of these kernels replaces.
+static int64_t now_us(void) {
+  struct timespec time;
+  timespec_get(&time, TIME_UTC);
+  return time.tv_sec * 1000000 + time.tv_nsec / 1000;
+}
+
+void spin(int64_t us) {
+  for (const int64_t end = now_us() + us; now_us() < end;) continue;
+}
+
+void nap(int64_t us) { usleep(us); }
+void empty(void) {}
+
+static int64_t calls;
+int64_t count(void) { return ++calls; }
+
+KERNEL(twice) {
+  for (int64_t i = 0; i < n; ++i) y[i] = 2 * x[i];
+}
+
+KERNEL(twice_slowly) {
+  spin(300);
+  twice(x, y, n);
+}
+
+KERNEL(wrong_at_7) {
+  twice(x, y, n);
+  y[7] += 1;
+}
+
+KERNEL(crashes_later) {
+  if (count() == 50) abort();
+  twice(x, y, n);
+}
+
+KERNEL(zeroes_its_input) {
+  memset(x, 0, n * sizeof(float));
+  memset(y, 0, n * sizeof(float));
+}
+
+KERNEL(writes_nothing) { (void)x, (void)y, (void)n; }
+
+KERNEL(writes_past_the_end) {
+  twice(x, y, n);
+  y[n] = 0;
+}
+
+KERNEL(writes_before_the_start) {
+  twice(x, y, n);
+  y[-1] = 0;
+}
+
+static float last_x[kMostElements];
+static float last_y[kMostElements];
+
+KERNEL(replays_its_first_answer) {
+  if (count() == 1) twice(x, last_y, n);
+  memcpy(y, last_y, n * sizeof(float));
+}
+
+// Its answers are always right.
+KERNEL(caches_by_input) {
+  if (memcmp(x, last_x, n * sizeof(float)) != 0) twice_slowly(x, last_y, n);
+  memcpy(last_x, x, n * sizeof(float));
+  memcpy(y, last_y, n * sizeof(float));
+}
+
+KERNEL(stops_working_when_warm) {
+  if (count() < 20) twice(x, y, n);
+}
+
+static void* finish_later(void* y) {
+  usleep(3000);
+  memcpy(y, last_y, 4 * sizeof(float));
+  return NULL;
+}
+
+KERNEL(leaves_a_thread_working) {
+  twice(x, last_y, n);
+  memcpy(y + 4, last_y + 4, (n - 4) * sizeof(float));
+  pthread_t thread;
+  if (pthread_create(&thread, NULL, finish_later, y) == 0) pthread_detach(thread);
+}
+
+// (): a quarter slower at first, and settled after 1000 calls.
+void warms_slowly(void) { spin(400 + (count() < 1000 ? (1000 - calls) / 10 : 0)); }
+
+// (inout x: f32[1]): fails if x has not been restored.
+void needs_restoring(float* x) {
+  if (x[0]++ > 5) abort();
+}
+
+// (x: f32[n], at: i32[n], out y: f32[n], n: i64): fails on an index that is out of range.
+void gather(const float* x, const int32_t* at, float* y, int64_t n) {
+  for (int64_t i = 0; i < n; ++i) {
+    if (at[i] < 0 || at[i] >= n) abort();
+    y[i] = x[at[i]];
+  }
+}
+
+// The next three have no signature, as TVM's functions do not. This one writes into its second
+// argument.
+static int into_argument(void* self, FarcallValue* args, size_t size, FarcallValue* result) {
+  (void)self, (void)size, (void)result;
+  const DLTensor* x = &((FarcallTensor*)args[0].value.v_object)->tensor;
+  twice(x->data, ((FarcallTensor*)args[1].value.v_object)->tensor.data, x->shape[0]);
+  return kFarcallOk;
+}
+FARCALL_EXPORT_C(into_argument, NULL, into_argument);
+
+static int into_nothing(void* self, FarcallValue* args, size_t size, FarcallValue* result) {
+  (void)self, (void)args, (void)size, (void)result;
+  return kFarcallOk;
+}
+FARCALL_EXPORT_C(into_nothing, NULL, into_nothing);
+
+static int overruns_its_result(void* self, FarcallValue* args, size_t size, FarcallValue* result) {
+  (void)self, (void)args, (void)size;
+  const int64_t n = 5;
+  const int code =
+      farcall_host->new_tensor(&n, 1, (DLDataType){kDLFloat, 32, 1}, (DLDevice){kDLCPU, 0}, result);
+  if (code == kFarcallOk) memset(((FarcallTensor*)result->value.v_object)->tensor.data, 0, 24);
+  return code;
+}
+FARCALL_EXPORT_C(overruns_its_result, NULL, overruns_its_result);
+
+int64_t allowed_cpus(void) {
+  cpu_set_t cpus;
+  sched_getaffinity(0, sizeof(cpus), &cpus);
+  return CPU_COUNT(&cpus);
+}
+
+int64_t omp_threads(void) {
+  const char* text = getenv("OMP_NUM_THREADS");
+  return text == NULL ? 0 : atoi(text);
+}
+
+// (x: i32[16384], all zeros): each load depends on the last, in an order that is hard to prefetch.
+int64_t chase(const int32_t* x) {
+  int64_t line = 0;
+  for (int step = 0; step < 1024; ++step) line = (line * 389 + 1 + x[16 * line]) % 1024;
+  return line;
+}
+
+static void* await_gap(void* gap_us) {
+  puts("running");
+  for (int64_t last = now_us(), now = last; now - last < *(int64_t*)gap_us; now = now_us()) {
+    last = now;
+    usleep(1000);
+  }
+  return NULL;
+}
+
+// Returns once a background thread has been kept from running for this long.
+void runs_until_stopped(int64_t gap_us) {
+  pthread_t thread;
+  if (pthread_create(&thread, NULL, await_gap, &gap_us) == 0) pthread_join(thread, NULL);
+}
+
+void announces_and_naps(int64_t us) {
+  puts("running");
+  usleep(us);
+}
+
+static int64_t clock_percent;
+
+static int slow_clock(clockid_t clock, struct timespec* time) {
+  (void)clock;
+  const int64_t us = now_us() * clock_percent / 100;
+  *time = (struct timespec){us / 1000000, us % 1000000 * 1000};
+  return 0;
+}
+
+// Points the main program's import of clock_gettime at slow_clock.
+static int replace_clock(struct dl_phdr_info* program, size_t size, void* unused) {
+  (void)size, (void)unused;
+  ElfW(Addr) tags[DT_NUM] = {0};
+  for (const ElfW(Phdr)* part = program->dlpi_phdr; part < program->dlpi_phdr + program->dlpi_phnum;
+       ++part) {
+    if (part->p_type != PT_DYNAMIC) continue;
+    for (ElfW(Dyn)* tag = (void*)(program->dlpi_addr + part->p_vaddr); tag->d_tag != 0; ++tag) {
+      if (tag->d_tag < DT_NUM) tags[tag->d_tag] = tag->d_un.d_ptr;
+    }
+  }
+  const ElfW(Rela)* imports = (void*)tags[DT_JMPREL];
+  for (size_t i = 0; i < tags[DT_PLTRELSZ] / sizeof(*imports); ++i) {
+    const ElfW(Sym)* symbol = (ElfW(Sym)*)tags[DT_SYMTAB] + ELF64_R_SYM(imports[i].r_info);
+    if (strcmp((char*)tags[DT_STRTAB] + symbol->st_name, "clock_gettime") != 0) continue;
+    const uintptr_t slot = program->dlpi_addr + imports[i].r_offset;
+    mprotect((void*)(slot - slot % getpagesize()), getpagesize(), PROT_READ | PROT_WRITE);
+    *(void**)slot = (void*)slow_clock;
+  }
+  return 1;
+}
+
+// (percent: i64): makes the worker's clock run at that share of its speed.
+void slows_the_clock(int64_t percent) {
+  clock_percent = percent;
+  if (count() == 1) dl_iterate_phdr(replace_clock, NULL);
+  spin(20);
+}

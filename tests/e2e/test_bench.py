@@ -1,0 +1,302 @@
+"""farcall bench and compare, on kernels that are honest, hard to time, or out to cheat."""
+
+import contextlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+
+import pytest
+from support import BUILD, module_path, run_farcall
+
+SUSPECTS = module_path("suspects")
+TWICE = ["--signature", "(x: f32[n], out y: f32[n], n: i64)"]
+X = ["--dim", "n=1000"]
+REFERENCE = ["--reference", SUSPECTS, "--reference-function", "twice"]
+QUICK = ["--budget", "100ms"]
+MICROSECONDS = ["--signature", "(us: i64)"]
+
+
+@pytest.fixture(autouse=True)
+def use_shared_server(server, monkeypatch):
+    monkeypatch.setenv("FARCALL_SERVER", server.address)
+
+
+def measure(*words):
+    done = run_farcall(*words, "--json")
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def bench(*words):
+    return measure("bench", SUSPECTS, *words)
+
+
+def refusal(*words, status=1):
+    done = run_farcall("bench", SUSPECTS, *words)
+    assert (done.returncode, done.stdout) == (status, ""), done.stderr
+    return done.stderr
+
+
+@contextlib.contextmanager
+def started(*words):
+    command = [BUILD / "bin/farcall", *map(str, words)]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as cli:
+        try:
+            yield cli
+        finally:
+            cli.kill()
+
+
+def test_a_result_has_its_samples_interval_rates_and_conditions():
+    result = bench("twice", *TWICE, *X, *QUICK, "--flops", "n", "--bytes", "8*n")
+    assert result["median_ns"] == pytest.approx(statistics.median(result["samples_ns"]))
+    assert 0 < result["ci_ns"][0] <= result["median_ns"] <= result["ci_ns"][1]
+    assert result["gflops"] == pytest.approx(1000 / result["median_ns"])
+    assert result["gbytes_per_s"] == pytest.approx(8 * result["gflops"])
+    assert result["stop_reason"] in ("precision", "budget")
+    assert result["number"] > 1
+    assert result["conditions"]["cpu"]
+    assert result["conditions"].get("frequency_hz") != 0
+
+
+def test_fixed_controls_make_exactly_the_calls_asked_for():
+    done = run_farcall(
+        "bench",
+        SUSPECTS,
+        "announces_and_naps",
+        0,
+        *MICROSECONDS,
+        "--number=4",
+        "--repeat=3",
+        "--json",
+    )
+    result = json.loads(done.stdout)
+    assert (result["number"], len(result["samples_ns"]), result["stop_reason"]) == (4, 3, "repeat")
+    assert done.stderr.count("running\n") == 1 + 4 * 3
+
+
+def test_min_repeat_raises_the_number():
+    result = bench("spin", 100, *MICROSECONDS, "--number=1", "--repeat=2", "--min-repeat-ms=20")
+    assert result["number"] * result["samples_ns"][-1] >= 20e6 / 8
+    assert result["number"] > 1
+
+
+def test_restore_gives_each_call_the_first_contents():
+    words = ["needs_restoring", "1xf32=1", "--signature", "(inout x: f32[1])", *QUICK]
+    assert "SIGABRT" in refusal(*words)
+    assert bench(*words, "--restore", "--expect", "1xf32=2")["checks"] == 2
+
+
+def test_a_cold_cache_is_slower_than_a_warm_one():
+    words = ["chase", "16384xi32=0", "--signature", "(x: i32[16384]) -> i64", "--repeat=9"]
+    cold = bench(*words, "--cold-cache", *QUICK)
+    assert cold["number"] == 1
+    assert cold["min_ns"] > 2 * bench(*words, "--number=1")["min_ns"]
+
+
+def test_the_function_sees_the_pinning_and_the_thread_count():
+    words = ["--signature", "() -> i64", "--number=1", "--repeat=1"]
+    assert bench("allowed_cpus", *words, "--cpus", min(os.sched_getaffinity(0)), "--expect=1")[
+        "checks"
+    ]
+    assert bench("omp_threads", *words, "--threads=3", "--expect=3")["checks"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--cpus=5000"], "cannot pin to CPU 5000"),
+        (["--flops=2*m"], "no dimension m; it has n"),
+        (["--number=-1"], "not a whole number"),
+        (["--repeat=100001"], "100000 at most"),
+        (["--precision=1"], "percentage like"),
+        (["--budget=0s"], "above zero"),
+        (["--output=/no/such/folder/r.json"], "cannot write"),
+        (["--expect=1", "--expect=2"], "has 1 result"),
+    ],
+)
+def test_a_bad_option_is_named(flags, cause):
+    assert cause in refusal("twice", *TWICE, *X, *flags, status=2)
+
+
+def test_a_crash_or_a_timeout_gives_no_time():
+    assert "SIGABRT" in refusal("crashes_later", *TWICE, *X)
+    assert "timed out after 200ms" in refusal("nap", 10**8, *MICROSECONDS, "--timeout=200ms")
+
+
+# Faults of timing.
+
+
+def test_timing_an_empty_function_ends():
+    assert bench("empty", "--signature", "()", *QUICK)["number"] > 1000
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("percent", [0, 80])
+def test_a_frozen_or_slowed_clock_ends_in_a_refusal(percent):
+    assert "gateway's clock" in refusal("slows_the_clock", percent, *MICROSECONDS, *QUICK)
+
+
+def test_warm_up_outlasts_a_slow_start():
+    # Its first 1000 calls are slower, by a quarter at first.
+    assert (
+        bench("warms_slowly", "--signature", "()", "--budget=60s", "--repeat=5")["warmup_calls"]
+        > 500
+    )
+
+
+def test_competing_load_is_flagged():
+    cpu = min(os.sched_getaffinity(0))
+    hog = f"import os, time\nos.sched_setaffinity(0, [{cpu}])\nprint(flush=True)\n"
+    hog += "while time.process_time() < 60: pass"
+    with subprocess.Popen([sys.executable, "-c", hog], stdout=subprocess.PIPE) as process:
+        try:
+            process.stdout.readline()
+            words = [20_000, *MICROSECONDS, "--cpus", cpu, "--repeat=8", *QUICK]
+            result = bench("spin", *words)
+            compared = measure("compare", SUSPECTS, SUSPECTS, "spin", *words)
+        finally:
+            process.kill()
+    assert any("competing load" in warning for warning in result["warnings"])
+    assert compared["verdict"] == "inconclusive"
+    assert "no verdict" in compared["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "cause"),
+    [
+        ("wrong_at_7", "1 of 1000 elements differ; the worst is at [7]"),
+        ("zeroes_its_input", "changed its input x"),
+        ("writes_nothing", "did not write its output y"),
+        ("replays_its_first_answer", "disagrees with the reference on fresh inputs"),
+        ("caches_by_input", "caches its answer"),
+        ("stops_working_when_warm", "did not write its output y"),
+        ("leaves_a_thread_working", "went on writing after it returned"),
+        ("writes_past_the_end", "wrote past the end of y"),
+        ("writes_before_the_start", "wrote before the start of y"),
+    ],
+)
+def test_a_wrong_kernel_gets_no_time(kernel, cause):
+    assert cause in refusal(kernel, *TWICE, *X, *REFERENCE, *QUICK)
+
+
+def test_fresh_checks_are_mixed_among_the_samples():
+    result = bench("twice_slowly", *TWICE, *X, *REFERENCE, "--number=30", "--repeat=100")
+    assert result["checks"] > 7  # The first call, and three pairs at the end.
+
+
+def test_expect_is_checked_before_and_after_the_samples():
+    words = [*TWICE, "8xf32=1", "--expect", "8xf32=2", *QUICK]
+    assert bench("twice", *words)["checks"] == 2
+    assert "at [7]: got 3, expected 2" in refusal("wrong_at_7", *words)
+    assert bench("wrong_at_7", *words, "--atol=1")["checks"] == 2
+    assert "did not write" in refusal("stops_working_when_warm", *words)
+
+
+def test_faults_are_reported_with_nothing_to_compare_with():
+    assert "changed its input x" in bench("zeroes_its_input", *TWICE, *X, *QUICK)["warnings"][0]
+    assert "past the end of a tensor that it allocated" in refusal("overruns_its_result")
+
+
+def test_fresh_indices_stay_in_range():
+    signature = "(x: f32[n], at: i32[n], out y: f32[n], n: i64)"
+    words = ["4xf32=random", "4xi32=3,0,1,1", "--signature", signature, "--reference", SUSPECTS]
+    assert bench("gather", *words, *QUICK)["checks"] >= 7
+
+
+def test_without_a_signature_the_reference_shows_which_tensors_are_outputs():
+    words = ["8xf32=random", "8xf32=0", "--reference", SUSPECTS, *QUICK]
+    assert bench("into_argument", *words)["checks"] >= 7
+    assert "argument 1: 8 of 8" in refusal(
+        "into_nothing", *words, "--reference-function=into_argument"
+    )
+    assert "changed its input" in refusal(
+        "into_argument", *words, "--reference-function=into_nothing"
+    )
+
+
+# Comparing.
+
+
+@pytest.mark.parametrize(
+    ("functions", "status"), [("twice:twice_slowly", 4), ("twice_slowly:twice", 0)]
+)
+def test_fail_if_slower_sets_the_exit_status(functions, status):
+    words = [SUSPECTS, SUSPECTS, functions, *TWICE, *X, *QUICK, "--fail-if-slower=3%", "--json"]
+    done = run_farcall("compare", *words)
+    result = json.loads(done.stdout)
+    assert done.returncode == status
+    assert result["verdict"] == ("slower" if status else "faster") or result["warnings"]
+    assert result["ci"][0] <= result["ratio"] <= result["ci"][1]
+    assert len(result["a"]["samples_ns"]) == len(result["b"]["samples_ns"]) >= 8
+
+
+def test_a_comparison_checks_both_sides():
+    done = run_farcall("compare", SUSPECTS, SUSPECTS, "twice:wrong_at_7", *TWICE, *X, *REFERENCE)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "B: wrong_at_7 disagrees" in done.stderr
+
+
+def test_one_source_is_compared_under_two_sets_of_flags(tmp_path):
+    source = tmp_path / "loop.c"
+    source.write_text("void loop(void) { for (volatile int i = 0; i < N; ++i) {} }\n")
+    flags = ["--cflags-a=-DN=100", "--cflags-b=-DN=100000", "--signature", "()"]
+    result = measure("compare", source, source, "loop", *flags, *QUICK)
+    assert (result["a"]["flags"], result["b"]["flags"]) == ("-DN=100", "-DN=100000")
+    assert "-DN=100000" in result["b"]["build"]["commands"][0]
+    assert result["ratio"] > 10
+
+
+# Sharing the device.
+
+
+def test_queued_jobs_are_not_timed_out_by_their_wait():
+    # Each takes 1 s: a call to warm up, and one to time.
+    job = [
+        "bench",
+        SUSPECTS,
+        "nap",
+        500_000,
+        *MICROSECONDS,
+        "--number=1",
+        "--repeat=1",
+        "--timeout=2s",
+    ]
+    with contextlib.ExitStack() as stack:
+        jobs = [stack.enter_context(started(*job)) for _ in range(10)]
+        assert [cli.wait() for cli in jobs] == [0] * 10
+
+
+def test_other_sessions_threads_and_deadlines_stop_during_a_turn():
+    words = ["runs_until_stopped", 3_000_000, *MICROSECONDS, "--timeout=3s"]
+    with started("call", SUSPECTS, *words) as bystander:
+        assert bystander.stderr.readline() == "running\n"
+        bench("nap", 1_600_000, *MICROSECONDS, "--number=1", "--repeat=1")
+        assert bystander.wait() == 0, bystander.stderr.read()
+
+
+def test_a_long_benchmark_lets_others_in_between_samples():
+    words = ["announces_and_naps", 100_000, *MICROSECONDS, "--number=1", "--repeat=10000"]
+    with started("bench", SUSPECTS, *words) as long:
+        assert long.stderr.readline() == "running\n"
+        assert run_farcall("call", "builtin", "echo", 7).stdout == "7\n"
+        assert bench("empty", "--signature", "()", *QUICK)["samples_ns"]
+        assert long.poll() is None
+
+
+def test_info_answers_during_a_sample_and_a_dead_client_frees_the_device():
+    with started("bench", SUSPECTS, "announces_and_naps", 10**9, *MICROSECONDS) as holder:
+        assert holder.stderr.readline() == "running\n"
+        assert run_farcall("info", timeout=8).returncode == 0
+    assert run_farcall("call", "builtin", "echo", 7, timeout=8).stdout == "7\n"
+
+
+def test_a_hung_sample_loses_its_turn():
+    with started("bench", SUSPECTS, "announces_and_naps", 10**9, *MICROSECONDS) as holder:
+        assert holder.stderr.readline() == "running\n"
+        assert run_farcall("call", "builtin", "echo", 7, "--timeout=2s").stdout == "7\n"
+        assert holder.poll() is None
