@@ -1,4 +1,7 @@
 // Session: the transfers of tensors and files.
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "client/remote.h"
 #include "common/posix/file.h"
 #include "common/value/elements.h"
@@ -21,6 +24,19 @@ absl::Status CannotCopy(const DLTensor& from, const DLTensor& to) {
                      internal::DescribeTensor(to));
 }
 
+// Filling new memory a small page at a time takes as long as the transfer itself.
+Tensor NewDestination(const Shape& shape, DLDataType dtype) {
+  Tensor tensor = Tensor::Empty(shape, dtype);
+#ifdef MADV_HUGEPAGE
+  constexpr size_t kHoldsHugePage = 4 << 20;
+  if (const std::span<char> bytes = BytesOf(tensor); bytes.size() >= kHoldsHugePage) {
+    const size_t into_page = reinterpret_cast<uintptr_t>(bytes.data()) % getpagesize();
+    madvise(bytes.data() - into_page, bytes.size() + into_page, MADV_HUGEPAGE);  // Only a hint.
+  }
+#endif
+  return tensor;
+}
+
 // Receives into a contiguous local tensor, which it makes if it is given none.
 class TensorOutcome final : public client::Outcome {
  public:
@@ -36,7 +52,7 @@ class TensorOutcome final : public client::Outcome {
       return Failure(ErrorKind::kInternal, "the server sent a tensor of the wrong size");
     }
     try {
-      if (!tensor_.defined()) tensor_ = Tensor::Empty(layout.shape, layout.dtype);
+      if (!tensor_.defined()) tensor_ = NewDestination(layout.shape, layout.dtype);
     } catch (const std::bad_alloc&) {
       return Failure(ErrorKind::kOverQuota, "the client has no memory for ", layout.byte_size,
                      " bytes");

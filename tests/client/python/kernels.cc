@@ -49,6 +49,10 @@ FARCALL_EXPORT(say, [](farcall::Bytes out, farcall::Bytes err) {
   Print(stdout, out);
   Print(stderr, err);
 });
+FARCALL_EXPORT(flood, [](size_t size, const std::string& file_when_done) {
+  Print(stdout, {std::string(size, 'x')});
+  std::fclose(std::fopen(file_when_done.c_str(), "w"));
+});
 // Says that it has started, so that a test need not guess.
 FARCALL_EXPORT(hang, [] {
   Print(stdout, {"hanging\n"});

@@ -7,11 +7,13 @@ import io
 import math
 import pickle
 import platform
+import re
 import threading
 import weakref
 
 import numpy as np
 import pytest
+from support import wait_until
 
 import farcall
 
@@ -154,6 +156,16 @@ def test_output_goes_to_pythons_streams(kernels, capsys):
     assert capsys.readouterr() == ("café", "bad \\xff\n")
     with contextlib.redirect_stdout(None):
         kernels["say"](b"to nobody", b"")
+
+
+def test_output_that_nobody_collects_is_bounded(kernels, tmp_path, capsys):
+    size = 128 << 20
+    future = kernels["flood"].submit(size, str(tmp_path / "done"))
+    wait_until((tmp_path / "done").exists)
+    future.result()
+    output, note = capsys.readouterr()
+    dropped = int(re.search(r"(\d+) bytes of output were dropped", note)[1])
+    assert len(output) + dropped == size
 
 
 @pytest.mark.parametrize(("stop", "error"), STOPS)
