@@ -6,7 +6,7 @@ libraries=(libabsl-dev libcli11-dev libdlpack-dev libffi-dev libgrpc++-dev libpr
 build_tools=(ccache cmake g++ grpc-proto ninja-build pkg-config protobuf-compiler
              protobuf-compiler-grpc python3-dev python3-venv)
 test_packages=(libbenchmark-dev libgmock-dev libgtest-dev libopenblas0-pthread)
-arm_packages=(g++-aarch64-linux-gnu mmdebstrap qemu-user)
+arm_packages=(g++-aarch64-linux-gnu mmdebstrap qemu-user unzip)
 
 # Lets every checkout share ccache's entries.
 export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
@@ -79,8 +79,24 @@ make_arm_sysroot() {
   echo "$wanted" >"$sysroot/packages"
 }
 
+# TVM's runtime libraries for aarch64, from the wheels of the versions that .venv has.
+fetch_arm_tvm() {
+  local folder=$1 wanted wheel
+  wanted=$(.venv/bin/pip freeze | grep '^apache-tvm')
+  [[ $(cat "$folder/packages" 2>/dev/null) == "$wanted" ]] && return
+  rm -rf "$folder"
+  .venv/bin/pip download -q --no-deps --platform manylinux_2_28_aarch64 -d "$folder" \
+    -r <(echo "$wanted")
+  for wheel in "$folder"/*.whl; do
+    unzip -Z1 "$wheel" | grep -E '/libtvm_(ffi|runtime)\.so$' | xargs unzip -qjd "$folder" "$wheel"
+    rm "$wheel"
+  done
+  echo "$wanted" >"$folder/packages"
+}
+
 build_arm() {
   install_packages "${build_tools[@]}" "${arm_packages[@]}"
+  install_python # For TVM-FFI's headers.
   make_arm_sysroot "$PWD/build-arm/sysroot"
   configure build-arm --toolchain deploy/toolchains/aarch64-linux-gnu.cmake \
     -DCMAKE_SYSROOT="$PWD/build-arm/sysroot" -DFARCALL_CLIENT=OFF

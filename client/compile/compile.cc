@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "client/compile/object_cache.h"
+#include "client/compile/tar.h"
 #include "client/compile/toolchain.h"
 #include "common/posix/process.h"
 #include "common/wire/sha256.h"
@@ -15,13 +16,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-enum class Kind { kC, kCxx, kAssembly, kObject, kArchive, kOther };
+enum class Kind { kC, kCxx, kAssembly, kObject, kArchive, kTar, kOther };
 
 Kind KindOfFile(const fs::path& file) {
   constexpr std::pair<std::string_view, Kind> kExtensions[] = {
       {".c", Kind::kC},        {".cc", Kind::kCxx},   {".cpp", Kind::kCxx},
       {".cxx", Kind::kCxx},    {".C", Kind::kCxx},    {".s", Kind::kAssembly},
-      {".S", Kind::kAssembly}, {".o", Kind::kObject}, {".a", Kind::kArchive}};
+      {".S", Kind::kAssembly}, {".o", Kind::kObject}, {".a", Kind::kArchive},
+      {".tar", Kind::kTar}};
   for (const auto& [extension, kind] : kExtensions) {
     if (file.extension() == extension) return kind;
   }
@@ -39,6 +41,49 @@ Driver DriverFor(const std::vector<fs::path>& inputs) {
 std::string AsWord(const fs::path& file) {
   const std::string word = file.string();
   return word.starts_with('-') || word.starts_with('@') ? "./" + word : word;
+}
+
+// The files that `input` stands for: itself, or a tar file's members, which are put in `folder`.
+absl::StatusOr<std::vector<fs::path>> Unpack(const fs::path& input, const fs::path& folder) {
+  FARCALL_RETURN_IF_ERROR(InputFile::Open(input).status());
+  if (KindOfFile(input) != Kind::kTar) return std::vector{input};
+  FARCALL_RETURN_IF_ERROR(MakeFolders(folder));
+  auto members = UnpackTar(input, folder);
+  if (members.ok()) return members;
+  return WithContext(members.status(), Cat("cannot link ", input.filename().string()));
+}
+
+// The linker would say only that the file is in the wrong format.
+absl::Status CheckMachine(const fs::path& object, const fs::path& input, const ServerInfo& server) {
+  // ELF's numbers, and how a triple begins.
+  constexpr std::pair<uint8_t, std::string_view> kMachines[] = {
+      {40, "arm"}, {62, "x86_64"}, {183, "aarch64"}, {243, "riscv"}};
+  constexpr size_t kMachineOffset = 18;  // Of the low byte, in a little-endian file.
+  FARCALL_ASSIGN_OR_RETURN(const Mapping file, Mapping::OfFile(object));
+  if (!file.view().starts_with("\177ELF") || file.size() <= kMachineOffset) return absl::OkStatus();
+  for (const auto& [number, name] : kMachines) {
+    if (static_cast<uint8_t>(file.view()[kMachineOffset]) != number ||
+        server.triple.starts_with(name))
+      continue;
+    return Failure(ErrorKind::kBadModule, input.filename().string(), " is built for ", name,
+                   ", but the server runs ", server.triple, "; compile it again for that target");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<fs::path>> Gather(const std::vector<fs::path>& inputs,
+                                             const ServerInfo& server, const fs::path& folder) {
+  std::vector<fs::path> files;
+  for (const fs::path& input : inputs) {
+    FARCALL_ASSIGN_OR_RETURN(const auto parts,
+                             Unpack(input, folder / Cat(files.size(), ".members")));
+    for (const fs::path& part : parts) {
+      if (KindOfFile(part) == Kind::kObject)
+        FARCALL_RETURN_IF_ERROR(CheckMachine(part, input, server));
+      files.push_back(part);
+    }
+  }
+  return files;
 }
 
 // The flags that every source gets, before the user's.
@@ -131,18 +176,19 @@ bool NeedsBuilding(const fs::path& file) { return KindOfFile(file) != Kind::kOth
 absl::StatusOr<Library> Build(const std::vector<fs::path>& inputs, const ServerInfo& server,
                               const Options& options) {
   if (inputs.empty()) return BadArgument("there is nothing to compile");
-  for (const fs::path& input : inputs) FARCALL_RETURN_IF_ERROR(InputFile::Open(input).status());
-  const Driver driver = DriverFor(inputs);
+  FARCALL_ASSIGN_OR_RETURN(TemporaryFolder folder, TemporaryFolder::Create());
+  FARCALL_ASSIGN_OR_RETURN(const std::vector<fs::path> files,
+                           Gather(inputs, server, folder.path()));
+  const Driver driver = DriverFor(files);
   FARCALL_ASSIGN_OR_RETURN(Toolchain toolchain, FindToolchain(driver, server, options));
   const Command code_flags =
-      std::ranges::any_of(inputs, IsSource) ? CodeFlags(toolchain, server, options) : Command();
+      std::ranges::any_of(files, IsSource) ? CodeFlags(toolchain, server, options) : Command();
 
-  FARCALL_ASSIGN_OR_RETURN(TemporaryFolder folder, TemporaryFolder::Create());
   Library library = {.folder = std::move(folder), .cached = true};
   library.path = library.folder.path() / inputs[0].filename();
   Builder builder(std::move(toolchain), options, library);
   Command objects;
-  for (const fs::path& input : inputs) {
+  for (const fs::path& input : files) {
     if (IsSource(input)) {
       FARCALL_ASSIGN_OR_RETURN(const fs::path object, builder.Compile(input, code_flags));
       objects.push_back(object.string());

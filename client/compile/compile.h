@@ -35,7 +35,7 @@ struct Library {
   bool cached = false;            // No source had to be compiled.
 };
 
-// Whether the file's extension is that of a source, an object or an archive.
+// Whether the file's extension is that of a source, an object, an archive or a tar file.
 bool NeedsBuilding(const std::filesystem::path& file);
 
 // `inputs` may have shared libraries too, after the first. If the compiler fails, the error is

@@ -35,6 +35,8 @@ foreach(target IN LISTS sources ITEMS
   cmake_path(GET target FILENAME name)
   file(CREATE_LINK ${target} ${package}/${name} SYMBOLIC)
 endforeach()
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/_farcall_programs.py
+  ${package}/../_farcall_programs.py SYMBOLIC)
 
 # scikit-build-core adds the package's own files.
 if(SKBUILD)

@@ -14,6 +14,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kBuiltin = "builtin";
+// TVM's global functions. It is not listed, because only loading it shows whether TVM is there.
+constexpr const char* kTvmGlobals = "tvm";
 constexpr size_t kSecretSize = 16;
 constexpr std::chrono::seconds kPreloadTimeout{60};
 
@@ -91,6 +93,7 @@ absl::StatusOr<ModuleSource> Gateway::FindRegistered(const std::string& name) co
   if (const auto found = config_.modules.find(name); found != config_.modules.end()) {
     return ModuleSource{name, found->second};
   }
+  if (name == kTvmGlobals) return ModuleSource{name};
   return Failure(ErrorKind::kNotFound, "the server has no module '", name, "'; it has ",
                  absl::StrJoin(info_.modules(), ", "));
 }

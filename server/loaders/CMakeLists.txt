@@ -4,6 +4,10 @@ farcall_library(farcall_callable
   SOURCES callable.cc frame.cc plain_callable.cc
   DEPS farcall_types PkgConfig::ffi)
 
+farcall_library(farcall_elf SOURCES elf.cc DEPS farcall_value)
+
 farcall_library(farcall_loaders
-  SOURCES elf.cc loader.cc native.cc
-  DEPS farcall_callable farcall_posix)
+  SOURCES loader.cc native.cc
+  DEPS farcall_callable farcall_elf farcall_posix)
+
+add_subdirectory(tvm)

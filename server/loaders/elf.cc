@@ -67,6 +67,7 @@ bool ReadSymbols(std::string_view file, const Section& section, std::string_view
   const auto symbols = ReadTable<ElfW(Sym)>(file, section.sh_offset, section.sh_size);
   if (!symbols) return false;
   for (const auto& symbol : *symbols) {
+    if (symbol.st_shndx == SHN_UNDEF) library.undefined.insert(StringAt(strings, symbol.st_name));
     if (symbol.st_shndx == SHN_UNDEF || ELF64_ST_BIND(symbol.st_info) == STB_LOCAL) continue;
     const int type = ELF64_ST_TYPE(symbol.st_info);
     // A function written in assembly often has no type.

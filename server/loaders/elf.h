@@ -13,7 +13,8 @@ namespace farcall::server {
 struct SharedLibrary {
   std::set<std::string> functions;  // The ones that it defines and exports.
   std::set<std::string> variables;
-  std::set<std::string> needed;  // Other libraries.
+  std::set<std::string> undefined;  // The symbols that it expects of others.
+  std::set<std::string> needed;     // Other libraries.
 };
 
 // Fails with kBadModule, in words that use `name`, if this machine could not load `file`.

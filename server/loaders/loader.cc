@@ -37,8 +37,10 @@ absl::StatusOr<SharedLibrary> Inspect(const std::string& name, const fs::path& p
   return ReadSharedLibrary(name, file.view());
 }
 
-absl::StatusOr<Module> LoadWith(const Plugin& plugin, const std::string& name,
-                                const fs::path& path) {
+// Calls the plug-in's function `entry`, which gives the module that messages call `name`.
+template <typename... Args>
+absl::StatusOr<Module> LoadWith(const Plugin& plugin, const std::string& name, const char* entry,
+                                const Args&... args) {
   const fs::path file = OwnFolder().parent_path() / "lib/farcall" / Cat(plugin.name, ".so");
   absl::StatusOr<SharedLibrary> contents = Inspect(file.string(), file);
   if (absl::IsNotFound(contents.status())) {
@@ -50,7 +52,7 @@ absl::StatusOr<Module> LoadWith(const Plugin& plugin, const std::string& name,
                            NativeLibrary::Open(file.string(), file, *std::move(contents)));
   library->KeepForever();
   absl::StatusOr<Module> module =
-      Catch([&] { return library->Find("load")(path.string()).As<Module>(); });
+      Catch([&] { return library->Find(entry)(args...).template As<Module>(); });
   if (!module.ok()) return WithContext(module.status(), name);
   return module;
 }
@@ -75,7 +77,8 @@ absl::StatusOr<std::shared_ptr<const Callable>> FindPacked(const Module& module,
 
 }  // namespace
 
-Module BuiltinModule() {
+absl::StatusOr<Module> BuiltinModule(const std::string& name) {
+  if (name == kTvm.name) return LoadWith(kTvm, name, "globals");
   const PackedFunc echo = PackedFunc::FromPacked(
       [](PackedArgs args) { return args.size() == 0 ? RetValue() : args.Take(0); });
   return Module::Of({{"echo", echo}});
@@ -83,7 +86,7 @@ Module BuiltinModule() {
 
 absl::StatusOr<Module> LoadModule(const std::string& name, const fs::path& path) {
   FARCALL_ASSIGN_OR_RETURN(SharedLibrary contents, Inspect(name, path));
-  if (IsTvm(contents)) return LoadWith(kTvm, name, path);
+  if (IsTvm(contents)) return LoadWith(kTvm, name, "load", path.string());
   FARCALL_ASSIGN_OR_RETURN(const auto library,
                            NativeLibrary::Open(name, path, std::move(contents)));
   return library->AsModule();

@@ -10,8 +10,8 @@
 
 namespace farcall::server {
 
-// The module "builtin".
-Module BuiltinModule();
+// A module that has no file: "builtin", or "tvm", which has the TVM runtime's global functions.
+absl::StatusOr<Module> BuiltinModule(const std::string& name);
 
 // Picks a loader by what the file holds. Messages call the module `name`.
 absl::StatusOr<Module> LoadModule(const std::string& name, const std::filesystem::path& path);

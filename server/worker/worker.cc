@@ -17,7 +17,7 @@ namespace {
 Worker* the_worker = nullptr;
 
 absl::StatusOr<Module> Load(const ipc::Load& load) {
-  if (load.path().empty()) return BuiltinModule();
+  if (load.path().empty()) return BuiltinModule(load.name());
   return LoadModule(load.name(), load.path());
 }
 

@@ -15,6 +15,7 @@ from typing import Any, NoReturn, SupportsIndex, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from _farcall_programs import offer_runtimes
 from farcall import _arrays, _core
 from farcall._arrays import Device, DType
 from farcall._errors import BadArgumentError
@@ -273,5 +274,6 @@ def local(
     """
     session = Session("local", progress)
     program = _PREFIX / "bin/farcall-server" if server is None else server
+    offer_runtimes()
     session._start(program, 0 if timeout is None else nanoseconds(timeout))
     return session

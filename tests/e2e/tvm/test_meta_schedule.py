@@ -1,0 +1,64 @@
+"""MetaSchedule measures its candidates on a Farcall server."""
+
+import signal
+
+import numpy as np
+import pytest
+from e2e.tvm import tvm_programs as programs
+
+import farcall
+
+ms = programs.tvm.s_tir.meta_schedule
+QUICK = ms.runner.EvaluatorConfig(number=2, repeat=3, min_repeat_ms=0)
+
+
+@pytest.fixture
+def make_runner(tvm_server):
+    from farcall.tvm.meta_schedule import Runner
+
+    return lambda address=tvm_server.address, **options: Runner(address, **options)
+
+
+def candidate(module, path, *shapes):
+    infos = [ms.arg_info.TensorInfo("float32", shape) for shape in shapes]
+    return ms.runner.RunnerInput(str(programs.export(module, path)), "llvm", infos)
+
+
+def test_a_candidate_that_crashes_or_hangs_costs_that_trial_only(make_runner, tmp_path):
+    good = candidate(programs.parallel_matmul(), tmp_path / "good.tar", *[(64, 64)] * 3)
+    crashes = candidate(programs.calling("raise", int(signal.SIGSEGV)), tmp_path / "c.tar", (4,))
+    hangs = candidate(programs.calling("sleep", 3600), tmp_path / "h.tar", (4,))
+    misfits = candidate(programs.add(), tmp_path / "m.tar", (4,), (4,))
+    runner = make_runner(evaluator_config=QUICK, timeout_sec=3, alloc_repeat=2)
+    trials = [good, crashes, good, hangs, good, misfits, good]
+    results = [future.result() for future in runner.run(trials)]
+    for result in results[::2]:
+        assert result.error_msg is None and len(result.run_secs) == 2 * QUICK.repeat
+    crashed, hung, misfit = (result.error_msg for result in results[1::2])
+    assert "SIGSEGV" in crashed and "timed_out" in hung and "shape" in misfit
+
+
+def test_an_unreachable_server_is_an_error_before_any_trial(make_runner, tmp_path):
+    with pytest.raises(farcall.UnavailableError):
+        make_runner(f"unix:{tmp_path}/nobody")
+
+
+def test_a_search_of_32_trials_yields_a_correct_kernel(make_runner, session, tmp_path):
+    target = programs.tvm.target.Target({"kind": "llvm", "num-cores": 2})
+    database = ms.tir_integration.tune_tir(
+        programs.matmul(),
+        target,
+        str(tmp_path),
+        max_trials_global=32,
+        num_trials_per_iter=32,
+        runner=make_runner(evaluator_config=ms.runner.EvaluatorConfig(min_repeat_ms=10)),
+        cost_model="random",  # The default needs XGBoost, and has nothing to learn from yet.
+        seed=0,
+    )
+    seconds = [float(record.run_secs[0]) for record in database.get_all_tuning_records()]
+    assert len(seconds) == 32 and max(seconds) < 1  # A failed trial is recorded as 1e10.
+    best = ms.tir_integration.compile_tir(database, programs.matmul(), target)
+    a, b = np.random.default_rng(0).random((2, 64, 64), "float32")
+    c = session.empty((64, 64))
+    session.load(programs.export(best.mod, tmp_path / "best.tar", target))["main"](a, b, c)
+    np.testing.assert_allclose(c.numpy(), a @ b, rtol=1e-5)
