@@ -10,12 +10,12 @@ farcall_library(farcall_gateway
     bench/benchmark.cc bench/checker.cc bench/conditions.cc bench/contender.cc
     bench/device_queue.cc bench/sampler.cc bench/tally.cc bench/turn.cc
   DEPS farcall_ipc farcall_sha256 farcall_stats absl::str_format absl::flat_hash_map absl::time Threads::Threads)
-set_source_files_properties(gateway.cc main.cc PROPERTIES
+set_source_files_properties(flags.cc gateway.cc PROPERTIES
   COMPILE_DEFINITIONS FARCALL_VERSION="${PROJECT_VERSION}")
 
-add_executable(farcall-server grpc_server.cc grpc_stream.cc main.cc)
+add_executable(farcall-server flags.cc grpc_server.cc grpc_stream.cc main.cc)
 target_link_libraries(farcall-server PRIVATE
   farcall_gateway farcall_grpc farcall_health ${GRPC_REFLECTION} CLI11::CLI11)
 # CLI11 takes long to optimise, and runs once.
-set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0)
 install(TARGETS farcall-server)

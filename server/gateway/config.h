@@ -1,4 +1,4 @@
-// What the server's owner chooses. main.cc has the flag for each.
+// What the server's owner chooses. flags.cc has the flag for each.
 #ifndef FARCALL_SERVER_GATEWAY_CONFIG_H_
 #define FARCALL_SERVER_GATEWAY_CONFIG_H_
 

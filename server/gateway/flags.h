@@ -1,0 +1,35 @@
+// farcall-server's command line.
+#ifndef FARCALL_SERVER_GATEWAY_FLAGS_H_
+#define FARCALL_SERVER_GATEWAY_FLAGS_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/value/status.h"
+#include "common/wire/limits.h"
+#include "server/gateway/config.h"
+
+namespace farcall::server {
+
+inline constexpr int kBadUsage = 2;
+
+struct Flags {
+  Config config;
+  std::string listen = Cat("127.0.0.1:", wire::kDefaultPort);
+  bool insecure = false;
+  bool is_private = false;
+  std::string launcher;
+  std::vector<std::string> modules;
+  std::vector<std::string> runtime_folders;
+};
+
+// Gives an exit status if the program should end, having printed the help or a mistake.
+std::optional<int> ParseFlags(int argc, char** argv, Flags& flags);
+
+// Fills in the parts of `flags.config` that come from the other flags.
+absl::Status CompleteConfig(Flags& flags);
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_GATEWAY_FLAGS_H_
