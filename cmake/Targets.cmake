@@ -6,6 +6,9 @@ function(farcall_library name)
   target_link_libraries(${name} PUBLIC ${arg_DEPS})
 endfunction()
 
+# Every generated source, which is all that clang-tidy needs built.
+add_custom_target(farcall_generated)
+
 # farcall_proto_library(NAME [GRPC] ROOT folder PROTOS file... DEPS target...): the C++ for .proto
 # files, each named from ROOT. With GRPC, their services too.
 function(farcall_proto_library name)
@@ -28,7 +31,11 @@ function(farcall_proto_library name)
       VERBATIM)
     list(APPEND sources ${files})
   endforeach()
+  add_custom_target(${name}_sources DEPENDS ${sources})
+  add_dependencies(farcall_generated ${name}_sources)
   add_library(${name} STATIC ${sources})
+  add_dependencies(${name} ${name}_sources)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD OFF) # protoc reuses its static names.
   target_compile_options(${name} PRIVATE -w)
   target_include_directories(${name} SYSTEM PUBLIC ${out})
   target_link_libraries(${name} PUBLIC PkgConfig::protobuf ${arg_DEPS})

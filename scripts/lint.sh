@@ -13,14 +13,26 @@ format() {
   .venv/bin/ruff check -q --fix-only
 }
 
+# tidy_units [FILE...]: what clang-tidy must read to see those files. That is the unity file of each
+# one's target, or else the file itself.
+tidy_units() {
+  local file units
+  mapfile -t units < <(grep -oP '"file": "\K.*/Unity/[^"]*' build-lint/compile_commands.json)
+  sources '\.(c|cc)$' "$@" | while read -r file; do
+    grep -lF "\"$PWD/$file\"" "${units[@]}" || echo "$file"
+  done | sort -u
+}
+
 # lint [FILE...]
 lint() {
+  set_up
   install_packages clang-format-16 clang-tidy-16
-  build_native # clang-tidy reads the generated headers.
   sources '\.(c|cc|h)$' "$@" | xargs -r clang-format-16 --dry-run -Werror
   sources '\.pyi?$' "$@" | xargs -r .venv/bin/ruff format --check
   sources '\.pyi?$' "$@" | xargs -r .venv/bin/ruff check
   sources '^(client|examples)/.*\.pyi?$' "$@" | xargs -r .venv/bin/mypy
-  sources '\.(c|cc)$' "$@" | xargs -r -n 1 -P "$(nproc)" clang-tidy-16 -p build --quiet \
+  configure build-lint -DFARCALL_TESTS=ON "${unity[@]}"
+  ninja -C build-lint --quiet farcall_generated
+  tidy_units "$@" | xargs -r -d '\n' -n 1 -P "$(nproc)" clang-tidy-16 -p build-lint --quiet \
     --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
 }
