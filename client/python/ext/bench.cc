@@ -1,4 +1,6 @@
 // Benchmarks: keyword arguments in, and dicts out, which farcall/_bench.py makes into records.
+#include <chrono>
+
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -65,7 +67,9 @@ BenchOptions ReadOptions(const nb::dict& given, Converter& converter) {
   if (const nb::object expect = left.attr("pop")("expect", nb::none()); !expect.is_none()) {
     const bool several = nb::isinstance<nb::tuple>(expect);
     for (const nb::handle result : several ? nb::tuple(expect) : nb::make_tuple(expect)) {
-      options.expect.push_back(converter.Convert(result));
+      const absl::StatusOr<RetValue> value = Catch([&] { return converter.Convert(result); });
+      ThrowIfError(WithContext(value.status(), "expect"));
+      options.expect.push_back(*value);
     }
   }
   if (left.size() != 0) {

@@ -187,6 +187,7 @@ void Bind(nb::module_& module) {
   module.def("parse_device", [](const std::string& name) { return ToString(DeviceNamed(name)); });
   BindValues(module);
   BindSession(module);
+  BindBench(module);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from farcall import _core
+from farcall._errors import BadArgumentError
 
 if TYPE_CHECKING:
     from farcall._values import Function
@@ -142,6 +143,11 @@ def compare(
 
     The verdict says whether `b` is faster than `a`. See `BenchOptions` for the options.
     """
+    for name, function in (("a", a), ("b", b)):
+        if not isinstance(function, _core.Callable):
+            raise BadArgumentError(
+                f"{name} must be a farcall.Function, not a {type(function).__qualname__}"
+            )
     fields = _core.compare(a, b, args, options)
     fields.update(a=bench_result(fields["a"]), b=bench_result(fields["b"]))
     return CompareResult(**fields)

@@ -60,7 +60,9 @@ def finish(child):
     return output
 
 
-@pytest.mark.parametrize("call", ["['hang']()", "['hang'].submit().result()", "['chatter']()"])
+@pytest.mark.parametrize(
+    "call", ["['hang']()", "['hang'].submit().result()", "['hang'].bench()", "['chatter']()"]
+)
 def test_ctrl_c_cancels_a_call_and_the_session_goes_on(start, call):
     child = start(f"""
         x = session.full(1, 3)
