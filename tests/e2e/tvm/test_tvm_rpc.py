@@ -10,31 +10,45 @@ from farcall import tvm as rpc
 tvm = programs.tvm
 
 
-def cross_compilation_and_rpc(remote, tensor, folder):
-    """The CPU steps of TVM's tutorial, given the two things in which the libraries differ."""
-    path = str(programs.export(programs.add(), folder / "lib.tar"))
-    remote.upload(path)
-    func = remote.load_module("lib.tar")
+def cross_compilation_and_rpc(remote, tensor, virtual_machine, folder):
+    """The CPU steps of TVM's tutorial, given the three things in which the libraries differ."""
+    random = np.random.default_rng(0)
     dev = remote.cpu()
-    a = tensor(np.random.default_rng(0).random(1024, "float32"), dev)
+
+    remote.upload(str(programs.export(programs.add(), folder / "lib.tar")))
+    func = remote.load_module("lib.tar")
+    a = tensor(random.random(1024, "float32"), dev)
     b = tensor(np.zeros(1024, "float32"), dev)
     func(a, b)
     np.testing.assert_equal(b.numpy(), a.numpy() + 1)
     assert func.time_evaluator("add", dev, number=10)(a, b).mean > 0
 
+    network = programs.Network()
+    fused = tvm.relax.get_pipeline()(network.module())
+    remote.upload(str(programs.export(fused, folder / "model.so")))
+    vm = virtual_machine(remote.load_module("model.so"), dev)
+    x = random.standard_normal((1, 16), "float32")
+    vm.set_input("main", tensor(x, dev), tensor(network.w1, dev))
+    vm.invoke_stateful("main")
+    scores = vm.get_outputs("main")[0].numpy()
+    np.testing.assert_allclose(scores, network.expected(x)[0], rtol=1e-4, atol=1e-5)
+    assert vm.time_evaluator("invoke_stateful", dev, number=10, repeat=3)("main").mean > 0
+
 
 def test_the_tutorials_steps_run_on_tvms_own_session(tmp_path):
-    cross_compilation_and_rpc(tvm.rpc.LocalSession(), tvm.runtime.tensor, tmp_path)
+    remote = tvm.rpc.LocalSession()
+    cross_compilation_and_rpc(remote, tvm.runtime.tensor, tvm.relax.VirtualMachine, tmp_path)
 
 
 def test_the_same_steps_run_on_a_local_session(tmp_path, monkeypatch):
-    monkeypatch.delenv("FARCALL_RUNTIME_PATH", raising=False)
-    cross_compilation_and_rpc(rpc.LocalSession(), rpc.tensor, tmp_path)
+    monkeypatch.setenv("FARCALL_RUNTIME_PATH", "")
+    cross_compilation_and_rpc(rpc.LocalSession(), rpc.tensor, rpc.VirtualMachine, tmp_path)
 
 
 def test_the_same_steps_run_on_a_server(tvm_server, tmp_path):
     host, port = tvm_server.address.split(":")
-    cross_compilation_and_rpc(rpc.connect(host, int(port)), rpc.tensor, tmp_path)
+    remote = rpc.connect(host, int(port))
+    cross_compilation_and_rpc(remote, rpc.tensor, rpc.VirtualMachine, tmp_path)
 
 
 def test_files_are_uploaded_listed_downloaded_and_removed(remote, tmp_path):
