@@ -41,7 +41,8 @@ class RPCSession:
                 raise farcall.BadArgumentError("to upload bytes, give a name for them as target")
             with tempfile.TemporaryDirectory() as folder:
                 Path(folder, "data").write_bytes(data)
-                return self.upload(Path(folder, "data"), target)
+                self.upload(Path(folder, "data"), target)
+            return
         name = target or Path(data).name
         self.session.put_file(data, name)
         self._forget(name)

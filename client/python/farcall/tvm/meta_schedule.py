@@ -27,7 +27,7 @@ __all__ = ["Runner"]
 
 
 @derived_object
-class _Finished(PyRunnerFuture):
+class _Finished(PyRunnerFuture):  # type: ignore[misc]  # TVM has no types.
     def __init__(self, outcome: RunnerResult) -> None:
         super().__init__()
         self._outcome = outcome
@@ -40,7 +40,7 @@ class _Finished(PyRunnerFuture):
 
 
 @derived_object
-class Runner(PyRunner):
+class Runner(PyRunner):  # type: ignore[misc]
     """Measures each candidate in turn, on random inputs that the device fills.
 
     `address` is a server's, as for `farcall.connect`; by default a private server is started. The
@@ -74,7 +74,7 @@ class Runner(PyRunner):
         self._session = self._connect()
 
     def _connect(self) -> farcall.Session:
-        """Raises if the server or its TVM runtime is missing, which no candidate is to blame for."""
+        """Raises if the server or its TVM runtime is missing, which is no candidate's fault."""
         if self._address is None:
             session = farcall.local(timeout=self._timeout_sec)
         else:
