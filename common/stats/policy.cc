@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "common/stats/summary.h"
 
@@ -10,6 +11,9 @@ namespace {
 
 // A very short batch is mostly the reading of the clock, so it is trusted only this far.
 constexpr double kMaxGrowth = 30;
+constexpr double kMostOuterOverInner = 8;
+// A late wake-up can make one tiny batch look long, but hardly this many in a row.
+constexpr int kSteadyBatches = 3;
 // A frequency governor takes tens of milliseconds to answer a load, and times are flat until then.
 constexpr double kShortestWarmupNs = 100e6;
 constexpr size_t kMaxWarmupSamples = 2000;
@@ -30,8 +34,21 @@ uint64_t NumberToFill(double target_ns, uint64_t number, double elapsed_ns) {
       std::clamp<double>(std::ceil(static_cast<double>(number) * growth), 1, kMaxNumber));
 }
 
-bool Warmup::Add(double call_ns, double elapsed_ns) {
+double BelievedNs(double ran_ns, double outer_ns) {
+  return std::max(ran_ns, outer_ns / kMostOuterOverInner);
+}
+
+void BatchSizer::Add(double ran_ns, double outer_ns) {
+  const uint64_t wanted = NumberToFill(target_ns_, number_, BelievedNs(ran_ns, outer_ns));
+  steady_batches_ = wanted <= 2 * number_ ? steady_batches_ + 1 : 0;
+  settled_ |= 2 * ran_ns >= target_ns_ || steady_batches_ >= kSteadyBatches;
+  // One long batch may have been interrupted, so it takes two to shrink the next.
+  number_ = std::max(wanted, std::min(number_, std::exchange(last_wanted_, wanted)));
+}
+
+bool Warmup::Add(double call_ns, double busy_ns, double elapsed_ns) {
   samples_.push_back(call_ns);
+  busy_ns_ += busy_ns;
   const bool at_limit = elapsed_ns >= limit_ns_ || samples_.size() >= kMaxWarmupSamples;
   const size_t quarter = samples_.size() / 4;
   if (quarter == 0) return at_limit;
@@ -39,7 +56,7 @@ bool Warmup::Add(double call_ns, double elapsed_ns) {
   const double earlier = Median(std::span(samples_).subspan(quarter, quarter));
   const bool falling = this->call_ns() < earlier * (1 - kSettledWithin);
   cut_short_ = at_limit && falling && quarter >= kFewestForMedian;
-  return at_limit || (!falling && elapsed_ns >= kShortestWarmupNs);
+  return at_limit || (!falling && busy_ns_ >= kShortestWarmupNs);
 }
 
 double Warmup::call_ns() const {

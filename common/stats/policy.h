@@ -19,13 +19,38 @@ inline constexpr uint64_t kMaxSamples = 100'000;
 // kMaxNumber.
 uint64_t NumberToFill(double target_ns, uint64_t number, double elapsed_ns);
 
+// Finds how many calls make a batch last `target_ns`, from one batch after another.
+class BatchSizer {
+ public:
+  explicit BatchSizer(double target_ns) : target_ns_(target_ns) {}
+
+  // A batch of number() calls ran for `ran_ns` by the worker's clock, which may be broken. By the
+  // gateway's it took `outer_ns`, which includes the delays of a busy machine.
+  void Add(double ran_ns, double outer_ns);
+  uint64_t number() const { return number_; }
+  // Whether batches have stopped growing.
+  bool settled() const { return settled_; }
+
+ private:
+  double target_ns_;
+  uint64_t number_ = 1;
+  uint64_t last_wanted_ = 1;
+  int steady_batches_ = 0;
+  bool settled_ = false;
+};
+
+// A batch's length, given those two. A clock that has stopped must not make batches grow without
+// end, and nor may a slow step between the calls, such as restoring a large tensor.
+double BelievedNs(double ran_ns, double outer_ns);
+
 // Warm-up lasts until the times stop falling.
 class Warmup {
  public:
   explicit Warmup(double limit_ns) : limit_ns_(limit_ns) {}
 
-  // `elapsed_ns` is the time since the warm-up began. True when it is over.
-  bool Add(double call_ns, double elapsed_ns);
+  // The batch kept the function at work for `busy_ns`, and `elapsed_ns` is the time since the
+  // warm-up began. True when it is over.
+  bool Add(double call_ns, double busy_ns, double elapsed_ns);
   // Whether the limit ended it while the times were still falling.
   bool cut_short() const { return cut_short_; }
   // The time of a call of late. It needs one sample.
@@ -36,6 +61,7 @@ class Warmup {
  private:
   double limit_ns_;
   std::vector<double> samples_;
+  double busy_ns_ = 0;
   bool cut_short_ = false;
 };
 

@@ -7,7 +7,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <cstdlib>
+#include <cinttypes>
+#include <cstdio>
 #include <ctime>
 
 namespace farcall::server {
@@ -70,13 +71,17 @@ void Meters::Stop(ipc::Lap& lap) {
   if (const auto now = ReadWait(); now && wait_ns_) lap.set_wait_ns(*now - *wait_ns_);
 }
 
-// The file holds the time spent on a CPU, then the time spent waiting for one.
+// The file holds the time spent on a CPU, the time spent waiting for one, and the count of turns on
+// one. All are 0 if the kernel does not keep them.
 std::optional<uint64_t> Meters::ReadWait() const {
   char text[80] = {};
   if (pread(schedstat_.get(), text, sizeof(text) - 1, 0) <= 0) return std::nullopt;
-  char* rest = nullptr;
-  if (std::strtoull(text, &rest, 10) == 0) return std::nullopt;
-  return std::strtoull(rest, nullptr, 10);
+  uint64_t wait_ns = 0;
+  uint64_t turns = 0;
+  if (std::sscanf(text, "%*s %" SCNu64 " %" SCNu64, &wait_ns, &turns) != 2 || turns == 0) {
+    return std::nullopt;
+  }
+  return wait_ns;
 }
 
 void Meters::ReadCounters(ipc::Lap& lap) const {

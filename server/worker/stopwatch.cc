@@ -24,6 +24,12 @@ uint64_t NowNs() {
   return now.tv_sec * uint64_t{1'000'000'000} + now.tv_nsec;
 }
 
+cpu_set_t Affinity() {
+  cpu_set_t cpus = {};
+  sched_getaffinity(0, sizeof(cpus), &cpus);
+  return cpus;
+}
+
 void SetAffinityOfAllThreads(const cpu_set_t& cpus) {
   std::error_code error;
   for (const auto& task : std::filesystem::directory_iterator("/proc/self/task", error)) {
@@ -33,9 +39,8 @@ void SetAffinityOfAllThreads(const cpu_set_t& cpus) {
 
 // Moves to `cpu` without staying pinned there, so that threads started later can spread out.
 void MoveTo(uint32_t cpu) {
-  cpu_set_t allowed;
-  if (std::cmp_equal(sched_getcpu(), cpu) || sched_getaffinity(0, sizeof(allowed), &allowed) != 0)
-    return;
+  if (std::cmp_equal(sched_getcpu(), cpu)) return;
+  const cpu_set_t allowed = Affinity();
   cpu_set_t one = {};
   CPU_SET(cpu, &one);
   sched_setaffinity(0, sizeof(one), &one);
@@ -86,8 +91,8 @@ Stopwatch::~Stopwatch() {
 
 absl::Status Stopwatch::Pin(const ipc::Bind& bind) {
   if (bind.cpus().empty()) return absl::OkStatus();
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0) return ErrnoFailure("cannot pin");
+  // Read only once, because the other side of a comparison may have pinned this worker already.
+  static const cpu_set_t allowed = Affinity();
   cpu_set_t wanted = {};
   for (const uint32_t cpu : bind.cpus()) {
     if (!CPU_ISSET(cpu, &allowed)) {

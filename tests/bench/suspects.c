@@ -4,6 +4,7 @@
 #include <link.h>
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,15 +19,21 @@
 
 enum { kMostElements = 4096 };
 
-// Not through clock_gettime, which one of these kernels replaces.
 static int64_t now_us(void) {
   struct timespec time;
   timespec_get(&time, TIME_UTC);
   return time.tv_sec * 1000000 + time.tv_nsec / 1000;
 }
 
+static int64_t used_ns(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+// Like real work, it makes no progress while another process has the CPU.
 void spin(int64_t us) {
-  for (const int64_t end = now_us() + us; now_us() < end;) continue;
+  for (const int64_t end = used_ns() + us * 1000; used_ns() < end;) continue;
 }
 
 void nap(int64_t us) { usleep(us); }
@@ -86,12 +93,26 @@ KERNEL(caches_by_input) {
   memcpy(y, last_y, n * sizeof(float));
 }
 
+// So are these.
+KERNEL(skips_when_done) {
+  if (y[0] == 2 * x[0]) return;
+  spin(2000);
+  twice(x, y, n);
+}
+
+KERNEL(works_once_in_100_calls) {
+  if (count() % 100 == 1) twice(x, y, n);
+}
+
 KERNEL(stops_working_when_warm) {
   if (count() < 20) twice(x, y, n);
 }
 
+static sem_t started;
+
 static void* finish_later(void* y) {
-  usleep(3000);
+  sem_post(&started);
+  usleep(8000);
   memcpy(y, last_y, 4 * sizeof(float));
   return NULL;
 }
@@ -100,7 +121,23 @@ KERNEL(leaves_a_thread_working) {
   twice(x, last_y, n);
   memcpy(y + 4, last_y + 4, (n - 4) * sizeof(float));
   pthread_t thread;
-  if (pthread_create(&thread, NULL, finish_later, y) == 0) pthread_detach(thread);
+  if (count() == 1) sem_init(&started, 0, 0);
+  if (pthread_create(&thread, NULL, finish_later, y) != 0) abort();
+  pthread_detach(thread);
+  sem_wait(&started);
+}
+
+static void* finish_slowly(void* y) {
+  spin(1000);
+  memcpy(y, last_y, 4 * sizeof(float));
+  return NULL;
+}
+
+KERNEL(waits_for_its_thread) {
+  twice(x, last_y, n);
+  memcpy(y + 4, last_y + 4, (n - 4) * sizeof(float));
+  pthread_t thread;
+  if (pthread_create(&thread, NULL, finish_slowly, y) == 0) pthread_join(thread, NULL);
 }
 
 // (): a quarter slower at first, and settled after 1000 calls.

@@ -146,10 +146,37 @@ TEST(Batches, GrowToFillTheTargetAndStayBounded) {
   EXPECT_EQ(number, kMaxNumber);
 }
 
+// Runs batches of a function that takes `call_ns`, on a clock that runs at `speed`.
+void RunBatches(BatchSizer& sizer, double call_ns, double speed = 1) {
+  for (int i = 0; !sizer.settled(); ++i) {
+    ASSERT_LT(i, 20);
+    const double ns = call_ns * sizer.number();
+    sizer.Add(speed * ns, ns + 0.05 * kMs);
+  }
+}
+
+TEST(Batches, AreNotSizedByOneInterruption) {
+  BatchSizer sizer(2 * kMs);
+  sizer.Add(100, 50 * kMs);
+  EXPECT_FALSE(sizer.settled());
+  RunBatches(sizer, 100);
+  EXPECT_EQ(sizer.number(), 20'000);
+  sizer.Add(20 * kMs, 20 * kMs);
+  EXPECT_EQ(sizer.number(), 20'000);
+  sizer.Add(20 * kMs, 20 * kMs);
+  EXPECT_EQ(sizer.number(), 2000);
+}
+
+TEST(Batches, StopGrowingWithAFrozenClock) {
+  BatchSizer sizer(2 * kMs);
+  RunBatches(sizer, 100, 0);
+  EXPECT_LT(100 * sizer.number(), 20 * kMs);
+}
+
 // The time at which a warm-up of 2 ms batches ends.
 double RunWarmup(Warmup& warmup, const std::function<double(double)>& time_at) {
   double now = 2 * kMs;
-  while (!warmup.Add(time_at(now), now)) now += 2 * kMs;
+  while (!warmup.Add(time_at(now), 2 * kMs, now)) now += 2 * kMs;
   return now;
 }
 
@@ -160,6 +187,13 @@ TEST(Warmup, LastsUntilTheTimesSettle) {
   RunWarmup(slow, [](double now) { return 100 + 25 * std::exp(-now / (200 * kMs)); });
   EXPECT_LT(slow.call_ns(), 101);
   EXPECT_FALSE(slow.cut_short());
+}
+
+TEST(Warmup, DoesNotCountTimeThatOthersTook) {
+  Warmup warmup(1000 * kMs);
+  int batches = 1;
+  while (!warmup.Add(100, 2 * kMs, batches * 10 * kMs)) ++batches;
+  EXPECT_EQ(batches, 50);
 }
 
 TEST(Warmup, SaysWhenItsLimitCutItShort) {
@@ -190,7 +224,7 @@ TEST(Stopping, SaysWhichRuleEndedIt) {
 TEST(Stopping, EndsWithAFrozenClock) {
   Warmup warmup(1000 * kMs);
   int batches = 1;
-  while (!warmup.Add(0, 0)) ASSERT_LT(++batches, 10'000);
+  while (!warmup.Add(0, 0, 0)) ASSERT_LT(++batches, 10'000);
   EXPECT_EQ(RunSampling({.precision = 0.01, .budget_ns = kMs}, Times(0), 0).first,
             Stop::kSampleLimit);
 }

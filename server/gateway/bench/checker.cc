@@ -18,6 +18,10 @@ constexpr double kSuspectSlowdown = 2;
 constexpr double kCachedSlowdown = 5;
 // A single call can lose this much to a few cache misses.
 constexpr double kSingleCallNoiseNs = 3000;
+// Beside a timed call, a checked one may have to wake its threads, and to fetch every byte of its
+// tensors from another CPU.
+constexpr double kColdStartNs = 50e3;
+constexpr double kColdByteNs = 0.5;
 // Above this, not every integer is a double.
 constexpr double kLargestExact = 0x1p53;
 
@@ -40,8 +44,9 @@ void FillFresh(const Tensor& fresh, const Tensor& like, std::mt19937_64& random)
   double high = -HUGE_VAL;
   for (int64_t i = 0; i < count; ++i) {
     const double number = ReadScalar(scalar, from, i);
-    if (std::isfinite(number))
-      std::tie(low, high) = std::pair(std::min(low, number), std::max(high, number));
+    if (!std::isfinite(number)) continue;
+    low = std::min(low, number);
+    high = std::max(high, number);
   }
   const bool is_float = IsFloat(scalar);
   if (is_float && low >= high) return FillRandom(fresh, random());
@@ -62,6 +67,30 @@ void FillFresh(const Tensor& fresh, const Tensor& like, std::mt19937_64& random)
 absl::Status ChangedInput(const Contender& contender, const Operand& input) {
   return Failure(ErrorKind::kWrongResult, contender.name(), " changed its input ", input.name,
                  "; if it should, mark that inout in the signature");
+}
+
+// A function may be right whenever it is checked, and still skip its work when it is timed. Noise
+// only ever slows a call, so the quickest of each kind speaks for it.
+absl::Status CheckEffort(const Contender& contender, double median_ns, Findings& findings) {
+  const double known_ns = std::ranges::min(findings.known_ns);
+  const double cold_ns = kColdStartNs + kColdByteNs * static_cast<double>(contender.tensor_bytes());
+  if (known_ns >= kCachedSlowdown * (median_ns + cold_ns)) {
+    findings.warnings.insert(absl::StrFormat(
+        "%s takes at least %.1f times as long when it is checked as when it is timed: it may skip "
+        "its work when its outputs already hold the answer",
+        contender.name(), known_ns / (median_ns + cold_ns)));
+  }
+  if (findings.fresh_ns.empty()) return absl::OkStatus();
+  const double slowdown =
+      std::ranges::min(findings.fresh_ns) / (std::max(median_ns, known_ns) + kSingleCallNoiseNs);
+  if (slowdown < kSuspectSlowdown) return absl::OkStatus();
+  std::string fault = absl::StrFormat(
+      "%s takes at least %.1f times as long on fresh inputs as on the timed ones: it caches its "
+      "answer, or those inputs are unusually easy",
+      contender.name(), slowdown);
+  if (slowdown >= kCachedSlowdown) return Failure(ErrorKind::kWrongResult, fault);
+  findings.warnings.insert(std::move(fault));
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -218,23 +247,12 @@ absl::Status Checker::CheckFresh(Contender& contender, Findings& findings) {
 
 absl::Status Checker::CheckLast(Contender& contender, double median_ns, Findings& findings) {
   FARCALL_RETURN_IF_ERROR(CheckInputs(contender, Originals(contender), findings));
-  if (!has_reference()) return judges() ? CheckKnown(contender, findings) : absl::OkStatus();
+  if (!judges()) return absl::OkStatus();
   do {
-    FARCALL_RETURN_IF_ERROR(CheckFresh(contender, findings));
-  } while (findings.fresh_ns.size() < kFewestFreshChecks);
-
-  // The very first call paid for page faults, so it is left out.
-  const double known_ns =
-      std::max(median_ns, stats::Median(std::span(findings.known_ns).subspan(1)));
-  const double slowdown = std::ranges::min(findings.fresh_ns) / (known_ns + kSingleCallNoiseNs);
-  if (slowdown < kSuspectSlowdown) return absl::OkStatus();
-  std::string fault = absl::StrFormat(
-      "%s takes at least %.1f times as long on fresh inputs as on the timed ones: it caches its "
-      "answer, or those inputs are unusually easy",
-      contender.name(), slowdown);
-  if (slowdown >= kCachedSlowdown) return Failure(ErrorKind::kWrongResult, fault);
-  findings.warnings.insert(std::move(fault));
-  return absl::OkStatus();
+    FARCALL_RETURN_IF_ERROR(has_reference() ? CheckFresh(contender, findings)
+                                            : CheckKnown(contender, findings));
+  } while (has_reference() && findings.fresh_ns.size() < kFewestFreshChecks);
+  return CheckEffort(contender, median_ns, findings);
 }
 
 }  // namespace farcall::server

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <fstream>
 
@@ -18,10 +19,10 @@ std::optional<T> ReadWord(const std::string& path) {
 }
 
 // The hottest zone that is the processor's. Others may be a battery or a radio.
-std::optional<double> Temperature() {
+std::optional<double> Temperature(const std::string& sysfs) {
   std::optional<double> hottest;
   for (int zone = 0;; ++zone) {
-    const std::string folder = Cat("/sys/class/thermal/thermal_zone", zone);
+    const std::string folder = Cat(sysfs, "/class/thermal/thermal_zone", zone);
     const auto type = ReadWord<std::string>(folder + "/type");
     if (!type) return hottest;
     const auto has = [&](const char* part) { return type->find(part) != std::string::npos; };
@@ -55,15 +56,15 @@ void CpuTimes::AddSpan(const CpuTimes& begin, const CpuTimes& end) {
   steal += end.steal - begin.steal;
 }
 
-void ReadSensors(int cpu, v1::Conditions& conditions) {
-  const std::string folder = Cat("/sys/devices/system/cpu/cpu", cpu, "/cpufreq/");
+void ReadSensors(const std::string& sysfs, int cpu, v1::Conditions& conditions) {
+  const std::string folder = Cat(sysfs, "/devices/system/cpu/cpu", cpu, "/cpufreq/");
   if (const auto governor = ReadWord<std::string>(folder + "scaling_governor")) {
     conditions.set_governor(*governor);
   }
   if (const auto kilohertz = ReadWord<double>(folder + "scaling_cur_freq")) {
     conditions.set_frequency_hz(*kilohertz * 1000);
   }
-  if (const auto temperature = Temperature()) conditions.set_temperature_c(*temperature);
+  if (const auto temperature = Temperature(sysfs)) conditions.set_temperature_c(*temperature);
 }
 
 }  // namespace farcall::server

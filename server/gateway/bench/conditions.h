@@ -3,6 +3,7 @@
 #define FARCALL_SERVER_GATEWAY_BENCH_CONDITIONS_H_
 
 #include <optional>
+#include <string>
 
 #include "farcall/v1/bench.pb.h"
 
@@ -21,7 +22,8 @@ struct CpuTimes {
 };
 
 // Sets the governor and frequency of `cpu`, and the temperature, where the kernel gives them.
-void ReadSensors(int cpu, v1::Conditions& conditions);
+// `sysfs` is /sys.
+void ReadSensors(const std::string& sysfs, int cpu, v1::Conditions& conditions);
 
 }  // namespace farcall::server
 

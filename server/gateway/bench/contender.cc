@@ -232,6 +232,12 @@ std::optional<std::string> Contender::UnwrittenOutput() const {
   return std::nullopt;
 }
 
+uint64_t Contender::tensor_bytes() const {
+  uint64_t bytes = 0;
+  for (const Operand& operand : operands_) bytes += operand.tensor.byte_size();
+  return bytes;
+}
+
 void Contender::Suspend() {
   if (own_executor_ == nullptr) return;
   executor_->Signal(SIGSTOP);

@@ -2,6 +2,7 @@
 #ifndef FARCALL_SERVER_GATEWAY_BENCH_CONTENDER_H_
 #define FARCALL_SERVER_GATEWAY_BENCH_CONTENDER_H_
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <span>
@@ -24,12 +25,15 @@ bool IsPortable(ArgValue value);
 
 // A batch, as the worker reported it and as the gateway saw it.
 struct Lap {
-  // The batch's length, for sizing the next. A worker's clock that has stopped must not make
-  // batches grow without end, but the gateway's clock includes the delays of a busy machine.
-  double believed_ns() const {
-    return std::max<double>(reported.timed_ns(), (outer_ns - reported.untimed_ns()) / 8);
-  }
   double call_ns() const { return static_cast<double>(reported.timed_ns()) / times; }
+  // The whole batch by the worker's clock, with its preparation.
+  double inner_ns() const {
+    return static_cast<double>(reported.timed_ns()) + static_cast<double>(reported.untimed_ns());
+  }
+  // The share of that in which no other process had the CPU.
+  double own_share() const {
+    return 1 - std::min(1.0, static_cast<double>(reported.wait_ns()) / std::max(inner_ns(), 1.0));
+  }
 
   ipc::Lap reported;
   uint64_t times = 0;
@@ -73,6 +77,7 @@ class Contender {
 
   const std::string& name() const { return name_; }
   const std::vector<Input>& inputs() const { return inputs_; }
+  uint64_t tensor_bytes() const;
   const std::map<std::string, int64_t>& dimensions() const { return dimensions_; }
 
  private:

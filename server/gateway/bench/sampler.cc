@@ -1,5 +1,6 @@
 #include "server/gateway/bench/sampler.h"
 
+#include <algorithm>
 #include <ctime>
 
 #include "absl/strings/str_format.h"
@@ -28,23 +29,18 @@ double TargetNs(const v1::BenchControls& controls) {
                    kMinRepeatMargin * static_cast<double>(controls.min_repeat_ns())});
 }
 
-double ReportedNs(const Lap& lap) {
-  return static_cast<double>(lap.reported.timed_ns()) +
-         static_cast<double>(lap.reported.untimed_ns());
-}
-
 bool ProvesClock(const Lap& lap) {
   return lap.outer_ns >= kAuditNs &&
-         stats::ClocksAgree(ReportedNs(lap), lap.outer_ns, kQuietSlackNs);
+         stats::ClocksAgree(lap.inner_ns(), lap.outer_ns, kQuietSlackNs);
 }
 
 }  // namespace
 
 Sampler::Sampler(const v1::BenchControls& controls, double warmup_limit_ns)
     : controls_(controls),
+      sizer_(TargetNs(controls)),
       warmup_(warmup_limit_ns),
-      number_(std::max<uint64_t>(controls.number(), 1)),
-      sized_(controls.number() != 0 || controls.cold_cache()) {}
+      number_(std::max<uint64_t>(controls.number(), 1)) {}
 
 absl::StatusOr<Lap> Sampler::Run(Contender& contender, std::optional<uint32_t> cpu) const {
   ipc::Batch batch;
@@ -57,13 +53,14 @@ absl::StatusOr<Lap> Sampler::Run(Contender& contender, std::optional<uint32_t> c
 absl::StatusOr<bool> Sampler::WarmUp(Contender& contender, double elapsed_ns) {
   FARCALL_ASSIGN_OR_RETURN(const Lap lap, Run(contender));
   warmup_calls_ += lap.times;
-  const bool automatic = controls_.number() == 0 && !controls_.cold_cache();
-  const double target_ns = TargetNs(controls_);
-  // Restoring a large tensor can take far longer than the call.
-  const double length_ns = std::max(lap.believed_ns(), lap.outer_ns / 8);
-  if (automatic) number_ = stats::NumberToFill(target_ns, lap.times, length_ns);
-  sized_ |= number_ <= 2 * lap.times;
-  return sized_ && warmup_.Add(lap.call_ns(), elapsed_ns + lap.outer_ns);
+  // Time that other processes took says nothing of whether the function is warm.
+  const double share = lap.own_share();
+  if (controls_.number() == 0 && !controls_.cold_cache()) {
+    sizer_.Add(share * static_cast<double>(lap.reported.timed_ns()), lap.outer_ns);
+    number_ = sizer_.number();
+    if (!sizer_.settled()) return false;
+  }
+  return warmup_.Add(share * lap.call_ns(), share * lap.inner_ns(), elapsed_ns + lap.outer_ns);
 }
 
 absl::Status Sampler::WarmUpAgain(Contender& contender) {
@@ -81,12 +78,15 @@ absl::StatusOr<Lap> Sampler::Sample(Contender& contender, std::optional<uint32_t
   const auto least_ns = static_cast<double>(controls_.min_repeat_ns());
   while (true) {
     FARCALL_ASSIGN_OR_RETURN(Lap lap, Run(contender, cpu));
-    if (lap.believed_ns() >= least_ns || number_ == stats::kMaxNumber) {
-      clock_plausible_ |= stats::ClocksAgree(ReportedNs(lap), lap.outer_ns, kBusySlackNs);
+    const double length_ns =
+        stats::BelievedNs(static_cast<double>(lap.reported.timed_ns()),
+                          lap.outer_ns - static_cast<double>(lap.reported.untimed_ns()));
+    if (length_ns >= least_ns || number_ == stats::kMaxNumber) {
+      clock_plausible_ |= stats::ClocksAgree(lap.inner_ns(), lap.outer_ns, kBusySlackNs);
       clock_proven_ |= ProvesClock(lap);
       return lap;
     }
-    number_ = stats::NumberToFill(kMinRepeatMargin * least_ns, number_, lap.believed_ns());
+    number_ = stats::NumberToFill(kMinRepeatMargin * least_ns, number_, length_ns);
   }
 }
 
@@ -108,7 +108,7 @@ absl::Status Sampler::Audit(Contender& contender, bool thorough) {
           ErrorKind::kWrongResult,
           absl::StrFormat("%s: its worker reported %.3f ms for a batch that took %.3f ms "
                           "by the gateway's clock, so the timer is broken or was tampered with",
-                          contender.name(), ReportedNs(lap) / 1e6, lap.outer_ns / 1e6));
+                          contender.name(), lap.inner_ns() / 1e6, lap.outer_ns / 1e6));
     }
     batch.set_times(stats::NumberToFill(std::max(1.25 * kAuditNs, 2 * lap.outer_ns), batch.times(),
                                         lap.outer_ns));

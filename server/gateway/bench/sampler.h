@@ -38,9 +38,9 @@ class Sampler {
   absl::StatusOr<Lap> Run(Contender& contender, std::optional<uint32_t> cpu = std::nullopt) const;
 
   const v1::BenchControls& controls_;
+  stats::BatchSizer sizer_;
   stats::Warmup warmup_;
   uint64_t number_;
-  bool sized_;
   uint64_t warmup_calls_ = 0;
   bool clock_plausible_ = false;
   bool clock_proven_ = false;

@@ -51,14 +51,15 @@ void Tally::WriteConditions(const v1::ServerInfo& machine, const Turn& turn,
                             v1::Conditions& conditions) const {
   if (!machine.devices().empty()) conditions.set_cpu(machine.devices(0).name());
   conditions.set_emulated(machine.target().emulated());
-  ReadSensors(cpu_, conditions);
+  ReadSensors("/sys", cpu_, conditions);
   if (const CpuTimes& times = turn.cpu_times(); times.total >= kLeastCpuTimeNs) {
     conditions.set_steal_fraction(times.steal / times.total);
   }
   if (wait_ns_ && elapsed_ns_ > 0) conditions.set_wait_fraction(*wait_ns_ / elapsed_ns_);
   conditions.set_context_switches(preemptions_);
-  for (const auto& [name, count] : counters_)
+  for (const auto& [name, count] : counters_) {
     (*conditions.mutable_counters())[name] = count / calls_;
+  }
 }
 
 void Tally::Write(const v1::ServerInfo& machine, const Turn& turn, double own_cpu_ns,
