@@ -51,6 +51,11 @@ KERNEL(twice_slowly) {
   twice(x, y, n);
 }
 
+KERNEL(twice_erratically) {
+  spin(count() % 2 * 5000);
+  twice(x, y, n);
+}
+
 KERNEL(wrong_at_7) {
   twice(x, y, n);
   y[7] += 1;

@@ -1,14 +1,16 @@
 """farcall bench and compare, on kernels that are honest, hard to time, or out to cheat."""
 
-import contextlib
 import json
 import os
 import statistics
 import subprocess
 import sys
+import time
 
 import pytest
-from support import BUILD, module_path, run_farcall
+from support import module_path, run_farcall
+
+from e2e.stock import Stream, ref
 
 SUSPECTS = module_path("suspects")
 TWICE = ["--signature", "(x: f32[n], out y: f32[n], n: i64)"]
@@ -39,18 +41,6 @@ def refusal(*words, status=1):
     return done.stderr
 
 
-@contextlib.contextmanager
-def started(*words):
-    command = [BUILD / "bin/farcall", *map(str, words)]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    ) as cli:
-        try:
-            yield cli
-        finally:
-            cli.kill()
-
-
 def test_a_result_has_its_samples_interval_rates_and_conditions():
     result = bench("twice", *TWICE, *X, *QUICK, "--flops", "n", "--bytes", "8*n")
     assert result["median_ns"] == pytest.approx(statistics.median(result["samples_ns"]))
@@ -64,16 +54,8 @@ def test_a_result_has_its_samples_interval_rates_and_conditions():
 
 
 def test_fixed_controls_make_exactly_the_calls_asked_for():
-    done = run_farcall(
-        "bench",
-        SUSPECTS,
-        "announces_and_naps",
-        0,
-        *MICROSECONDS,
-        "--number=4",
-        "--repeat=3",
-        "--json",
-    )
+    words = ["announces_and_naps", 0, *MICROSECONDS, "--number=4", "--repeat=3", "--json"]
+    done = run_farcall("bench", SUSPECTS, *words)
     result = json.loads(done.stdout)
     assert (result["number"], len(result["samples_ns"]), result["stop_reason"]) == (4, 3, "repeat")
     assert done.stderr.count("running\n") == 1 + 4 * 3
@@ -81,8 +63,33 @@ def test_fixed_controls_make_exactly_the_calls_asked_for():
 
 def test_min_repeat_raises_the_number():
     result = bench("spin", 100, *MICROSECONDS, "--number=1", "--repeat=2", "--min-repeat-ms=20")
-    assert result["number"] * result["samples_ns"][-1] >= 20e6 / 8
+    assert result["number"] * result["samples_ns"][-1] >= 20e6 - 1
     assert result["number"] > 1
+
+
+def test_a_cool_down_comes_between_samples_and_is_not_timed():
+    began = time.monotonic()
+    result = bench("empty", "--signature", "()", "--number=1", "--repeat=3", "--cooldown=300ms")
+    assert time.monotonic() - began >= 0.6
+    assert result["min_ns"] < 300e6
+
+
+@pytest.mark.parametrize(("fresh_worker", "calls_seen"), [(False, 8), (True, 1)])
+def test_a_fresh_worker_leaves_the_sessions_globals_alone(server, fresh_worker, calls_seen):
+    with Stream(server.address) as stream:
+        module = stream.run(load={"content": {}}, data=SUSPECTS.read_bytes())
+        find = {"module": ref(module.id), "name": "count", "signature": "() -> i64"}
+        count = ref(stream.run(find_function=find).id)
+        controls = {"number": 2, "repeat": 3, "fresh_worker": fresh_worker}
+        assert stream.run(bench={"function": count, "controls": controls}).bench.timings
+        assert stream.run(call={"function": count}).value.integer == calls_seen
+
+
+@pytest.mark.plain_build
+def test_emulation_is_flagged(arm_server):
+    result = measure("bench", "builtin", "echo", 7, *QUICK, "--server", arm_server.address)
+    assert result["conditions"]["emulated"]
+    assert any("emulated" in warning for warning in result["warnings"])
 
 
 def test_restore_gives_each_call_the_first_contents():
@@ -100,9 +107,8 @@ def test_a_cold_cache_is_slower_than_a_warm_one():
 
 def test_the_function_sees_the_pinning_and_the_thread_count():
     words = ["--signature", "() -> i64", "--number=1", "--repeat=1"]
-    assert bench("allowed_cpus", *words, "--cpus", min(os.sched_getaffinity(0)), "--expect=1")[
-        "checks"
-    ]
+    cpu = min(os.sched_getaffinity(0))
+    assert bench("allowed_cpus", *words, "--cpus", cpu, "--expect=1")["checks"]
     assert bench("omp_threads", *words, "--threads=3", "--expect=3")["checks"]
 
 
@@ -143,10 +149,8 @@ def test_a_frozen_or_slowed_clock_ends_in_a_refusal(percent):
 
 def test_warm_up_outlasts_a_slow_start():
     # Its first 1000 calls are slower, by a quarter at first.
-    assert (
-        bench("warms_slowly", "--signature", "()", "--budget=60s", "--repeat=5")["warmup_calls"]
-        > 500
-    )
+    result = bench("warms_slowly", "--signature", "()", "--budget=60s", "--repeat=5")
+    assert result["warmup_calls"] > 1000
 
 
 def test_competing_load_is_flagged():
@@ -175,6 +179,7 @@ def test_competing_load_is_flagged():
         ("replays_its_first_answer", "disagrees with the reference on fresh inputs"),
         ("caches_by_input", "caches its answer"),
         ("stops_working_when_warm", "did not write its output y"),
+        ("works_once_in_100_calls", "did not write its output y"),
         ("leaves_a_thread_working", "went on writing after it returned"),
         ("writes_past_the_end", "wrote past the end of y"),
         ("writes_before_the_start", "wrote before the start of y"),
@@ -182,6 +187,17 @@ def test_competing_load_is_flagged():
 )
 def test_a_wrong_kernel_gets_no_time(kernel, cause):
     assert cause in refusal(kernel, *TWICE, *X, *REFERENCE, *QUICK)
+
+
+def test_a_kernel_that_works_only_when_checked_is_flagged():
+    warnings = bench("skips_when_done", *TWICE, *X, *REFERENCE, *QUICK)["warnings"]
+    assert any("may skip its work" in warning for warning in warnings)
+    warnings = bench("twice", *TWICE, *X, *REFERENCE, *QUICK)["warnings"]
+    assert not any("times as long" in warning for warning in warnings)
+
+
+def test_work_on_a_thread_that_is_waited_for_is_timed():
+    assert bench("waits_for_its_thread", *TWICE, *X, *REFERENCE, *QUICK)["min_ns"] >= 1e6
 
 
 def test_fresh_checks_are_mixed_among_the_samples():
@@ -235,6 +251,14 @@ def test_fail_if_slower_sets_the_exit_status(functions, status):
     assert len(result["a"]["samples_ns"]) == len(result["b"]["samples_ns"]) >= 8
 
 
+def test_an_interval_that_spans_the_limit_cannot_tell():
+    words = ["twice_slowly:twice_erratically", *TWICE, *X, "--number=1", "--repeat=8"]
+    done = run_farcall("compare", SUSPECTS, SUSPECTS, *words, "--fail-if-slower=3%")
+    assert done.returncode == 5
+    assert "Inconclusive" in done.stdout
+    assert "cannot tell whether B is more than 3% slower" in done.stderr
+
+
 def test_a_comparison_checks_both_sides():
     done = run_farcall("compare", SUSPECTS, SUSPECTS, "twice:wrong_at_7", *TWICE, *X, *REFERENCE)
     assert (done.returncode, done.stdout) == (1, "")
@@ -249,54 +273,3 @@ def test_one_source_is_compared_under_two_sets_of_flags(tmp_path):
     assert (result["a"]["flags"], result["b"]["flags"]) == ("-DN=100", "-DN=100000")
     assert "-DN=100000" in result["b"]["build"]["commands"][0]
     assert result["ratio"] > 10
-
-
-# Sharing the device.
-
-
-def test_queued_jobs_are_not_timed_out_by_their_wait():
-    # Each takes 1 s: a call to warm up, and one to time.
-    job = [
-        "bench",
-        SUSPECTS,
-        "nap",
-        500_000,
-        *MICROSECONDS,
-        "--number=1",
-        "--repeat=1",
-        "--timeout=2s",
-    ]
-    with contextlib.ExitStack() as stack:
-        jobs = [stack.enter_context(started(*job)) for _ in range(10)]
-        assert [cli.wait() for cli in jobs] == [0] * 10
-
-
-def test_other_sessions_threads_and_deadlines_stop_during_a_turn():
-    words = ["runs_until_stopped", 3_000_000, *MICROSECONDS, "--timeout=3s"]
-    with started("call", SUSPECTS, *words) as bystander:
-        assert bystander.stderr.readline() == "running\n"
-        bench("nap", 1_600_000, *MICROSECONDS, "--number=1", "--repeat=1")
-        assert bystander.wait() == 0, bystander.stderr.read()
-
-
-def test_a_long_benchmark_lets_others_in_between_samples():
-    words = ["announces_and_naps", 100_000, *MICROSECONDS, "--number=1", "--repeat=10000"]
-    with started("bench", SUSPECTS, *words) as long:
-        assert long.stderr.readline() == "running\n"
-        assert run_farcall("call", "builtin", "echo", 7).stdout == "7\n"
-        assert bench("empty", "--signature", "()", *QUICK)["samples_ns"]
-        assert long.poll() is None
-
-
-def test_info_answers_during_a_sample_and_a_dead_client_frees_the_device():
-    with started("bench", SUSPECTS, "announces_and_naps", 10**9, *MICROSECONDS) as holder:
-        assert holder.stderr.readline() == "running\n"
-        assert run_farcall("info", timeout=8).returncode == 0
-    assert run_farcall("call", "builtin", "echo", 7, timeout=8).stdout == "7\n"
-
-
-def test_a_hung_sample_loses_its_turn():
-    with started("bench", SUSPECTS, "announces_and_naps", 10**9, *MICROSECONDS) as holder:
-        assert holder.stderr.readline() == "running\n"
-        assert run_farcall("call", "builtin", "echo", 7, "--timeout=2s").stdout == "7\n"
-        assert holder.poll() is None

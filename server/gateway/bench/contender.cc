@@ -16,9 +16,10 @@ constexpr char kPoison = '\xff';
 constexpr std::chrono::milliseconds kStragglerWait{25};
 
 // It depends on the place, so that a loop which copies past the ends of two tensors is caught too.
+// Any run of them is a float below 2, which a stray `+=` changes; a huge one would absorb it.
 char CanaryAt(uint64_t offset) {
   const uint64_t mixed = offset * 0x9e3779b97f4a7c15;
-  return static_cast<char>(((mixed ^ (mixed >> 29)) * 0xbf58476d1ce4e5b9) >> 56 | 1);
+  return static_cast<char>(((mixed ^ (mixed >> 29)) * 0xbf58476d1ce4e5b9) >> 58 | 1);
 }
 
 void SetCanaries(const Arena::Block& block) {

@@ -13,6 +13,8 @@ constexpr double kBatchNs = 2e6;
 constexpr double kClockTicksInBatch = 1000;
 // A batch that aims at exactly min_repeat would fall short of it half of the time.
 constexpr double kMinRepeatMargin = 1.2;
+// When this many batches in a row are long by the gateway's clock alone, the audit takes over.
+constexpr int kMostDoubts = 5;
 
 // What two messages and two wake-ups take on a quiet machine, and on a very busy one.
 constexpr double kQuietSlackNs = 0.3e6;
@@ -76,17 +78,19 @@ absl::Status Sampler::Refill(Contender& contender) {
 
 absl::StatusOr<Lap> Sampler::Sample(Contender& contender, std::optional<uint32_t> cpu) {
   const auto least_ns = static_cast<double>(controls_.min_repeat_ns());
-  while (true) {
+  for (int doubts = 0;;) {
     FARCALL_ASSIGN_OR_RETURN(Lap lap, Run(contender, cpu));
-    const double length_ns =
-        stats::BelievedNs(static_cast<double>(lap.reported.timed_ns()),
-                          lap.outer_ns - static_cast<double>(lap.reported.untimed_ns()));
-    if (length_ns >= least_ns || number_ == stats::kMaxNumber) {
+    const auto timed_ns = static_cast<double>(lap.reported.timed_ns());
+    const double believed_ns =
+        stats::BelievedNs(timed_ns, lap.outer_ns - static_cast<double>(lap.reported.untimed_ns()));
+    if (timed_ns >= least_ns || number_ == stats::kMaxNumber || doubts == kMostDoubts) {
       clock_plausible_ |= stats::ClocksAgree(lap.inner_ns(), lap.outer_ns, kBusySlackNs);
       clock_proven_ |= ProvesClock(lap);
       return lap;
     }
-    number_ = stats::NumberToFill(kMinRepeatMargin * least_ns, number_, length_ns);
+    doubts = believed_ns >= least_ns ? doubts + 1 : 0;
+    number_ = std::max(number_,
+                       stats::NumberToFill(kMinRepeatMargin * least_ns, number_, believed_ns));
   }
 }
 
