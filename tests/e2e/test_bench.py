@@ -82,7 +82,7 @@ def test_a_fresh_worker_leaves_the_sessions_globals_alone(server, fresh_worker, 
         count = ref(stream.run(find_function=find).id)
         controls = {"number": 2, "repeat": 3, "fresh_worker": fresh_worker}
         assert stream.run(bench={"function": count, "controls": controls}).bench.timings
-        assert stream.run(call={"function": count}).value.integer == calls_seen
+        assert stream.run(call={"function": count}).value.int_value == calls_seen
 
 
 @pytest.mark.plain_build

@@ -89,8 +89,8 @@ absl::StatusOr<Lap> Sampler::Sample(Contender& contender, std::optional<uint32_t
       return lap;
     }
     doubts = believed_ns >= least_ns ? doubts + 1 : 0;
-    number_ = std::max(number_,
-                       stats::NumberToFill(kMinRepeatMargin * least_ns, number_, believed_ns));
+    number_ =
+        std::max(number_, stats::NumberToFill(kMinRepeatMargin * least_ns, number_, believed_ns));
   }
 }
 
