@@ -8,9 +8,8 @@ import sys
 import time
 
 import pytest
-from support import module_path, run_farcall
-
 from e2e.stock import Stream, ref
+from support import module_path, run_farcall
 
 SUSPECTS = module_path("suspects")
 TWICE = ["--signature", "(x: f32[n], out y: f32[n], n: i64)"]

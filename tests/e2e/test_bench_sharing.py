@@ -5,10 +5,9 @@ import contextlib
 import subprocess
 
 import pytest
+from e2e.stock import UINT8, Stream, service_pb
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from support import BUILD, module_path, run_farcall
-
-from e2e.stock import UINT8, Stream, service_pb
 
 SUSPECTS = module_path("suspects")
 MICROSECONDS = ["--signature", "(us: i64)"]
