@@ -1,6 +1,8 @@
 """MetaSchedule measures its candidates on a Farcall server."""
 
 import signal
+import sys
+import types
 
 import numpy as np
 import pytest
@@ -43,7 +45,19 @@ def test_an_unreachable_server_is_an_error_before_any_trial(make_runner, tmp_pat
         make_runner(f"unix:{tmp_path}/nobody")
 
 
-def test_a_search_of_32_trials_yields_a_correct_kernel(make_runner, session, tmp_path):
+@pytest.fixture
+def builder(monkeypatch):
+    """TVM's builder. No process parses the GPUs' tensor intrinsics, which takes half a minute."""
+    name = "tvm.s_tir.tensor_intrin"
+
+    def skip_intrinsics():
+        sys.modules[name] = types.ModuleType(name)
+
+    monkeypatch.setitem(sys.modules, name, types.ModuleType(name))
+    return ms.builder.LocalBuilder(max_workers=1, timeout_sec=120, initializer=skip_intrinsics)
+
+
+def test_a_search_of_32_trials_yields_a_correct_kernel(make_runner, builder, session, tmp_path):
     target = programs.tvm.target.Target({"kind": "llvm", "num-cores": 2})
     database = ms.tir_integration.tune_tir(
         programs.matmul(),
@@ -51,6 +65,8 @@ def test_a_search_of_32_trials_yields_a_correct_kernel(make_runner, session, tmp
         str(tmp_path),
         max_trials_global=32,
         num_trials_per_iter=32,
+        builder=builder,
+        strategy=ms.search_strategy.EvolutionarySearch(population_size=64, genetic_num_iters=1),
         runner=make_runner(evaluator_config=ms.runner.EvaluatorConfig(min_repeat_ms=10)),
         cost_model="random",  # The default needs XGBoost, and has nothing to learn from yet.
         seed=0,
