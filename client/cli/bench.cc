@@ -168,11 +168,8 @@ Record Measure(Session& session, const std::vector<Entrant>& entrants, BenchOpti
 
 void Print(ResultFormat format, const std::vector<Record>& records) {
   PrintResult(Render(format, records));
-  for (const Record& record : records) {
-    const std::string where = record.point.empty() ? "" : results::PointText(record.point) + ": ";
-    for (const std::string& warning : results::Warnings(record)) {
-      PrintNote(Cat("warning: ", where, warning));
-    }
+  for (const std::string& warning : results::WarningDigest(records)) {
+    PrintNote("warning: " + warning);
   }
 }
 

@@ -25,7 +25,7 @@ body { font: 15px/1.5 system-ui, sans-serif; color: var(--ink); background: var(
        max-width: 68rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
 h2 { margin-top: 2.5rem } h3 { margin: 0 } a { color: inherit }
 section { border-top: 1px solid var(--rule); padding: 1.2rem 0 }
-.scroll { overflow-x: auto }
+.scroll { overflow-x: auto; margin-bottom: 1.5rem }
 table { border-collapse: collapse; width: 100%; font-size: 14px; font-variant-numeric: tabular-nums }
 th, td { text-align: right; padding: .3rem .5rem; border-bottom: 1px solid var(--rule);
          white-space: nowrap }
@@ -34,8 +34,11 @@ th:first-child, td:first-child { text-align: left; white-space: normal; min-widt
         gap: .5rem 2rem }
 dl { display: grid; grid-template-columns: 5rem 1fr; margin: .3rem 0; font-size: 14px }
 dd { margin: 0 } dt, th, figcaption, .dim { color: var(--dim); font-weight: normal }
-figure { margin: .5rem 0; max-width: 36rem } figcaption { font-size: 13px }
-.warning { background: var(--note); padding: .3rem .7rem; border-radius: 4px; margin: .4rem 0 }
+figure { margin: .5rem 0; max-width: 33rem }
+figcaption { font-size: 13px; margin-bottom: .3rem }
+.warnings { background: var(--note); padding: .4rem .7rem .4rem 2rem; border-radius: 4px;
+            margin: .5rem 0; font-size: 14px; list-style: "⚠  " }
+details { font-size: 13px; color: var(--dim) } summary { cursor: pointer }
 .key { margin-right: .3rem } .legend span { white-space: normal } .legend { margin: 0 }
 svg text { font-size: 12px; fill: var(--dim) } .grid { stroke: var(--rule) }
 .mark { fill: currentColor } .line { stroke: currentColor; fill: none; stroke-width: 1.5 }
@@ -136,8 +139,9 @@ class Chart {
   }
 
   std::string Figure(const std::string& caption) const {
-    return Cat(R"(<figure><svg viewBox="0 0 520 230" role="img" aria-label=")", Escape(caption),
-               "\">", svg_, "</svg><figcaption>", Escape(caption), "</figcaption></figure>\n");
+    return Cat("<figure><figcaption>", Escape(caption),
+               R"(</figcaption><svg viewBox="0 0 520 230" role="img" aria-label=")",
+               Escape(caption), "\">", svg_, "</svg></figure>\n");
   }
 
  private:
@@ -173,7 +177,7 @@ std::string Distribution(const Record& record) {
     const double median = record.sides[side].result.median_ns;
     chart.Line(side, median, 0, median, HUGE_VAL);
   }
-  return chart.Figure("Samples by time, with the median. The last bar holds any slower ones too.");
+  return chart.Figure("Samples by time, and their median. The last bar includes any slower.");
 }
 
 std::string Timeline(const Record& record) {
@@ -185,7 +189,7 @@ std::string Timeline(const Record& record) {
       chart.Dot(side, i + 1, samples[i], 1.6);
     }
   }
-  return chart.Figure("Samples in the order taken. Any slower ones lie on the top edge.");
+  return chart.Figure("Samples in the order taken. Any slower lie on the top edge.");
 }
 
 // One side's results by the size of one dimension.
@@ -271,14 +275,16 @@ std::string Sweeps(std::span<const Record> records) {
   return html;
 }
 
-std::string Table(std::span<const Record> records) {
-  const std::vector<std::vector<std::string>> rows = Overview(records);
+// `first` is the first record of the page.
+std::string Table(const Overview& overview, const Record* first) {
   std::string html = "<div class=\"scroll\"><table>";
-  for (size_t i = 0; i < rows.size(); ++i) {
+  for (size_t i = 0; i < overview.rows.size(); ++i) {
     html += "<tr>";
-    for (size_t column = 0; column < rows[i].size(); ++column) {
-      std::string cell = Escape(rows[i][column]);
-      if (i > 0 && column == 0) cell = Cat("<a href=\"#r", i - 1, "\">", cell, "</a>");
+    for (size_t column = 0; column < overview.rows[i].size(); ++column) {
+      std::string cell = Escape(overview.rows[i][column]);
+      if (i > 0 && column == 0) {
+        cell = Cat("<a href=\"#r", overview.records[i - 1] - first, "\">", cell, "</a>");
+      }
       html += i == 0 ? Cat("<th>", cell, "</th>") : Cat("<td>", cell, "</td>");
     }
     html += "</tr>\n";
@@ -286,30 +292,40 @@ std::string Table(std::span<const Record> records) {
   return html + "</table></div>\n";
 }
 
+std::string FactList(const Side& side) {
+  std::string html = "<dl>";
+  for (const auto& [label, fact] : Facts(side.result)) {
+    html += Cat("<dt>", label, "</dt><dd>", Escape(fact), "</dd>");
+  }
+  html += "</dl>";
+  if (side.commands.empty()) return html;
+  html += "<details><summary>How it was built</summary>";
+  for (const std::vector<std::string>& command : side.commands) {
+    html += Cat("<p><code>", Escape(absl::StrJoin(command, " ")), "</code></p>");
+  }
+  return html + "</details>";
+}
+
 std::string Section(const Record& record, size_t index) {
+  std::string title = record.sides[0].function;
+  if (record.comparison) title += " vs " + record.sides[1].function;
   std::string html = Cat(
-      "<section id=\"r", index, "\"><h3>",
-      Escape(Cat(record.sides[0].function, " ", PointText(record.point))),
-      "</h3><div class=\"dim\">",
+      "<section id=\"r", index, "\"><h3>", Escape(title), " <span class=\"dim\">",
+      Escape(SizeText(record)), "</span></h3><div class=\"dim\">",
       Escape(Cat(absl::StrJoin(record.arguments, " "), " · ", record.device, " · ", record.date)),
       "</div>");
   if (record.comparison) html += Cat("<p><b>", Escape(VerdictText(*record.comparison)), "</b></p>");
-  for (const std::string& warning : Warnings(record)) {
-    html += Cat("<p class=\"warning\">Warning: ", Escape(warning), "</p>");
+  if (const std::vector<std::string> warnings = Warnings(record); !warnings.empty()) {
+    html += "<ul class=\"warnings\">";
+    for (const std::string& warning : warnings) html += Cat("<li>", Escape(warning), "</li>");
+    html += "</ul>";
   }
   html += Cat("<div class=\"pair\">", Distribution(record), Timeline(record),
               "</div><div class=\"pair\">");
   for (size_t i = 0; i < record.sides.size(); ++i) {
     const char* letter = !record.comparison ? "" : i == 0 ? "A: " : "B: ";
-    html += Cat("<div>", Key(i, letter + SideText(record.sides[i])), "<dl>");
-    for (const auto& [label, fact] : Facts(record.sides[i].result)) {
-      html += Cat("<dt>", label, "</dt><dd>", Escape(fact), "</dd>");
-    }
-    for (const std::vector<std::string>& command : record.sides[i].commands) {
-      html +=
-          Cat("<dt>built by</dt><dd class=\"dim\">", Escape(absl::StrJoin(command, " ")), "</dd>");
-    }
-    html += "</dl></div>";
+    html += Cat("<div>", Key(i, letter + SideText(record.sides[i])), FactList(record.sides[i]),
+                "</div>");
   }
   return html + "</div></section>\n";
 }
@@ -317,7 +333,9 @@ std::string Section(const Record& record, size_t index) {
 }  // namespace
 
 std::string ToHtml(std::span<const Record> records) {
-  std::string html = Cat(kHead, Table(records), Sweeps(records), "<h2>Distributions</h2>\n");
+  std::string html = kHead;
+  for (const Overview& overview : Overviews(records)) html += Table(overview, records.data());
+  html += Cat(Sweeps(records), "<h2>Distributions</h2>\n");
   for (size_t i = 0; i < records.size(); ++i) html += Section(records[i], i);
   return html + "</body></html>\n";
 }

@@ -10,6 +10,7 @@ namespace farcall::results {
 namespace {
 
 using Json = nlohmann::ordered_json;
+using Counters = decltype(Conditions::counters);
 
 // Adding a key does not change the version. Removing one, or changing its meaning, does.
 constexpr int kVersion = 1;
@@ -85,6 +86,8 @@ struct Writer {
       json[key] = {value.low, value.high};
     } else if constexpr (requires { value.has_value(); }) {
       if (value) json[key] = *value;
+    } else if constexpr (std::is_same_v<T, Counters>) {
+      if (!value.empty()) json[key] = value;
     } else {
       json[key] = value;
     }
@@ -112,7 +115,7 @@ struct Reader {
       value = {At(key).at(0).get<double>(), At(key).at(1).get<double>()};
     } else if constexpr (requires { value.has_value(); }) {
       if (json.contains(key)) value = At(key).get<typename T::value_type>();
-    } else {
+    } else if (!std::is_same_v<T, Counters> || json.contains(key)) {
       At(key).get_to(value);
     }
   } catch (const Json::exception&) {
@@ -151,8 +154,9 @@ Record ReadRecord(const Json& json) {
 Json Parse(std::string_view text) {
   try {
     return Json::parse(text, [](int depth, Json::parse_event_t, const Json&) {
-      if (depth > kDeepest)
+      if (depth > kDeepest) {
         throw Error(ErrorKind::kBadArgument, "it nests too deeply to be results");
+      }
       return true;
     });
   } catch (const Json::exception& error) {

@@ -1,4 +1,4 @@
-// What text.h declares, and the two plain forms: the terminal's table and CSV.
+// What text.h declares, and the terminal's table.
 #include "client/results/text.h"
 
 #include <algorithm>
@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
 #include "common/stats/summary.h"
 
 namespace farcall::results {
@@ -18,12 +19,8 @@ using Row = std::vector<std::string>;
 constexpr int kTerminalBins = 32;
 
 std::string FourDigits(double number) {
-  return absl::StrFormat("%.*f",
-                         number < 10     ? 3
-                         : number < 100  ? 2
-                         : number < 1000 ? 1
-                                         : 0,
-                         number);
+  if (number > 0 && number < 0.1) return absl::StrFormat("%#.3g", number);
+  return absl::StrFormat("%.*f", (number < 9.9995) + (number < 99.995) + (number < 999.95), number);
 }
 
 std::string Percent(double part, double whole = 1) {
@@ -34,16 +31,27 @@ std::string Count(uint64_t count, std::string_view noun) {
   return Cat(count, " ", noun, count == 1 ? "" : "s");
 }
 
+bool HasInterval(const BenchResult& result) {
+  return result.samples_ns.size() >= stats::kFewestForMedian;
+}
+
 std::string Margin(const BenchResult& result) {
+  if (!HasInterval(result)) return "";
   const double median = result.median_ns;
   return "±" + Percent(std::max(median - result.ci_ns.low, result.ci_ns.high - median), median);
 }
+
+std::string RateText(std::optional<double> rate) { return rate ? FourDigits(*rate) : ""; }
 
 std::string Rates(const BenchResult& result) {
   Row rates;
   if (result.gflops) rates.push_back(FourDigits(*result.gflops) + " GFLOP/s");
   if (result.gbytes_per_s) rates.push_back(FourDigits(*result.gbytes_per_s) + " GB/s");
   return absl::StrJoin(rates, ", ");
+}
+
+std::string RatioRange(const Comparison& comparison) {
+  return Cat(FourDigits(comparison.ci.low), " to ", FourDigits(comparison.ci.high));
 }
 
 std::string_view StopText(StopReason reason) {
@@ -79,6 +87,7 @@ size_t Width(std::string_view text) {
   return std::count_if(text.begin(), text.end(), [](char c) { return (c & 0xc0) != 0x80; });
 }
 
+// The first column is set to the left, and the others to the right.
 std::string Aligned(const std::vector<Row>& rows, std::string_view indent) {
   std::vector<size_t> widths(rows.front().size());
   for (const Row& row : rows) {
@@ -88,7 +97,8 @@ std::string Aligned(const std::vector<Row>& rows, std::string_view indent) {
   for (const Row& row : rows) {
     std::string line(indent);
     for (size_t i = 0; i < row.size(); ++i) {
-      line += Printable(row[i]) + std::string(widths[i] - Width(row[i]) + 2, ' ');
+      const std::string padding(widths[i] - Width(row[i]), ' ');
+      line += i == 0 ? Printable(row[i]) + padding : Cat("  ", padding, Printable(row[i]));
     }
     absl::StripTrailingAsciiWhitespace(&line);
     text += line + "\n";
@@ -107,32 +117,76 @@ std::string Bars(const BenchResult& result, Interval range, int bins) {
 
 std::string Detail(const Record& record) {
   const Interval range = DrawnRange(record.sides);
+  const std::string size = SizeText(record);
   std::string text;
+  const auto add = [&](std::string_view label, const std::string& fact) {
+    absl::StrAppendFormat(&text, "  %-9s %s\n", std::string(label), Printable(fact));
+  };
   for (const Side& side : record.sides) {
-    std::vector<Row> rows;
-    for (auto& [label, fact] : Facts(side.result)) rows.push_back({label, fact});
-    rows.insert(rows.begin() + 1,
-                {"", Cat(TimeText(range.low), " ▕", Bars(side.result, range, kTerminalBins), "▏ ",
-                         TimeText(range.high))});
     if (record.comparison) text += text.empty() ? "A: " : "B: ";
-    text += Printable(SideText(side)) + "\n" + Aligned(rows, "  ");
+    text += Printable(Cat(SideText(side), size.empty() ? "" : ", ", size)) + "\n";
+    for (const auto& [label, fact] : Facts(side.result)) {
+      add(label, fact);
+      if (label != "spread") continue;
+      add("", Cat(TimeText(range.low), " ▕", Bars(side.result, range, kTerminalBins), "▏ ",
+                  TimeText(range.high), side.result.max_ns > range.high ? " or more" : ""));
+    }
   }
   return record.comparison ? Cat(text, "\n", VerdictText(*record.comparison), "\n") : text;
 }
 
-// A spreadsheet runs a cell that begins like a formula, quoted or not.
-std::string CsvText(std::string text) {
-  const size_t first = text.find_first_not_of(" \t\r\n");
-  if (first != std::string::npos &&
-      std::string_view("=+-@").find(text[first]) != std::string::npos) {
-    text.insert(0, "'");
+std::string Listing(Overview overview) {
+  std::vector<Row>& rows = overview.rows;
+  std::string title = rows[1][0];
+  const bool one_name =
+      std::all_of(rows.begin() + 1, rows.end(), [&](const Row& row) { return row[0] == title; });
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (one_name) rows[i].erase(rows[i].begin());
+    if (overview.records[0]->comparison) continue;
+    const std::span<const Side> sides = overview.records[i == 0 ? 0 : i - 1]->sides;
+    rows[i].push_back(i == 0 ? "" : Bars(sides[0].result, DrawnRange(sides), kTerminalBins / 2));
   }
-  if (text.find_first_of(",;\"\t\r\n") == std::string::npos) return text;
-  return Cat("\"", absl::StrReplaceAll(text, {{"\"", "\"\""}}), "\"");
+  return one_name ? Cat(Printable(std::move(title)), "\n", Aligned(rows, "  ")) : Aligned(rows, "");
 }
 
-std::string CsvNumber(std::optional<double> number) {
-  return number ? absl::StrFormat("%.9g", *number) : "";
+// A record's row of an overview: each cell with its heading.
+std::vector<std::pair<const char*, std::string>> Cells(const Record& record) {
+  const BenchResult& a = record.sides[0].result;
+  const size_t count = Warnings(record).size();
+  const std::string warnings = count == 0 ? "" : Cat(count);
+  if (const auto& comparison = record.comparison) {
+    return {{"A vs B", Cat(SideText(record.sides[0]), " vs ", SideText(record.sides[1]))},
+            {"size", SizeText(record)},
+            {"A", TimeText(a.median_ns)},
+            {"B", TimeText(record.sides[1].result.median_ns)},
+            {"B/A", FourDigits(comparison->ratio)},
+            {"99% interval", RatioRange(*comparison)},
+            {"verdict", Cat(ToString(comparison->verdict))},
+            {"warnings", warnings}};
+  }
+  return {{"function", SideText(record.sides[0])},
+          {"size", SizeText(record)},
+          {"median", TimeText(a.median_ns)},
+          {"95%", Margin(a)},
+          {"GFLOP/s", RateText(a.gflops)},
+          {"GB/s", RateText(a.gbytes_per_s)},
+          {"samples", Cat(a.samples_ns.size())},
+          {"stopped", Cat(ToString(a.stop_reason))},
+          {"warnings", warnings}};
+}
+
+// Columns that would be empty are left out.
+Overview OverviewOf(std::vector<const Record*> records) {
+  std::vector<std::vector<std::pair<const char*, std::string>>> cells;
+  cells.reserve(records.size());
+  for (const Record* record : records) cells.push_back(Cells(*record));
+  std::vector<Row> rows(cells.size() + 1);
+  for (size_t column = 0; column < cells[0].size(); ++column) {
+    if (std::ranges::all_of(cells, [&](auto& row) { return row[column].second.empty(); })) continue;
+    rows[0].emplace_back(cells[0][column].first);
+    for (size_t i = 0; i < cells.size(); ++i) rows[i + 1].push_back(cells[i][column].second);
+  }
+  return {std::move(rows), std::move(records)};
 }
 
 }  // namespace
@@ -149,30 +203,38 @@ std::string PointText(const std::map<std::string, int64_t>& point) {
   return absl::StrJoin(point, " ", absl::PairFormatter("="));
 }
 
+std::string SizeText(const Record& record) {
+  return PointText(record.point.empty() ? record.sides[0].result.dimensions : record.point);
+}
+
 std::string SideText(const Side& side) {
   return Cat(side.function, " in ", side.module,
              side.flags.empty() ? "" : Cat(" (", side.flags, ")"));
 }
 
 std::string VerdictText(const Comparison& comparison) {
-  constexpr const char* kTexts[] = {"Inconclusive", "B is the same as A", "B is faster",
-                                    "B is slower"};
-  return absl::StrFormat("%s: it takes %.3f times as long as A (99%% interval %.3f to %.3f)",
-                         kTexts[static_cast<int>(comparison.verdict)], comparison.ratio,
-                         comparison.ci.low, comparison.ci.high);
+  constexpr const char* kTexts[] = {"Inconclusive: B", "The same, within 1%: B", "B is faster: it",
+                                    "B is slower: it"};
+  const bool faster = comparison.verdict == Verdict::kFaster && comparison.ratio > 0;
+  return Cat(kTexts[static_cast<int>(comparison.verdict)], " takes ", FourDigits(comparison.ratio),
+             " times as long as A (99% interval ", RatioRange(comparison), ")",
+             faster ? absl::StrFormat(", a speed-up of %.2f×", 1 / comparison.ratio) : "");
 }
 
 std::vector<std::pair<std::string, std::string>> Facts(const BenchResult& result) {
   const auto counter = [](std::string* out, const auto& entry) {
     *out += Cat(FourDigits(entry.second), " ", absl::StrReplaceAll(entry.first, {{"_", " "}}));
   };
+  const std::string interval =
+      Cat(" ", Margin(result), " (95% interval ", TimeText(result.ci_ns.low), " to ",
+          TimeText(result.ci_ns.high), ")");
+  const std::string spread =
+      Cat("IQR ", Percent(result.iqr_ns, result.median_ns), ", min ", TimeText(result.min_ns),
+          ", max ", TimeText(result.max_ns), ", ", Count(result.outliers, "outlier"));
   std::vector<std::pair<std::string, std::string>> facts = {
-      {"median", Cat(TimeText(result.median_ns), " ", Margin(result), " (95% interval ",
-                     TimeText(result.ci_ns.low), " to ", TimeText(result.ci_ns.high), ")")},
+      {"median", TimeText(result.median_ns) + (HasInterval(result) ? interval : "")},
       {"rate", Rates(result)},
-      {"spread",
-       Cat("IQR ", Percent(result.iqr_ns, result.median_ns), ", min ", TimeText(result.min_ns),
-           ", max ", TimeText(result.max_ns), ", ", Count(result.outliers, "outlier"))},
+      {"spread", result.samples_ns.size() > 1 ? spread : ""},
       {"samples", Cat(result.samples_ns.size(), " of ", Count(result.number, "call"), " each; ",
                       StopText(result.stop_reason))},
       {"results", result.checks == 0 ? "not checked" : "right in " + Count(result.checks, "check")},
@@ -199,34 +261,38 @@ std::vector<std::string> Warnings(const Record& record) {
   return all;
 }
 
-std::vector<Row> Overview(std::span<const Record> records) {
-  const Row headings = {"function", "size", "median",  "95%",     "rate",    "B",
-                        "B/A",      "99%",  "verdict", "samples", "stopped", "warnings"};
-  std::vector<Row> rows;
+std::vector<std::string> WarningDigest(std::span<const Record> records) {
+  Row firsts;
+  std::vector<int> others;
+  std::map<std::string, size_t> kinds;
   for (const Record& record : records) {
-    const BenchResult& a = record.sides[0].result;
-    std::string name = SideText(record.sides[0]);
-    Row versus(4);
-    if (const auto& comparison = record.comparison) {
-      name += " vs " + SideText(record.sides[1]);
-      versus = {TimeText(record.sides[1].result.median_ns),
-                absl::StrFormat("%.3f", comparison->ratio),
-                absl::StrFormat("%.3f to %.3f", comparison->ci.low, comparison->ci.high),
-                Cat(ToString(comparison->verdict))};
+    const std::string where = record.point.empty() ? "" : PointText(record.point) + ": ";
+    for (const std::string& warning : Warnings(record)) {
+      std::string kind(absl::StripPrefix(absl::StripPrefix(warning, "A: "), "B: "));
+      std::erase_if(kind, absl::ascii_isdigit);
+      const auto [known, is_new] = kinds.emplace(std::move(kind), firsts.size());
+      if (is_new) {
+        firsts.push_back(where + warning);
+        others.push_back(0);
+      } else {
+        ++others[known->second];
+      }
     }
-    const size_t warnings = Warnings(record).size();
-    rows.push_back({name, PointText(record.point), TimeText(a.median_ns), Margin(a), Rates(a),
-                    versus[0], versus[1], versus[2], versus[3], Cat(a.samples_ns.size()),
-                    Cat(ToString(a.stop_reason)), warnings == 0 ? "" : Cat(warnings)});
   }
-  std::vector<Row> kept(rows.size() + 1);
-  for (size_t i = 0; i < headings.size(); ++i) {
-    if (std::all_of(rows.begin(), rows.end(), [&](const Row& row) { return row[i].empty(); }))
-      continue;
-    kept[0].push_back(headings[i]);
-    for (size_t j = 0; j < rows.size(); ++j) kept[j + 1].push_back(rows[j][i]);
+  for (size_t i = 0; i < firsts.size(); ++i) {
+    if (others[i] > 0) firsts[i] += Cat(" (and ", others[i], " more like it)");
   }
-  return kept;
+  return firsts;
+}
+
+std::vector<Overview> Overviews(std::span<const Record> records) {
+  std::vector<const Record*> groups[2];
+  for (const Record& record : records) groups[record.comparison ? 1 : 0].push_back(&record);
+  std::vector<Overview> overviews;
+  for (std::vector<const Record*>& group : groups) {
+    if (!group.empty()) overviews.push_back(OverviewOf(std::move(group)));
+  }
+  return overviews;
 }
 
 Interval DrawnRange(std::span<const Side> sides) {
@@ -253,56 +319,9 @@ std::vector<int> Histogram(const std::vector<double>& samples, Interval range, i
 
 std::string ToTable(std::span<const Record> records) {
   if (records.size() == 1) return Detail(records[0]);
-  std::vector<Row> rows = Overview(records);
-  std::string title = rows[1][0];
-  const bool one_name =
-      std::all_of(rows.begin() + 1, rows.end(), [&](const Row& row) { return row[0] == title; });
-  for (size_t i = 0; i < rows.size(); ++i) {
-    if (one_name) rows[i].erase(rows[i].begin());
-    const std::span<const Side> a = std::span(records[i == 0 ? 0 : i - 1].sides).first(1);
-    rows[i].push_back(i == 0 ? "" : Bars(a[0].result, DrawnRange(a), kTerminalBins / 2));
-  }
-  return one_name ? Cat(Printable(std::move(title)), "\n", Aligned(rows, "  ")) : Aligned(rows, "");
-}
-
-std::string ToCsv(std::span<const Record> records) {
-  std::map<std::string, int64_t> swept;
-  for (const Record& record : records) swept.insert(record.point.begin(), record.point.end());
-  std::string text = "module,function,flags,side,";
-  for (const auto& [name, size] : swept) text += CsvText("dim_" + name) + ",";
-  text +=
-      "median_ns,ci_low_ns,ci_high_ns,mean_ns,min_ns,max_ns,iqr_ns,outliers,samples,number,checks,"
-      "stop_reason,gflops,gbytes_per_s,ratio,ratio_low,ratio_high,verdict,cpu,date,warnings\r\n";
-  for (const Record& record : records) {
-    for (const Side& side : record.sides) {
-      const BenchResult& r = side.result;
-      const bool is_b = &side != record.sides.data();
-      Row row = {CsvText(side.module), CsvText(side.function), CsvText(side.flags),
-                 is_b                ? "B"
-                 : record.comparison ? "A"
-                                     : ""};
-      for (const auto& [name, size] : swept) {
-        row.push_back(record.point.contains(name) ? Cat(record.point.at(name)) : "");
-      }
-      for (const double time :
-           {r.median_ns, r.ci_ns.low, r.ci_ns.high, r.mean_ns, r.min_ns, r.max_ns, r.iqr_ns}) {
-        row.push_back(CsvNumber(time));
-      }
-      row.insert(row.end(),
-                 {Cat(r.outliers), Cat(r.samples_ns.size()), Cat(r.number), Cat(r.checks),
-                  Cat(ToString(r.stop_reason)), CsvNumber(r.gflops), CsvNumber(r.gbytes_per_s)});
-      if (const auto& c = record.comparison; c && is_b) {
-        row.insert(row.end(), {CsvNumber(c->ratio), CsvNumber(c->ci.low), CsvNumber(c->ci.high),
-                               Cat(ToString(c->verdict))});
-      } else {
-        row.resize(row.size() + 4);
-      }
-      row.insert(row.end(), {CsvText(r.conditions.cpu), CsvText(record.date),
-                             CsvText(absl::StrJoin(Warnings(record), " | "))});
-      text += absl::StrJoin(row, ",") + "\r\n";
-    }
-  }
-  return text;
+  Row listings;
+  for (Overview& overview : Overviews(records)) listings.push_back(Listing(std::move(overview)));
+  return absl::StrJoin(listings, "\n");
 }
 
 }  // namespace farcall::results

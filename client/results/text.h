@@ -14,9 +14,11 @@ namespace farcall::results {
 std::string TimeText(double ns);
 // "k=3 n=256"
 std::string PointText(const std::map<std::string, int64_t>& point);
+// The swept dimensions, or else all of them.
+std::string SizeText(const Record& record);
 // "matmul in mm.c (-O3)"
 std::string SideText(const Side& side);
-// "B is slower: 1.031 times A's time (99%: 1.027 to 1.034)"
+// "B is slower: it takes 1.031 times as long as A (99% interval 1.027 to 1.034)"
 std::string VerdictText(const Comparison& comparison);
 
 // A result's figures, each with its label.
@@ -24,8 +26,17 @@ std::vector<std::pair<std::string, std::string>> Facts(const BenchResult& result
 // A comparison's warnings and those of its sides, each once.
 std::vector<std::string> Warnings(const Record& record);
 
-// Rows of cells, with the headings first: one row for each record.
-std::vector<std::vector<std::string>> Overview(std::span<const Record> records);
+// The same for several records. Of those that differ only in their figures, it keeps the first.
+std::vector<std::string> WarningDigest(std::span<const Record> records);
+
+// A table with a row for each record.
+struct Overview {
+  std::vector<std::vector<std::string>> rows;  // The headings come first.
+  std::vector<const Record*> records;          // One for each of the other rows.
+};
+
+// One for the benchmarks and one for the comparisons, where there are any.
+std::vector<Overview> Overviews(std::span<const Record> records);
 
 // The range in which to draw the sides' samples. It leaves out a far tail, which would squeeze the
 // rest into one bar, and is never empty.

@@ -53,9 +53,13 @@ bool Warmup::Add(double call_ns, double busy_ns, double elapsed_ns) {
   const size_t quarter = samples_.size() / 4;
   if (quarter == 0) return at_limit;
   // The windows grow with the run, so that a slow slope is seen as well as a steep one.
-  const double earlier = Median(std::span(samples_).subspan(quarter, quarter));
-  const bool falling = this->call_ns() < earlier * (1 - kSettledWithin);
-  cut_short_ = at_limit && falling && quarter >= kFewestForMedian;
+  const Estimate earlier =
+      EstimateMedian(std::span(samples_).subspan(quarter, quarter), kRatioConfidence);
+  const Estimate latest = EstimateMedian(std::span(samples_).last(quarter), kRatioConfidence);
+  const bool falling = latest.value < earlier.value * (1 - kSettledWithin);
+  // A doubt is reason enough to go on, but not to warn.
+  cut_short_ =
+      at_limit && quarter >= kFewestForRatio && latest.high < earlier.low * (1 - kSettledWithin);
   return at_limit || (!falling && busy_ns_ >= kShortestWarmupNs);
 }
 

@@ -202,6 +202,15 @@ TEST(Warmup, SaysWhenItsLimitCutItShort) {
   EXPECT_TRUE(warmup.cut_short());
 }
 
+TEST(Warmup, DoesNotTakeNoiseForAFall) {
+  Times times(0.2);
+  for (int i = 0; i < 100; ++i) {
+    Warmup warmup(80 * kMs);
+    RunWarmup(warmup, [&](double) { return times.Next(); });
+    EXPECT_FALSE(warmup.cut_short());
+  }
+}
+
 std::pair<Stop, size_t> RunSampling(const StoppingRule::Options& options, Times times,
                                     double step) {
   StoppingRule rule(options);

@@ -49,7 +49,7 @@ def test_a_result_has_its_samples_interval_rates_and_conditions():
     assert result["stop_reason"] in ("precision", "budget")
     assert result["number"] > 1
     assert result["conditions"]["cpu"]
-    assert result["conditions"].get("frequency_hz") != 0
+    assert all(result["conditions"].get(key, True) for key in ("frequency_hz", "counters"))
 
 
 def test_fixed_controls_make_exactly_the_calls_asked_for():

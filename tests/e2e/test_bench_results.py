@@ -55,7 +55,16 @@ def test_a_sweep_has_a_result_for_each_size(saved):
     results = json.loads((saved / "sweep.json").read_text())["results"]
     assert [result["point"] for result in results] == [{"n": 8}, {"n": 64}, {"n": 512}]
     assert results[2]["arguments"] == ["f32[512]"]
-    assert re.search(r"n=512 .* [nµ]s .*GFLOP/s.*█", (saved / "sweep.txt").read_text())
+    assert re.search(r"GFLOP/s(.*\n){3}  n=512 .* [nµ]s .*█", (saved / "sweep.txt").read_text())
+
+
+def test_a_sweep_gives_each_kind_of_warning_once():
+    few = ["--number=1", "--repeat=2"]
+    done = run_farcall("bench", SUSPECTS, "twice", *TWICE, "--dim=n=1,2,3", *few)
+    assert done.stderr.count("needs 6 samples") == 1
+    assert "n=1: a 95% interval needs 6 samples" in done.stderr
+    assert "(and 2 more like it)" in done.stderr
+    assert "±" not in done.stdout
 
 
 def test_a_sweep_that_fails_keeps_what_it_measured(tmp_path):

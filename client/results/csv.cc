@@ -1,0 +1,72 @@
+// Results as CSV, with a row for each side.
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "client/results/record.h"
+
+namespace farcall::results {
+namespace {
+
+// A spreadsheet runs a cell that begins like a formula, quoted or not.
+std::string CsvText(std::string text) {
+  const size_t first = text.find_first_not_of(" \t\r\n");
+  if (first != std::string::npos &&
+      std::string_view("=+-@").find(text[first]) != std::string::npos) {
+    text.insert(0, "'");
+  }
+  if (text.find_first_of(",;\"\t\r\n") == std::string::npos) return text;
+  return Cat("\"", absl::StrReplaceAll(text, {{"\"", "\"\""}}), "\"");
+}
+
+std::string CsvNumber(std::optional<double> number) {
+  return number ? absl::StrFormat("%.9g", *number) : "";
+}
+
+}  // namespace
+
+std::string ToCsv(std::span<const Record> records) {
+  std::map<std::string, int64_t> swept;
+  for (const Record& record : records) swept.insert(record.point.begin(), record.point.end());
+  std::string text = "module,function,flags,side,";
+  for (const auto& [name, size] : swept) text += CsvText("dim_" + name) + ",";
+  text +=
+      "median_ns,ci_low_ns,ci_high_ns,mean_ns,min_ns,max_ns,iqr_ns,outliers,samples,number,checks,"
+      "stop_reason,gflops,gbytes_per_s,ratio,ratio_low,ratio_high,verdict,cpu,date,warnings\r\n";
+  for (const Record& record : records) {
+    for (const Side& side : record.sides) {
+      const BenchResult& r = side.result;
+      const bool is_b = &side != record.sides.data();
+      std::vector<std::string> row = {CsvText(side.module), CsvText(side.function),
+                                      CsvText(side.flags),
+                                      is_b                ? "B"
+                                      : record.comparison ? "A"
+                                                          : ""};
+      for (const auto& [name, size] : swept) {
+        row.push_back(record.point.contains(name) ? Cat(record.point.at(name)) : "");
+      }
+      for (const double time :
+           {r.median_ns, r.ci_ns.low, r.ci_ns.high, r.mean_ns, r.min_ns, r.max_ns, r.iqr_ns}) {
+        row.push_back(CsvNumber(time));
+      }
+      row.insert(row.end(),
+                 {Cat(r.outliers), Cat(r.samples_ns.size()), Cat(r.number), Cat(r.checks),
+                  Cat(ToString(r.stop_reason)), CsvNumber(r.gflops), CsvNumber(r.gbytes_per_s)});
+      if (const auto& c = record.comparison; c && is_b) {
+        row.insert(row.end(), {CsvNumber(c->ratio), CsvNumber(c->ci.low), CsvNumber(c->ci.high),
+                               Cat(ToString(c->verdict))});
+      } else {
+        row.resize(row.size() + 4);
+      }
+      std::vector<std::string> warnings = r.warnings;
+      if (const auto& c = record.comparison; c && is_b) {
+        warnings.insert(warnings.begin(), c->warnings.begin(), c->warnings.end());
+      }
+      row.insert(row.end(), {CsvText(r.conditions.cpu), CsvText(record.date),
+                             CsvText(absl::StrJoin(warnings, " | "))});
+      text += absl::StrJoin(row, ",") + "\r\n";
+    }
+  }
+  return text;
+}
+
+}  // namespace farcall::results
