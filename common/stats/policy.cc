@@ -18,7 +18,6 @@ constexpr int kSteadyBatches = 3;
 constexpr double kShortestWarmupNs = 100e6;
 constexpr size_t kMaxWarmupSamples = 2000;
 constexpr double kSettledWithin = 0.01;
-constexpr double kNearlySettled = 0.05;
 // A few samples, or a brief run, can agree with each other by luck.
 constexpr size_t kFewestForPrecision = 10;
 constexpr double kShortestSamplingNs = 250e6;

@@ -14,6 +14,8 @@ namespace farcall::stats {
 // These end a benchmark even if the clock stands still. The samples also fit in one message.
 inline constexpr uint64_t kMaxNumber = 1'000'000'000;
 inline constexpr uint64_t kMaxSamples = 100'000;
+// A call that is within this fraction of its settled time counts as warm.
+inline constexpr double kNearlySettled = 0.05;
 
 // How many calls would fill `target_ns`, given that `number` took `elapsed_ns`. From 1 to
 // kMaxNumber.

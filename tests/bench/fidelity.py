@@ -17,7 +17,7 @@ LIBRARY = BUILD / "tests/modules/bench_kernels.so"
 
 # The function, its n, and the rank of its arrays.
 KERNELS = [
-    ("dot", 1000, 1),
+    ("dot", 700, 1),
     ("add", 8000, 1),
     ("softmax", 3000, 1),
     ("fir", 4000, 1),
@@ -26,9 +26,10 @@ KERNELS = [
     ("dot", 1_000_000, 1),
     ("softmax", 1_000_000, 1),
     ("matmul", 250, 2),
-    ("matmul", 390, 2),
+    ("matmul", 370, 2),
 ]
 WORK_SIZE = 250
+CPU = max(os.sched_getaffinity(0))
 NOISE = "import time\nend = time.time() + 3600\nwhile time.time() < end: bytes(8 << 20).count(1)"
 
 
@@ -48,23 +49,36 @@ def farcall(*words: object, n: int, rank: int = 1) -> Any:
     )
 
 
+def our_median_ns(name: str, n: int, rank: int) -> float:
+    flags = ["--budget=300ms", f"--cpus={CPU}"]
+    return float(farcall("bench", LIBRARY, name, *flags, n=n, rank=rank)["median_ns"])
+
+
 def google_median_ns(name: str, n: int, rank: int) -> float:
-    flags = ["--benchmark_format=json", "--benchmark_min_time=0.05", "--benchmark_repetitions=7"]
-    report = run_json(BUILD / "tests/yardstick", *flags, LIBRARY, name, n, n**rank)
+    flags = ["--benchmark_format=json", "--benchmark_min_time=0.02", "--benchmark_repetitions=7"]
+    command = ["taskset", "-c", CPU, BUILD / "tests/yardstick", *flags]
+    report = run_json(*command, LIBRARY, name, n, n**rank)
     return next(b["real_time"] for b in report["benchmarks"] if b.get("aggregate_name") == "median")
 
 
+def pair(ours_first: bool, name: str, n: int, rank: int) -> tuple[float, float]:
+    """A machine's speed wanders, so the two tools run briefly, back to back and on one CPU."""
+    if ours_first:
+        return our_median_ns(name, n, rank), google_median_ns(name, n, rank)
+    theirs = google_median_ns(name, n, rank)
+    return our_median_ns(name, n, rank), theirs
+
+
 def agreement(rounds: int) -> bool:
-    print(f"{'kernel':<18}{'Farcall, µs':>14}{'Google, µs':>14}{'difference':>12}")
+    table = [[pair(i % 2 == 0, *kernel) for kernel in KERNELS] for i in range(rounds)]
+    print(f"{'kernel':<18}{'Farcall, µs':>14}{'Google, µs':>14}{'difference':>12}   middle half")
     differences = {}
-    for name, n, rank in KERNELS:
-        ours, theirs = [], []
-        for _ in range(rounds):
-            ours.append(farcall("bench", LIBRARY, name, "--budget=1s", n=n, rank=rank)["median_ns"])
-            theirs.append(google_median_ns(name, n, rank))
-        label, us, them = f"{name} {n}", statistics.median(ours), statistics.median(theirs)
-        differences[label] = abs(us / them - 1)
-        print(f"{label:<18}{us / 1e3:>14.3f}{them / 1e3:>14.3f}{us / them - 1:>+12.2%}", flush=True)
+    for (name, n, _), pairs in zip(KERNELS, zip(*table, strict=True), strict=True):
+        us, them = (statistics.median(times) / 1e3 for times in zip(*pairs, strict=True))
+        low, middle, high = statistics.quantiles(ours / theirs - 1 for ours, theirs in pairs)
+        label = f"{name} {n}"
+        differences[label] = abs(middle)
+        print(f"{label:<18}{us:>14.3f}{them:>14.3f}{middle:>+12.2%}   {low:+.1%} to {high:+.1%}")
     median = statistics.median(differences.values())
     worst = max(differences, key=differences.__getitem__)
     print(f"median difference {median:.2%} (at most 2%); worst {differences[worst]:.2%}, {worst}")
@@ -113,7 +127,7 @@ def main() -> None:
     parts = ["agreement", "same", "noisy", "slower"]
     parser = argparse.ArgumentParser(prog="./dev bench fidelity", description=__doc__)
     parser.add_argument("--part", choices=parts, action="append", help="by default, all")
-    parser.add_argument("--rounds", type=int, default=5, help="turns of each tool on each kernel")
+    parser.add_argument("--rounds", type=int, default=24, help="pairs of runs for each kernel")
     parser.add_argument("--tries", type=int, default=100, help="comparisons in each other part")
     args = parser.parse_args()
     missed = [part for part in args.part or parts if not measure(part, args.rounds, args.tries)]

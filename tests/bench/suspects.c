@@ -148,6 +148,8 @@ KERNEL(waits_for_its_thread) {
 // (): a quarter slower at first, and settled after 1000 calls.
 void warms_slowly(void) { spin(400 + (count() < 1000 ? (1000 - calls) / 10 : 0)); }
 
+void slow_for_8_calls(void) { spin(count() <= 8 ? 2000 : 1); }
+
 // (inout x: f32[1]): fails if x has not been restored.
 void needs_restoring(float* x) {
   if (x[0]++ > 5) abort();

@@ -258,6 +258,13 @@ def test_an_interval_that_spans_the_limit_cannot_tell():
     assert "cannot tell whether B is more than 3% slower" in done.stderr
 
 
+def test_a_comparison_never_times_a_new_worker_cold():
+    words = [SUSPECTS, SUSPECTS, "slow_for_8_calls", "--signature", "()", "--number=1"]
+    result = measure("compare", *words)
+    # Each of about 20 rounds has a new worker, which would add 7 slow samples.
+    assert sum(ns > 2e6 for ns in result["a"]["samples_ns"]) < 40
+
+
 def test_a_comparison_checks_both_sides():
     done = run_farcall("compare", SUSPECTS, SUSPECTS, "twice:wrong_at_7", *TWICE, *X, *REFERENCE)
     assert (done.returncode, done.stdout) == (1, "")

@@ -198,15 +198,20 @@ class Benchmark {
                               .fewest = comparing() ? stats::kFewestForRatio : kFewestSamples});
     const double round_ns = RoundNs(setup_ns, left_ns);
     const std::vector<double>& samples = sides_.front().tally.samples();
-    while (true) {
+    for (double round_end_ns = round_ns;;) {
       FARCALL_ASSIGN_OR_RETURN(const double block_ns, TakeBlock());
       const double elapsed_ns = turn_.spent_ns() - began_ns;
       const std::optional<stats::Stop> stop = rule.Check(samples, elapsed_ns);
-      const bool round_over = elapsed_ns >= round_ns * static_cast<double>(round_ends_.size() + 1);
+      const bool round_over = elapsed_ns >= round_end_ns;
       if (stop || round_over) round_ends_.push_back(samples.size());
       if (stop) return *stop;
       Report(v1::BenchProgress::SAMPLING, rule.Fraction(samples.size(), elapsed_ns));
       FARCALL_RETURN_IF_ERROR(round_over ? NextRound() : MaybeCheck(block_ns, elapsed_ns));
+      if (round_over) {
+        // However long the setting up took, the samples get as long.
+        const double cost_ns = turn_.spent_ns() - began_ns - elapsed_ns;
+        round_end_ns = std::max(round_end_ns + round_ns, elapsed_ns + 2 * cost_ns);
+      }
       FARCALL_RETURN_IF_ERROR(Rest(samples.size()));
     }
   }
@@ -230,7 +235,8 @@ class Benchmark {
 
   absl::Status NextRound() {
     FARCALL_RETURN_IF_ERROR(ForEachSide([this](Side& side) { return SetUp(side); }));
-    return ForEachSide([](Side& side) { return side.sampler.WarmUpAgain(*side.contender); });
+    return ForEachSide(
+        [](Side& side) { return side.sampler.WarmUpAgain(*side.contender, side.tally.samples()); });
   }
 
   absl::Status MaybeCheck(double block_ns, double elapsed_ns) {

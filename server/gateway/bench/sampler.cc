@@ -15,6 +15,7 @@ constexpr double kClockTicksInBatch = 1000;
 constexpr double kMinRepeatMargin = 1.2;
 // When this many batches in a row are long by the gateway's clock alone, the audit takes over.
 constexpr int kMostDoubts = 5;
+constexpr size_t kRecentSamples = 3;
 
 // What two messages and two wake-ups take on a quiet machine, and on a very busy one.
 constexpr double kQuietSlackNs = 0.3e6;
@@ -65,10 +66,18 @@ absl::StatusOr<bool> Sampler::WarmUp(Contender& contender, double elapsed_ns) {
   return warmup_.Add(share * lap.call_ns(), share * lap.inner_ns(), elapsed_ns + lap.outer_ns);
 }
 
-absl::Status Sampler::WarmUpAgain(Contender& contender) {
+// The first worker may have been slow to settle only because the machine was. One that catches up
+// sooner shows how much the function itself needs.
+absl::Status Sampler::WarmUpAgain(Contender& contender, std::span<const double> samples) {
+  const double warm_ns = std::ranges::min(samples.last(std::min(samples.size(), kRecentSamples)));
+  batches_to_rewarm_ = std::min(batches_to_rewarm_, warmup_.batches_to_settle());
   // A batch of one call is no longer than the inspected call, which has just run.
-  const size_t batches = warmup_.batches_to_settle() + (number_ > 1);
-  for (size_t i = 0; i < batches; ++i) FARCALL_RETURN_IF_ERROR(Run(contender).status());
+  for (size_t i = 0; i < batches_to_rewarm_ + (number_ > 1); ++i) {
+    FARCALL_ASSIGN_OR_RETURN(const Lap lap, Run(contender));
+    if (lap.call_ns() > warm_ns * (1 + stats::kNearlySettled)) continue;
+    batches_to_rewarm_ = i;
+    break;
+  }
   return absl::OkStatus();
 }
 

@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 
 #include "common/stats/policy.h"
 #include "server/gateway/bench/contender.h"
@@ -17,8 +18,8 @@ class Sampler {
 
   // One batch of the warm-up, which began `elapsed_ns` ago. True once it is over.
   absl::StatusOr<bool> WarmUp(Contender& contender, double elapsed_ns);
-  // Brings a new worker to where the first one settled.
-  absl::Status WarmUpAgain(Contender& contender);
+  // Brings a new worker to where the last one was. `samples` are those so far.
+  absl::Status WarmUpAgain(Contender& contender, std::span<const double> samples);
   // One batch that is thrown away, after something else has had the caches.
   absl::Status Refill(Contender& contender);
 
@@ -42,6 +43,7 @@ class Sampler {
   stats::Warmup warmup_;
   uint64_t number_;
   uint64_t warmup_calls_ = 0;
+  size_t batches_to_rewarm_ = SIZE_MAX;
   bool clock_plausible_ = false;
   bool clock_proven_ = false;
 };
