@@ -1,8 +1,8 @@
 # The Python wheel, for ./dev.
 
-# A wheel is built with the flags of ./dev build, so that ccache has most of it.
-wheel_cmake_args="-DFARCALL_WERROR=ON -DCMAKE_C_COMPILER_LAUNCHER=ccache"
-wheel_cmake_args+=" -DCMAKE_CXX_COMPILER_LAUNCHER=ccache"
+# A wheel is built with the compilers and flags of ./dev build, so that ccache has most of it.
+wheel_cmake_args="-DFARCALL_WERROR=ON -DCMAKE_C_COMPILER=${CC:-cc} -DCMAKE_CXX_COMPILER=${CXX:-c++}"
+wheel_cmake_args+=" -DCMAKE_C_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_COMPILER_LAUNCHER=ccache"
 
 # Debian's static protobuf and RE2 are not position-independent, so they cannot be linked into the
 # extension. Instead auditwheel copies the shared libraries in, under names that clash with nothing.
@@ -18,5 +18,7 @@ build_wheel() {
 
 test_wheel() {
   build_wheel
-  CMAKE_ARGS=$wheel_cmake_args .venv/bin/pytest tests/client/python/installed.py
+  # The tests move XDG_CACHE_HOME, which ccache would follow.
+  CCACHE_DIR=$(ccache -k cache_dir) CMAKE_ARGS=$wheel_cmake_args CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) \
+    .venv/bin/pytest tests/client/python/installed.py
 }

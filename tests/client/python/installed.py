@@ -4,6 +4,7 @@ This is a whole build, so only `./dev test wheel` runs it. The git test installs
 """
 
 import os
+import re
 import subprocess
 import sys
 
@@ -42,6 +43,19 @@ def check_installation(run, readme_example):
     """
     assert run("python", "-c", exported) == "1\n"
     assert run("farcall", "call", "one.cc", "one").strip() == "1"
+
+    # The TVM loader is there. It says what to install, and then finds it with no setting.
+    probe = """if True:
+        import farcall
+        try:
+            print(farcall.local().load("tvm")["ffi.ArraySize"]([1, 2]))
+        except farcall.UnsupportedError as error:
+            print(error)
+    """
+    assert re.search("cannot open libtvm_ffi.*Install apache-tvm-ffi", run("python", "-c", probe))
+    run("pip", "install", "-q", "apache-tvm-ffi")
+    assert run("python", "-c", probe) == "2\n"
+    assert "ffi.ArraySize" in run("farcall", "functions", "tvm")
 
 
 def test_the_wheel_runs_the_readme_with_its_own_libraries(run, readme_example, tmp_path):

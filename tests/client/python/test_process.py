@@ -31,6 +31,7 @@ def start(kernels_file, tmp_path_factory):
         "SERVER": str(BUILD / "bin/farcall-server"),
         "KERNELS": str(kernels_file),
         "TMPDIR": str(temporary),
+        "GRPC_VERBOSITY": "ERROR",  # Or else grpcio may remark on a server's farewell.
     }
     children = []
 
@@ -222,3 +223,9 @@ def test_everything_public_has_a_docstring():
     ]
     documented = [each for each in public + members if callable(each) or isinstance(each, property)]
     assert [each for each in documented if not each.__doc__] == []
+
+
+def test_the_readmes_example_runs(readme_example, tmp_path):
+    done = subprocess.run([*PYTHON, "-c", readme_example], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert done.stdout.startswith(b"<farcall.BenchResult ")

@@ -10,7 +10,7 @@ from farcall import tvm as rpc
 
 pytestmark = pytest.mark.plain_build
 
-TARGET = {"kind": "llvm", "mtriple": "aarch64-linux-gnu"}
+TARGET = programs.tvm.target.Target({"kind": "llvm", "mtriple": "aarch64-linux-gnu"})
 
 
 @pytest.fixture(scope="module")

@@ -50,6 +50,12 @@ def test_a_kernel_gets_workspace_from_the_runtime(session, load):
     np.testing.assert_array_equal(b.numpy(), (a * a)[::-1])
 
 
+def test_a_kernel_calls_a_global_function_of_the_runtime(session, load):
+    a, b = RANDOM.random(100, "float32"), session.empty(100)
+    load(programs.sort())["main"](a, b)
+    np.testing.assert_array_equal(b.numpy(), np.sort(a))
+
+
 def test_a_signature_has_the_server_allocate_a_kernels_output(load):
     add = load(programs.add()).function("add", signature="(a: f32[n], out b: f32[n])")
     a = RANDOM.random(1024, "float32")

@@ -35,6 +35,7 @@ def cross_compilation_and_rpc(remote, tensor, virtual_machine, folder):
     assert vm.time_evaluator("invoke_stateful", dev, number=10, repeat=3)("main").mean > 0
 
 
+@pytest.mark.filterwarnings("ignore:unclosed file:ResourceWarning")  # In TVM's upload.
 def test_the_tutorials_steps_run_on_tvms_own_session(tmp_path):
     remote = tvm.rpc.LocalSession()
     cross_compilation_and_rpc(remote, tvm.runtime.tensor, tvm.relax.VirtualMachine, tmp_path)

@@ -5,7 +5,7 @@ import pytest
 
 tvm = pytest.importorskip("tvm", reason="apache-tvm is not installed")
 
-from tvm import relax, te  # noqa: E402
+from tvm import relax, te, topi  # noqa: E402
 from tvm.script import tirx as T  # noqa: E402
 
 
@@ -46,6 +46,12 @@ def reversed_squares(size=65536):
     a = te.placeholder((size,), name="a")
     squares = te.compute((size,), lambda i: a[i] * a[i], name="squares")
     return module_of("main", a, te.compute((size,), lambda i: squares[size - 1 - i], name="b"))
+
+
+def sort(size=100):
+    """It leaves the work to tvm.contrib.sort.sort, which it looks up by name."""
+    a = te.placeholder((size,), name="a")
+    return module_of("main", a, topi.sort(a))
 
 
 @T.prim_func(s_tir=True)
