@@ -107,7 +107,8 @@ absl::Status Stopwatch::Pin(const ipc::Bind& bind) {
 }
 
 absl::StatusOr<RetValue> Stopwatch::Run(const ipc::Batch& batch, ipc::Lap& lap) {
-  if (batch.has_cpu()) MoveTo(batch.cpu());
+  // One of its other threads may be on that CPU, and would then wait for this one.
+  if (batch.has_cpu() && !HasOtherThreads()) MoveTo(batch.cpu());
   // The gateway has set the tensors for an inspected call, and they must stay as they are.
   const bool restoring = !restored_.empty() && !batch.inspect();
   const uint64_t begin = NowNs();

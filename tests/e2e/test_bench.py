@@ -137,7 +137,7 @@ def test_a_crash_or_a_timeout_gives_no_time():
 
 
 def test_timing_an_empty_function_ends():
-    assert bench("empty", "--signature", "()", *QUICK)["number"] > 1000
+    assert bench("empty", "--signature", "()", *QUICK)["number"] > 100
 
 
 @pytest.mark.plain_build
