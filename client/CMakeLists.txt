@@ -1,8 +1,8 @@
 farcall_library(farcall_client
   SOURCES
-    c_api.cc connection.cc grpc_link.cc local_server.cc outbox.cc remote.cc session.cc
+    c_api.cc connection.cc credentials.cc grpc_link.cc local_server.cc outbox.cc remote.cc session.cc
     session_bench.cc session_data.cc
-  DEPS farcall_grpc farcall_posix farcall_sha256 farcall_types absl::time Threads::Threads)
+  DEPS farcall_credentials farcall_grpc farcall_posix farcall_sha256 farcall_types absl::time Threads::Threads)
 target_include_directories(farcall_client PUBLIC include)
 
 # The installed library. Its headers need nothing of gRPC, protobuf or abseil, so neither do its users.

@@ -33,56 +33,60 @@ auto ReleaseMovedAtExit(FarcallValue* args, size_t count) {
 
 }  // namespace
 
+// Inside a namespace, these do not take their visibility from the header.
 extern "C" {
 
-int FarcallConnect(const char* address, int64_t timeout_ns, FarcallValue* result) {
+FARCALL_API int FarcallConnect(const char* address, const char* credentials, int64_t timeout_ns,
+                               FarcallValue* result) {
   return Guard(result, [&] {
-    const SessionOptions options = {.timeout = std::chrono::nanoseconds(timeout_ns)};
+    const SessionOptions options = {.timeout = std::chrono::nanoseconds(timeout_ns),
+                                    .credentials = credentials == nullptr ? "" : credentials};
     return Ref<SessionObject>::Make(address == nullptr ? Session::Local(options)
                                                        : Session::Connect(address, options));
   });
 }
 
-int FarcallLoad(FarcallValue session, const char* path, FarcallValue* result) {
+FARCALL_API int FarcallLoad(FarcallValue session, const char* path, FarcallValue* result) {
   return Guard(result, [&] { return SessionOf(session).Load(Require(path)); });
 }
 
-int FarcallFind(FarcallValue session, const char* name, FarcallValue* result) {
+FARCALL_API int FarcallFind(FarcallValue session, const char* name, FarcallValue* result) {
   return Guard(result, [&] { return SessionOf(session).Find(Require(name)); });
 }
 
-int FarcallGetFunction(FarcallValue session, FarcallValue module, const char* name,
-                       const char* signature, FarcallValue* result) {
+FARCALL_API int FarcallGetFunction(FarcallValue session, FarcallValue module, const char* name,
+                                   const char* signature, FarcallValue* result) {
   return Guard(result, [&] {
     return SessionOf(session).Function(ArgValue(module), Require(name),
                                        {.signature = signature == nullptr ? "" : signature});
   });
 }
 
-int FarcallInvoke(FarcallValue function, FarcallValue* args, size_t count, FarcallValue* result) {
+FARCALL_API int FarcallInvoke(FarcallValue function, FarcallValue* args, size_t count,
+                              FarcallValue* result) {
   const auto release = ReleaseMovedAtExit(args, count);
   return Guard(result, [&] {
     return ArgValue(function).As<PackedFunc>().CallPacked({args, count});
   });
 }
 
-int FarcallSubmit(FarcallValue session, FarcallValue function, FarcallValue* args, size_t count,
-                  FarcallValue* result) {
+FARCALL_API int FarcallSubmit(FarcallValue session, FarcallValue function, FarcallValue* args,
+                              size_t count, FarcallValue* result) {
   const auto release = ReleaseMovedAtExit(args, count);
   return Guard(result, [&] {
     return SessionOf(session).SubmitPacked(ArgValue(function), {args, count});
   });
 }
 
-int FarcallWait(FarcallValue future, FarcallValue* result) {
+FARCALL_API int FarcallWait(FarcallValue future, FarcallValue* result) {
   return Guard(result, [&] { return ArgValue(future).As<Future>().Result(); });
 }
 
-int FarcallUpload(FarcallValue session, const DLTensor* local, FarcallValue* result) {
+FARCALL_API int FarcallUpload(FarcallValue session, const DLTensor* local, FarcallValue* result) {
   return Guard(result, [&] { return SessionOf(session).Upload(Tensor::Wrap(*Require(local))); });
 }
 
-int FarcallDownload(FarcallValue session, FarcallValue remote, FarcallValue* result) {
+FARCALL_API int FarcallDownload(FarcallValue session, FarcallValue remote, FarcallValue* result) {
   return Guard(result, [&] { return SessionOf(session).Download(ArgValue(remote)); });
 }
 

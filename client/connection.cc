@@ -48,22 +48,23 @@ absl::Status CheckNotForked() {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(const wire::Address& address,
+                                                             const Credentials& credentials,
                                                              SessionOptions options,
                                                              std::shared_ptr<void> server) {
   [[maybe_unused]] static const int watching = pthread_atfork(nullptr, nullptr, [] { ++forks; });
   FARCALL_RETURN_IF_ERROR(CheckNotForked());
-  return std::shared_ptr<Connection>(new Connection(address, std::move(options), std::move(server)),
-                                     [](Connection* dead) {
-                                       if (forks == 0)
-                                         delete dead;  // In a forked child, it is the parent's.
-                                     });
+  return std::shared_ptr<Connection>(
+      new Connection(address, credentials, std::move(options), std::move(server)),
+      [](Connection* dead) {
+        if (forks == 0) delete dead;  // In a forked child, it is the parent's.
+      });
 }
 
-Connection::Connection(const wire::Address& address, SessionOptions options,
-                       std::shared_ptr<void> server)
+Connection::Connection(const wire::Address& address, const Credentials& credentials,
+                       SessionOptions options, std::shared_ptr<void> server)
     : options_(std::move(options)),
       poll_(PollFromEnvironment()),
-      link_(Link::Open(address, loans_)),
+      link_(Link::Open(address, credentials, loans_)),
       server_(std::move(server)),
       background_([this] { DriveInBackground(); }) {}
 

@@ -53,6 +53,7 @@ class Connection {
  public:
   // `server`, if any, is kept until the connection has closed.
   static absl::StatusOr<std::shared_ptr<Connection>> Open(const wire::Address& address,
+                                                          const Credentials& credentials,
                                                           SessionOptions options,
                                                           std::shared_ptr<void> server = nullptr);
   void Close();
@@ -80,7 +81,8 @@ class Connection {
  private:
   using Lock = std::unique_lock<std::mutex>;
 
-  Connection(const wire::Address& address, SessionOptions options, std::shared_ptr<void> server);
+  Connection(const wire::Address& address, const Credentials& credentials, SessionOptions options,
+             std::shared_ptr<void> server);
 
   void Enqueue(v1::Operation& operation, std::string_view chunks, std::shared_ptr<Outcome> outcome);
   void AwaitChunks(Lock& lock, uint64_t id, uint64_t size);

@@ -5,6 +5,7 @@
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/generic_stub.h>
 
+#include "absl/strings/match.h"
 #include "client/link.h"
 #include "common/wire/grpc_message.h"
 #include "farcall/v1/service.grpc.pb.h"
@@ -14,7 +15,8 @@ namespace {
 
 constexpr std::chrono::seconds kCancelTimeout{10};
 
-std::shared_ptr<grpc::Channel> OpenChannel(const wire::Address& address) {
+std::shared_ptr<grpc::Channel> OpenChannel(const wire::Address& address,
+                                           const Credentials& credentials) {
   grpc::ChannelArguments arguments;
   for (const auto& [name, value] : wire::ChannelSettings(wire::kDefaultKeepalive)) {
     arguments.SetInt(name, value);
@@ -23,14 +25,53 @@ std::shared_ptr<grpc::Channel> OpenChannel(const wire::Address& address) {
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   // The connection is this session's alone, so it closes when the session does.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  return grpc::CreateCustomChannel(address.ToTarget(), grpc::InsecureChannelCredentials(),
-                                   arguments);
+  if (!credentials.authority) {
+    // $http_proxy would take a token that is meant for loopback off this machine.
+    if (!credentials.token.empty()) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+    return grpc::CreateCustomChannel(address.ToTarget(), grpc::InsecureChannelCredentials(),
+                                     arguments);
+  }
+  grpc::SslCredentialsOptions tls = {.pem_root_certs = *credentials.authority};
+  if (credentials.own) {
+    tls.pem_private_key = credentials.own->key;
+    tls.pem_cert_chain = credentials.own->certificates;
+  }
+  return grpc::CreateCustomChannel(address.ToTarget(), grpc::SslCredentials(tls), arguments);
+}
+
+// gRPC gives one code to every failure to connect, so only its words tell them apart.
+absl::Status FailureToConnect(const wire::Address& server, const Credentials& credentials,
+                              const std::string& why) {
+  const std::string address = server.ToString();
+  if (absl::StrContains(why, "is not in peer certificate")) {
+    return Failure(ErrorKind::kRefused, "the certificate of ", address, " is for another host ",
+                   "name; connect by that name, or certify this one with farcall keygen --host");
+  }
+  if (absl::StrContains(why, "certificate verify failed") ||
+      absl::StrContains(why, "CERTIFICATE_VERIFY_FAILED")) {
+    return Failure(ErrorKind::kRefused, "the certificate of ", address,
+                   " is not trusted: ", (credentials.folder / credentials::kAuthorityFile).string(),
+                   " did not sign it, or it is not valid at this machine's date");
+  }
+  const char* question = "is farcall-server running there?";
+  if (credentials.authority && absl::StrContains(why, "andshake")) {
+    question = "does it use TLS, as these credentials require?";
+  } else if (!credentials.authority && (absl::StrContains(why, "Socket closed") ||
+                                        absl::StrContains(why, "Connection reset"))) {
+    question = "it hung up. If it uses TLS, give credentials";
+  }
+  return Failure(ErrorKind::kUnavailable, "cannot reach a server at ", address, "; ", question,
+                 " (", why, ")");
 }
 
 class GrpcLink final : public Link {
  public:
-  GrpcLink(const wire::Address& address, wire::Loans& loans)
-      : address_(address.ToString()), loans_(loans), channel_(OpenChannel(address)) {
+  GrpcLink(wire::Address server, Credentials credentials, wire::Loans& loans)
+      : server_(std::move(server)),
+        credentials_(std::move(credentials)),
+        loans_(loans),
+        channel_(OpenChannel(server_, credentials_)) {
+    AddToken(context_);
     stream_ = grpc::GenericStub(channel_).PrepareCall(
         &context_, Cat("/", v1::Farcall::service_full_name(), "/Session"), &queue_);
     stream_->StartCall(Begin(writing_));
@@ -78,6 +119,9 @@ class GrpcLink final : public Link {
     switch (status_.error_code()) {
       case grpc::StatusCode::RESOURCE_EXHAUSTED:
         return Failure(ErrorKind::kOverQuota, address_, ": ", why);
+      case grpc::StatusCode::UNAUTHENTICATED:
+      case grpc::StatusCode::PERMISSION_DENIED:
+        return Failure(ErrorKind::kRefused, address_, ": ", why);
       case grpc::StatusCode::UNIMPLEMENTED:
         return Failure(ErrorKind::kRefused, address_, " cannot serve this client: ",
                        why.empty() ? "it is not a Farcall server" : why);
@@ -86,8 +130,10 @@ class GrpcLink final : public Link {
           return Failure(ErrorKind::kUnavailable, "the session with ", address_,
                          " has ended: ", why);
         }
-        return Failure(ErrorKind::kUnavailable, "cannot reach a server at ", address_,
-                       "; is farcall-server running there? (", why, ")");
+        if (why.starts_with("the server ")) {
+          return Failure(ErrorKind::kUnavailable, address_, ": ", why);  // Its own words.
+        }
+        return FailureToConnect(server_, credentials_, why);
     }
   }
 
@@ -107,6 +153,7 @@ class GrpcLink final : public Link {
 
   void Cancel(const std::string& secret, uint64_t through_id) override {
     grpc::ClientContext context;
+    AddToken(context);
     context.set_deadline(std::chrono::system_clock::now() + kCancelTimeout);
     v1::CancelRequest request;
     request.set_secret(secret);
@@ -123,7 +170,14 @@ class GrpcLink final : public Link {
     return &in_flight;
   }
 
-  const std::string address_;
+  void AddToken(grpc::ClientContext& context) const {
+    if (credentials_.token.empty()) return;
+    context.AddMetadata(credentials::kTokenHeader, credentials::kTokenPrefix + credentials_.token);
+  }
+
+  const wire::Address server_;
+  const std::string address_ = server_.ToString();
+  const Credentials credentials_;
   wire::Loans& loans_;
   const std::shared_ptr<grpc::Channel> channel_;
   grpc::CompletionQueue queue_;
@@ -142,8 +196,9 @@ class GrpcLink final : public Link {
 
 }  // namespace
 
-std::shared_ptr<Link> Link::Open(const wire::Address& address, wire::Loans& loans) {
-  return std::make_shared<GrpcLink>(address, loans);
+std::shared_ptr<Link> Link::Open(const wire::Address& address, const Credentials& credentials,
+                                 wire::Loans& loans) {
+  return std::make_shared<GrpcLink>(address, credentials, loans);
 }
 
 }  // namespace farcall::client

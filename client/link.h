@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "client/credentials.h"
 #include "common/wire/address.h"
 #include "common/wire/stream.h"
 #include "farcall/v1/session.pb.h"
@@ -24,7 +25,8 @@ class Link {
   };
 
   // `loans` counts the chunks that are still borrowed, and must outlive them.
-  static std::shared_ptr<Link> Open(const wire::Address& address, wire::Loans& loans);
+  static std::shared_ptr<Link> Open(const wire::Address& address, const Credentials& credentials,
+                                    wire::Loans& loans);
   virtual ~Link() = default;
 
   // Polls for `poll`, and then sleeps for at most `sleep`.

@@ -20,13 +20,15 @@ Module Await(Module loading) {
 }  // namespace
 
 Session Session::Connect(const std::string& address, SessionOptions options) {
-  return Session(ValueOrThrow(
-      Connection::Open(ValueOrThrow(wire::Address::Parse(address)), std::move(options))));
+  const wire::Address server = ValueOrThrow(wire::Address::Parse(address));
+  const auto credentials = ValueOrThrow(client::Credentials::Read(options.credentials, server));
+  return Session(ValueOrThrow(Connection::Open(server, credentials, std::move(options))));
 }
 
 Session Session::Local(SessionOptions options, const std::filesystem::path& server) {
   const auto started = ValueOrThrow(client::LocalServer::Start(server));
-  return Session(ValueOrThrow(Connection::Open(started->address(), std::move(options), started)));
+  return Session(
+      ValueOrThrow(Connection::Open(started->address(), {}, std::move(options), started)));
 }
 
 Session::Session(std::shared_ptr<Connection> connection) : connection_(std::move(connection)) {}

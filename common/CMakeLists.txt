@@ -27,3 +27,4 @@ farcall_library(farcall_posix
 add_subdirectory(types)
 add_subdirectory(wire)
 add_subdirectory(stats)
+add_subdirectory(credentials)

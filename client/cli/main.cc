@@ -14,6 +14,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/console.h"
 #include "client/cli/format.h"
+#include "client/cli/keygen.h"
 #include "client/cli/signature_flags.h"
 
 namespace farcall::cli {
@@ -74,6 +75,9 @@ void AddCommonOptions(CLI::App& app, CommonOptions& options) {
   app.add_option("--server", options.server,
                  "HOST[:PORT] or unix:PATH; by default $FARCALL_SERVER, or else a private server")
       ->type_name("ADDRESS");
+  app.add_option("--credentials", options.credentials,
+                 "A client's folder from farcall keygen; by default $FARCALL_CREDENTIALS")
+      ->type_name("DIR");
   AddParsed(app, "--signature", "SIG",
             "The function's signature, or @FILE; a plain C function needs one",
             [&](const std::string& text) { options.signature = ReadSignatureFlag(text); });
@@ -296,6 +300,24 @@ Command ReportCommand(CLI::App& parent) {
   return {app, [options] { return RunReport(*options); }, /*uses_server=*/false};
 }
 
+Command KeygenCommand(CLI::App& parent) {
+  CLI::App* app = parent.add_subcommand("keygen", "Make credentials for a server and its clients");
+  const auto options = std::make_shared<KeygenOptions>();
+  app->add_option("DIR", options->folder, "A new folder, or one to add to")
+      ->type_name("")
+      ->required();
+  AddRepeated(*app, "--host", "NAME",
+              "What clients call the server (repeatable); by default, this machine's names",
+              options->hosts);
+  AddRepeated(*app, "--client", "NAME", "Make a token with this name (repeatable)",
+              options->clients);
+  app->add_flag("--preloaded-only", options->preloaded_only,
+                "These tokens can only use the modules that the server preloads");
+  app->add_flag("--mutual", options->mutual, "Clients need a certificate as well as a token");
+  app->footer("Example:\n  farcall keygen lab --host board --client alice --client ci");
+  return {app, [options] { return RunKeygen(*options); }, /*uses_server=*/false};
+}
+
 // CLI11 would take -inf and -.5 for flags, and split [1,2] into two values. A leading space hides
 // them from it, and an ARG ignores that space.
 std::string Shield(const std::string& word) {
@@ -332,6 +354,7 @@ ExitStatus ParseAndRun(const std::vector<std::string>& words) {
   const Command commands[] = {
       InfoCommand(app, common),  FunctionsCommand(app, common), CallCommand(app, common),
       BenchCommand(app, common), CompareCommand(app, common),   ReportCommand(app),
+      KeygenCommand(app),
   };
   for (const Command& command : commands) {
     if (command.uses_server) AddCommonOptions(*command.app, common);
@@ -381,6 +404,7 @@ ExitStatus Main(const std::vector<std::string>& words) {
 }  // namespace farcall::cli
 
 int main(int argc, char** argv) {
+  setenv("GRPC_VERBOSITY", "NONE", /*overwrite=*/0);  // Our own errors say what its lines would.
   farcall::cli::CatchInterrupts();
   const int status = farcall::cli::Main({argv + 1, argv + argc});
   farcall::cli::RaiseInterrupt();

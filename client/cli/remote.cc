@@ -34,11 +34,15 @@ LoadedModule BuildAndLoad(Session& session, const ModuleOptions& options) {
 }  // namespace
 
 Session OpenSession(const CommonOptions& options) {
+  if (options.server.empty() && !options.credentials.empty()) {
+    throw Error(ErrorKind::kBadArgument, "--credentials needs --server, or $FARCALL_SERVER");
+  }
   SessionOptions session_options = {.timeout = options.timeout,
                                     .on_stdout = PrintMessage,
                                     .on_stderr = PrintMessage,
                                     .on_progress = ShowTransfer,
-                                    .interrupted = Interrupted};
+                                    .interrupted = Interrupted,
+                                    .credentials = options.credentials};
   Session session = options.server.empty()
                         ? Session::Local(std::move(session_options))
                         : Session::Connect(options.server, std::move(session_options));

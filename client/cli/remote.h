@@ -15,6 +15,7 @@ namespace farcall::cli {
 // The flags that every command takes.
 struct CommonOptions {
   std::string server;  // If empty, a private one is started.
+  std::string credentials;
   std::string signature;
   DLDevice device = kCpu;
   std::chrono::nanoseconds timeout{0};

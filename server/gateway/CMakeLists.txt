@@ -2,20 +2,24 @@ find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto
   PATHS /usr/share/grpc-proto NO_CMAKE_FIND_ROOT_PATH REQUIRED)
 farcall_proto_library(farcall_health GRPC ROOT ${GRPC_PROTO_DIR} PROTOS grpc/health/v1/health.proto)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
+# Its CMake package would also ask for the libraries of parts that are not used.
+find_library(PROMETHEUS_PULL prometheus-cpp-pull REQUIRED)
 
 farcall_library(farcall_gateway
   SOURCES
     arena.cc content_cache.cc executor.cc gateway.cc handle_table.cc peer.cc residents.cc
     session.cc session_files.cc worker_process.cc
+    gatekeeper.cc journal.cc lifetime.cc log.cc roster.cc
     bench/benchmark.cc bench/checker.cc bench/conditions.cc bench/contender.cc
     bench/device_queue.cc bench/sampler.cc bench/tally.cc bench/turn.cc
-  DEPS farcall_ipc farcall_sha256 farcall_stats absl::str_format absl::flat_hash_map absl::time Threads::Threads)
+  DEPS farcall_ipc farcall_sha256 farcall_stats absl::str_format absl::flat_hash_map absl::time Threads::Threads
+       farcall_credentials nlohmann_json::nlohmann_json)
 set_source_files_properties(flags.cc gateway.cc PROPERTIES
   COMPILE_DEFINITIONS FARCALL_VERSION="${PROJECT_VERSION}")
 
-add_executable(farcall-server flags.cc grpc_server.cc grpc_stream.cc main.cc)
+add_executable(farcall-server exporter.cc grpc_gate.cc flags.cc grpc_server.cc grpc_stream.cc main.cc)
 target_link_libraries(farcall-server PRIVATE
-  farcall_gateway farcall_grpc farcall_health ${GRPC_REFLECTION} CLI11::CLI11)
+  farcall_gateway farcall_grpc farcall_health ${GRPC_REFLECTION} ${PROMETHEUS_PULL} CLI11::CLI11)
 # CLI11 takes long to optimise, and runs once.
 set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0)
 install(TARGETS farcall-server)

@@ -17,8 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Whose entries these are. A client hits only what the same credential sent.
-constexpr const char* kOwner = "anonymous";
 // To see what other servers have added, scan again after storing this share of the limit.
 constexpr uint64_t kScanShare = 32;
 
@@ -49,14 +47,14 @@ absl::Status ForEachPiece(const InputFile& file,
 }
 
 ContentCache::ContentCache(const fs::path& folder, uint64_t limit)
-    : root_(folder / "content-v1"), limit_(limit), stored_since_scan_(limit) {}
+    : root_(folder / "content-v1"), limit_(limit) {}
 
-fs::path ContentCache::EntryOf(std::string_view digest) const {
-  return root_ / kOwner / absl::BytesToHexString(std::string(digest));
+fs::path ContentCache::EntryOf(const std::string& owner, std::string_view digest) const {
+  return root_ / owner / absl::BytesToHexString(std::string(digest));
 }
 
-bool ContentCache::Fetch(std::string_view digest, const fs::path& path) {
-  const fs::path entry = EntryOf(digest);
+bool ContentCache::Fetch(const std::string& owner, std::string_view digest, const fs::path& path) {
+  const fs::path entry = EntryOf(owner, digest);
   if (link(entry.c_str(), path.c_str()) != 0) return false;
   if (HasDigest(path, digest)) {
     utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
@@ -67,19 +65,29 @@ bool ContentCache::Fetch(std::string_view digest, const fs::path& path) {
   return false;
 }
 
-void ContentCache::Store(std::string_view digest, const fs::path& path, uint64_t size) {
-  const fs::path entry = EntryOf(digest);
+void ContentCache::Store(const std::string& owner, std::string_view digest, const fs::path& path,
+                         uint64_t size) {
+  const fs::path entry = EntryOf(owner, digest);
   if (OnDisk(size) > limit_ || !MakeFolders(entry.parent_path()).ok()) return;
   const std::lock_guard lock(mutex_);
   if (unlink(entry.c_str()) == 0) size_ -= std::min(size_, OnDisk(size));
   stored_since_scan_ += OnDisk(size);
-  if (size_ + OnDisk(size) > limit_ || stored_since_scan_ > limit_ / kScanShare) MakeRoom(size);
+  if (!scanned_ || size_ + OnDisk(size) > limit_ || stored_since_scan_ > limit_ / kScanShare) {
+    MakeRoom(size);
+  }
   if (link(path.c_str(), entry.c_str()) == 0) size_ += OnDisk(size);
+}
+
+uint64_t ContentCache::size() {
+  const std::lock_guard lock(mutex_);
+  if (!scanned_) MakeRoom(0);
+  return size_;
 }
 
 void ContentCache::MakeRoom(uint64_t size) {
   std::vector<std::tuple<time_t, int64_t, uint64_t, fs::path>> entries;
   size_ = stored_since_scan_ = 0;
+  scanned_ = true;
   std::error_code error;
   for (fs::recursive_directory_iterator next(root_, error), end; next != end;
        next.increment(error)) {

@@ -2,6 +2,7 @@
 //
 // On disk (format 1) an entry is FOLDER/content-v1/OWNER/HEX, and holds the content and nothing
 // else. Its modification time is that of its last use. Several servers may share one folder.
+// OWNER is a Caller's credential: knowing a hash must not be enough to get another's content.
 #ifndef FARCALL_SERVER_GATEWAY_CONTENT_CACHE_H_
 #define FARCALL_SERVER_GATEWAY_CONTENT_CACHE_H_
 
@@ -23,14 +24,18 @@ class ContentCache {
   ContentCache(const std::filesystem::path& folder, uint64_t limit);
 
   // Links the entry at `path`, having checked its hash. A damaged entry is removed, and is a miss.
-  bool Fetch(std::string_view digest, const std::filesystem::path& path);
+  bool Fetch(const std::string& owner, std::string_view digest, const std::filesystem::path& path);
 
   // Adds the file at `path`, which must not change, evicting what was used longest ago. A file that
   // cannot be cached is simply not.
-  void Store(std::string_view digest, const std::filesystem::path& path, uint64_t size);
+  void Store(const std::string& owner, std::string_view digest, const std::filesystem::path& path,
+             uint64_t size);
+
+  // In bytes, as far as this server knows.
+  uint64_t size();
 
  private:
-  std::filesystem::path EntryOf(std::string_view digest) const;
+  std::filesystem::path EntryOf(const std::string& owner, std::string_view digest) const;
   void MakeRoom(uint64_t size);
 
   const std::filesystem::path root_;
@@ -38,7 +43,8 @@ class ContentCache {
   std::mutex mutex_;
   // What the cache holds, as of the last scan and this server's stores since.
   uint64_t size_ = 0;
-  uint64_t stored_since_scan_;
+  uint64_t stored_since_scan_ = 0;
+  bool scanned_ = false;
 };
 
 // Reads a file in pieces, so that a large one takes little memory.

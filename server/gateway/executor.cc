@@ -21,6 +21,15 @@ absl::Status RequireModule(ArgValue value) {
   return BadArgument(Resident::NameOf(value), " is not a module");
 }
 
+// The module that a value is, or was looked up in. It is null for any other value.
+const ModuleSource* SourceOf(ArgValue value) {
+  const Resident* resident = Resident::Of(value);
+  if (resident == nullptr) return nullptr;
+  const auto* function = std::get_if<FunctionSource>(&resident->recipe);
+  return function != nullptr ? SourceOf(function->module)
+                             : std::get_if<ModuleSource>(&resident->recipe);
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(const Config& config,
@@ -242,6 +251,7 @@ absl::StatusOr<RetValue> Executor::Finish(Job& job, ipc::Answer& answer) {
   job.arguments.clear();
   if (!status.ok()) {
     answer.Clear();
+    watcher_->OnWorkerLost(SourceOf(job.subject), status);
     DiscardWorker();
     return status;
   }

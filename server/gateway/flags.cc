@@ -49,8 +49,16 @@ void DefineFlags(CLI::App& app, Flags& flags) {
   app.set_version_flag("--version", "farcall-server " FARCALL_VERSION);
   app.add_option("--listen", flags.listen, "HOST:PORT or unix:PATH. Port 0 picks a free one")
       ->option_text(Cat("ADDRESS [", flags.listen, "]"));
+  app.add_option("--credentials", flags.credentials,
+                 "The server's certificate and list of tokens, as farcall keygen makes them")
+      ->check(CLI::ExistingDirectory)
+      ->option_text("DIR");
   app.add_flag("--insecure", flags.insecure,
-               "Listen beyond loopback. Whoever can connect can run code as this user");
+               "Listen beyond loopback with no credentials. Whoever can connect can run code");
+  app.add_option("--metrics", flags.metrics, "Serve Prometheus metrics here, over plain HTTP")
+      ->option_text("HOST:PORT");
+  AddDuration(app, "--drain", flags.drain, 0s, 24h,
+              "After SIGTERM, wait this long for open sessions to end");
   app.add_option("--cache-dir", config.cache_folder, "For the cache and the sessions' folders")
       ->option_text("DIR [~/.cache/farcall/server]");
   app.add_option("--module", flags.modules, "Register a module for all sessions")

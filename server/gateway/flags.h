@@ -17,7 +17,11 @@ inline constexpr int kBadUsage = 2;
 struct Flags {
   Config config;
   std::string listen = Cat("127.0.0.1:", wire::kDefaultPort);
+  std::string credentials;
   bool insecure = false;
+  std::string metrics;
+  // Kubernetes kills a pod 30 seconds after SIGTERM.
+  Duration drain = std::chrono::seconds(25);
   bool is_private = false;
   std::string launcher;
   std::vector<std::string> modules;

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/random.h>
 
 #include <algorithm>
 
@@ -16,7 +15,6 @@ namespace fs = std::filesystem;
 constexpr const char* kBuiltin = "builtin";
 // TVM's global functions. It is not listed, because only loading it shows whether TVM is there.
 constexpr const char* kTvmGlobals = "tvm";
-constexpr size_t kSecretSize = 16;
 constexpr std::chrono::seconds kPreloadTimeout{60};
 
 // Not valid if another process has the lock and `flags` says not to wait.
@@ -134,32 +132,6 @@ void Gateway::KeepSpare() {
     lock.lock();
     if (made.ok()) spare_ = *std::move(made);
   }
-}
-
-absl::StatusOr<std::string> Gateway::Enter(std::function<void(uint64_t)> cancel) {
-  std::string secret(kSecretSize, '\0');
-  if (getrandom(secret.data(), kSecretSize, 0) < 0) return ErrnoFailure("cannot make a secret");
-  const std::lock_guard lock(mutex_);
-  if (std::cmp_greater_equal(sessions_.size(), config_.max_sessions)) {
-    return Failure(ErrorKind::kOverQuota, "the server already has its limit of ",
-                   config_.max_sessions, " sessions (--max-sessions); try again later");
-  }
-  sessions_.emplace(secret, std::move(cancel));
-  return secret;
-}
-
-void Gateway::Leave(const std::string& secret) {
-  const std::lock_guard lock(mutex_);
-  sessions_.erase(secret);
-}
-
-absl::Status Gateway::Cancel(const std::string& secret, uint64_t through_id) {
-  const std::lock_guard lock(mutex_);
-  const auto session = sessions_.find(secret);
-  if (session == sessions_.end())
-    return Failure(ErrorKind::kNotFound, "no session has that secret");
-  session->second(through_id);
-  return absl::OkStatus();
 }
 
 }  // namespace farcall::server

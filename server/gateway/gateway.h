@@ -3,8 +3,6 @@
 #define FARCALL_SERVER_GATEWAY_GATEWAY_H_
 
 #include <condition_variable>
-#include <functional>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -15,6 +13,8 @@
 #include "server/gateway/config.h"
 #include "server/gateway/content_cache.h"
 #include "server/gateway/executor.h"
+#include "server/gateway/metrics.h"
+#include "server/gateway/roster.h"
 
 namespace farcall::server {
 
@@ -29,17 +29,15 @@ class Gateway {
   const v1::ServerInfo& info() const { return info_; }
   ContentCache& cache() { return cache_; }
   DeviceQueue& queue() { return queue_; }
+  Roster& roster() { return roster_; }
+  Metrics& metrics() { return metrics_; }
+  uint64_t tensor_bytes() const { return budget_.used; }
 
   absl::StatusOr<ModuleSource> FindRegistered(const std::string& name) const;
   absl::StatusOr<ModuleSource> FindOnDevice(const std::string& path) const;
 
   // Gives the spare, whose worker has already started, and has another made.
   absl::StatusOr<std::unique_ptr<Executor>> TakeExecutor();
-
-  // Admits a session, and gives its secret. Until Leave, `cancel` may be called from any thread.
-  absl::StatusOr<std::string> Enter(std::function<void(uint64_t through_id)> cancel);
-  void Leave(const std::string& secret);
-  absl::Status Cancel(const std::string& secret, uint64_t through_id);
 
  private:
   Gateway(Config config, TemporaryFolder folder, Fd folder_lock);
@@ -53,10 +51,11 @@ class Gateway {
   MemoryBudget budget_;
   ContentCache cache_;
   DeviceQueue queue_;
+  Roster roster_{config_.max_sessions};
+  Metrics metrics_;
   v1::ServerInfo info_;
 
   std::mutex mutex_;
-  std::map<std::string, std::function<void(uint64_t)>> sessions_;
   std::unique_ptr<Executor> spare_;
   bool spare_wanted_ = false;
   bool stopping_ = false;

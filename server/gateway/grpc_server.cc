@@ -10,6 +10,7 @@
 #include "common/wire/grpc_message.h"
 #include "farcall/v1/service.grpc.pb.h"
 #include "grpc/health/v1/health.grpc.pb.h"
+#include "server/gateway/grpc_gate.h"
 #include "server/gateway/grpc_stream.h"
 #include "server/gateway/session.h"
 
@@ -21,45 +22,64 @@ namespace health = grpc::health::v1;
 // The unary calls run on gRPC's own threads, so they answer whatever the sessions are doing.
 class Service final : public v1::Farcall::WithRawMethod_Session<v1::Farcall::Service> {
  public:
-  explicit Service(Gateway& gateway) : gateway_(gateway) {}
+  Service(Gateway& gateway, GrpcGate& gate) : gateway_(gateway), gate_(gate) {}
 
-  grpc::Status GetInfo(grpc::ServerContext*, const v1::GetInfoRequest*,
+  grpc::Status GetInfo(grpc::ServerContext* context, const v1::GetInfoRequest*,
                        v1::ServerInfo* info) override {
-    *info = gateway_.info();
-    return grpc::Status::OK;
+    const absl::StatusOr<Caller> caller = gate_.Admit(*context);
+    if (caller.ok()) *info = gateway_.info();
+    return ToGrpc(caller.status());
   }
 
-  grpc::Status Cancel(grpc::ServerContext*, const v1::CancelRequest* request,
+  grpc::Status Cancel(grpc::ServerContext* context, const v1::CancelRequest* request,
                       v1::CancelResponse*) override {
-    const absl::Status status = gateway_.Cancel(request->secret(), request->through_id());
-    return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
+    const absl::StatusOr<Caller> caller = gate_.Admit(*context);
+    if (!caller.ok()) return ToGrpc(caller.status());
+    return ToGrpc(gateway_.roster().Cancel(*caller, request->secret(), request->through_id()));
   }
 
  private:
   Gateway& gateway_;
+  GrpcGate& gate_;
 };
 
 // gRPC's default health service brings threads that poll the network beside the Reactor, and then
 // every message would change threads. Watch is left unimplemented, as the protocol allows.
 class Health final : public health::Health::Service {
+ public:
+  explicit Health(const Roster& roster) : roster_(roster) {}
+
   grpc::Status Check(grpc::ServerContext*, const health::HealthCheckRequest* request,
                      health::HealthCheckResponse* response) override {
     if (!request->service().empty() && request->service() != v1::Farcall::service_full_name()) {
       return {grpc::StatusCode::NOT_FOUND, "the server has no such service"};
     }
-    response->set_status(health::HealthCheckResponse::SERVING);
+    response->set_status(roster_.closed() ? health::HealthCheckResponse::NOT_SERVING
+                                          : health::HealthCheckResponse::SERVING);
     return grpc::Status::OK;
   }
+
+ private:
+  const Roster& roster_;
 };
 
 // Gives each stream a thread of its own.
 class Server final : public GrpcServer {
  public:
-  Server(Gateway& gateway, wire::Address address)
-      : gateway_(gateway), address_(std::move(address)), service_(gateway) {}
+  Server(Gateway& gateway, Gatekeeper& keeper, wire::Address address)
+      : gateway_(gateway),
+        address_(std::move(address)),
+        gate_(keeper, gateway.metrics()),
+        service_(gateway, gate_),
+        health_(gateway.roster()) {}
 
   ~Server() override {
     if (server_ == nullptr) return;
+    {
+      // Shutdown would cut a stream before its client has heard why it ends.
+      std::unique_lock lock(mutex_);
+      changed_.wait_for(lock, std::chrono::seconds(1), [this] { return threads_.empty(); });
+    }
     server_->Shutdown(std::chrono::system_clock::now());
     {
       std::unique_lock lock(mutex_);
@@ -81,8 +101,7 @@ class Server final : public GrpcServer {
     }
     // A second server on the port must fail, not take half of the clients.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-    builder.AddListeningPort(address_.ToString(), grpc::InsecureServerCredentials(),
-                             &address_.port);
+    builder.AddListeningPort(address_.ToString(), gate_.MakeCredentials(), &address_.port);
     builder.RegisterService(&service_).RegisterService(&health_);
     queue_ = builder.AddCompletionQueue();
     const std::string asked_for = address_.ToString();
@@ -101,7 +120,7 @@ class Server final : public GrpcServer {
 
  private:
   void Accept() {
-    next_ = std::make_unique<GrpcStream>(*reactor_);
+    next_ = std::make_unique<GrpcStream>(*reactor_, gateway_.metrics());
     service_.RequestSession(next_->context(), next_->stream(), queue_.get(), queue_.get(),
                             &on_accepted_);
   }
@@ -120,9 +139,10 @@ class Server final : public GrpcServer {
   }
 
   void Serve(GrpcStream& stream) {
-    absl::Status status = stream.Begin();
+    const absl::StatusOr<Caller> caller = gate_.Admit(*stream.context());
+    absl::Status status = caller.ok() ? stream.Begin() : caller.status();
     try {
-      if (status.ok()) status = Session::Serve(gateway_, stream);
+      if (status.ok()) status = Session::Serve(gateway_, stream, *caller);
     } catch (const std::exception& error) {
       status = Failure(ErrorKind::kInternal, "the session failed: ", error.what());
     }
@@ -140,6 +160,7 @@ class Server final : public GrpcServer {
 
   Gateway& gateway_;
   wire::Address address_;
+  GrpcGate gate_;
   Service service_;
   Health health_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
@@ -158,9 +179,9 @@ class Server final : public GrpcServer {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Gateway& gateway,
+absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Gateway& gateway, Gatekeeper& keeper,
                                                               wire::Address address) {
-  auto server = std::make_unique<Server>(gateway, std::move(address));
+  auto server = std::make_unique<Server>(gateway, keeper, std::move(address));
   FARCALL_RETURN_IF_ERROR(server->Listen());
   return server;
 }

@@ -10,12 +10,14 @@
 
 namespace farcall::server {
 
+class Gatekeeper;
 class Gateway;
 
 // Destroying it ends every session, and waits until each has been freed.
 class GrpcServer {
  public:
-  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(Gateway& gateway, wire::Address address);
+  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(Gateway& gateway, Gatekeeper& keeper,
+                                                           wire::Address address);
   virtual ~GrpcServer() = default;
 
   // With the port that was picked, if 0 was asked for.

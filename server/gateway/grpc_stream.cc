@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 
 #include "common/wire/grpc_message.h"
+#include "server/gateway/grpc_gate.h"
 
 namespace farcall::server {
 namespace {
@@ -10,8 +11,8 @@ namespace {
 // How often the background thread looks whether sessions are still driving the queue. Twice this is
 // the longest that a session which stops without a word can hold up the others.
 constexpr std::chrono::milliseconds kLookInterval{2};
-// A status travels in a header, and proxies limit those.
-constexpr size_t kMaxStatusSize = 1024;
+// A client that has not taken the end of a stopped stream by then is cut off.
+constexpr std::chrono::seconds kTimeToHear{1};
 
 }  // namespace
 
@@ -50,8 +51,8 @@ void Reactor::StepAside() {
   wanted_.notify_one();
 }
 
-GrpcStream::GrpcStream(Reactor& reactor)
-    : reactor_(reactor), alarm_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+GrpcStream::GrpcStream(Reactor& reactor, Metrics& metrics)
+    : reactor_(reactor), metrics_(metrics), alarm_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   for (Slot* slot : {&read_, &write_, &ended_}) {
     slot->completion = [this, slot](bool ok) {
       const std::lock_guard lock(mutex_);
@@ -69,8 +70,8 @@ void* GrpcStream::Start(Slot& slot) {
   return &slot.completion;
 }
 
-void GrpcStream::Await(const Slot& slot) {
-  const auto done = [&] { return !slot.pending; };
+void GrpcStream::Await(const Slot& slot, bool unless_stopped) {
+  const auto done = [&] { return !slot.pending || (unless_stopped && stopped_); };
   if (done() || reactor_.PollUntil(done)) return;
   std::unique_lock lock(mutex_);
   completed_.wait(lock, done);
@@ -85,27 +86,30 @@ absl::Status GrpcStream::Begin() {
 void GrpcStream::End(const absl::Status& status) {
   if (call_ == nullptr) return;
   Await(write_);
-  call_->stream.Finish({static_cast<grpc::StatusCode>(status.code()),
-                        std::string(status.message().substr(0, kMaxStatusSize))},
-                       Start(write_));
+  call_->stream.Finish(ToGrpc(stopped_ ? stop_reason_ : status), Start(write_));
   for (const Slot* slot : {&write_, &read_, &ended_}) Await(*slot);
   StepAside();
-  { const std::lock_guard last_completion_has_returned(mutex_); }
-  call_.reset();
+  // With the mutex, the last completion has returned, and Stop is not using the call.
+  std::unique_lock lock(mutex_);
+  const std::unique_ptr<Call> ended = std::move(call_);
+  lock.unlock();
 }
 
 wire::Received GrpcStream::Read(v1::Request& request, wire::DataSink sink) {
-  Await(read_);
+  Await(read_, /*unless_stopped=*/true);
   if (!read_.ok || broken()) return wire::Received::kEnd;
   grpc::ByteBuffer message;
   message.Swap(&incoming_);
+  metrics_.received_bytes.Add(message.Length());
   call_->stream.Read(&incoming_, Start(read_));
   return wire::Unpack(message, request, sink);
 }
 
 void GrpcStream::Write(const grpc::ByteBuffer& message) {
   Await(write_);
-  if (!broken()) call_->stream.Write(message, Start(write_));
+  if (broken()) return;
+  metrics_.sent_bytes.Add(message.Length());
+  call_->stream.Write(message, Start(write_));
 }
 
 void GrpcStream::Write(std::string_view serialised_response) {
@@ -122,5 +126,18 @@ void GrpcStream::AwaitWrites() {
 }
 
 void GrpcStream::Wake() { eventfd_write(alarm_.get(), 1); }
+
+void GrpcStream::Stop(const absl::Status& why) {
+  const std::lock_guard lock(mutex_);
+  if (stopped_) {
+    if (call_ != nullptr && Clock::now() > stop_time_ + kTimeToHear) call_->context.TryCancel();
+    return;
+  }
+  stop_reason_ = why;
+  stop_time_ = Clock::now();
+  stopped_ = true;
+  Wake();
+  completed_.notify_one();
+}
 
 }  // namespace farcall::server

@@ -13,6 +13,7 @@
 #include <grpcpp/support/async_stream.h>
 
 #include "common/posix/file.h"
+#include "server/gateway/metrics.h"
 #include "server/gateway/transport.h"
 
 namespace farcall::server {
@@ -49,7 +50,7 @@ class Reactor {
 
 class GrpcStream final : public Transport {
  public:
-  explicit GrpcStream(Reactor& reactor);
+  GrpcStream(Reactor& reactor, Metrics& metrics);
 
   // For asking gRPC for a stream.
   grpc::ServerContext* context() { return &call_->context; }
@@ -66,9 +67,10 @@ class GrpcStream final : public Transport {
   void WriteChunk(std::string_view bytes) override;
   void AwaitWrites() override;
   void StepAside() override { reactor_.StepAside(); }
-  bool broken() const override { return !ended_.pending || !write_.ok; }
+  bool broken() const override { return !ended_.pending || !write_.ok || stopped_; }
   int alarm() const override { return alarm_.get(); }
   void Wake() override;
+  void Stop(const absl::Status& why) override;
 
  private:
   // One kind of operation, of which gRPC allows one at a time.
@@ -84,10 +86,11 @@ class GrpcStream final : public Transport {
   };
 
   static void* Start(Slot& slot);
-  void Await(const Slot& slot);
+  void Await(const Slot& slot, bool unless_stopped = false);
   void Write(const grpc::ByteBuffer& message);
 
   Reactor& reactor_;
+  Metrics& metrics_;
   wire::Loans loans_ = 0;
   std::unique_ptr<Call> call_ = std::make_unique<Call>();  // Null after End.
   grpc::ByteBuffer incoming_;
@@ -97,6 +100,10 @@ class GrpcStream final : public Transport {
   Slot read_;
   Slot write_;
   Slot ended_;
+  std::atomic<bool> stopped_ = false;
+  // Both are set once, before `stopped_`.
+  absl::Status stop_reason_;
+  Clock::time_point stop_time_;
 };
 
 }  // namespace farcall::server

@@ -1,29 +1,42 @@
 // farcall-server: reads the flags, and runs the gateway until it is told to stop.
-#include <poll.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <iostream>
 
+#include "server/gateway/exporter.h"
 #include "server/gateway/flags.h"
 #include "server/gateway/gateway.h"
+#include "server/gateway/grpc_gate.h"
 #include "server/gateway/grpc_server.h"
+#include "server/gateway/lifetime.h"
+#include "server/gateway/log.h"
 
 namespace farcall::server {
 namespace {
 
 namespace fs = std::filesystem;
 
-absl::StatusOr<wire::Address> ChooseAddress(const Flags& flags) {
+absl::StatusOr<wire::Address> ChooseAddress(const Flags& flags, const Gatekeeper& keeper) {
   FARCALL_ASSIGN_OR_RETURN(wire::Address address, wire::Address::Parse(flags.listen));
   FARCALL_ASSIGN_OR_RETURN(const bool is_local, address.IsLocal());
-  if (is_local || flags.insecure) return address;
-  return BadArgument("refusing to listen on ", address.ToString(),
-                     ": whoever can reach it could run code as this user. Pass --insecure if the ",
-                     "network is trusted, or keep to loopback and tunnel with ssh -L");
+  if (!is_local && keeper.wants_token() && !keeper.key_pair()) {
+    return BadArgument("refusing to listen on ", address.ToString(), ": tokens would cross the ",
+                       "network in clear text, because ", flags.credentials, " has no tls.crt");
+  }
+  if (keeper.wants_token() || keeper.wants_certificate() || !address.socket.empty()) return address;
+  if (!is_local && !flags.insecure) {
+    return BadArgument("refusing to listen on ", address.ToString(), ": whoever can reach it ",
+                       "could run code here. Pass --credentials with a folder that has tokens or ",
+                       "client-ca.crt (farcall keygen makes one), or --insecure if the network is ",
+                       "trusted");
+  }
+  Log(Level::kWarning, "no_credentials",
+      {{"message", Cat(is_local ? "every local user" : "whoever can reach this server",
+                       " can run code on it; see --credentials")}});
+  return address;
 }
 
 // Call it before any thread starts. The descriptor becomes readable on SIGINT or SIGTERM.
@@ -35,25 +48,37 @@ Fd PrepareProcess() {
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
   setrlimit(RLIMIT_NOFILE, &files);
-  sigset_t stops;
-  sigemptyset(&stops);
-  sigaddset(&stops, SIGINT);
-  sigaddset(&stops, SIGTERM);
-  sigprocmask(SIG_BLOCK, &stops, nullptr);
-  return Fd(signalfd(-1, &stops, SFD_CLOEXEC));
+  // A write past RLIMIT_FSIZE then only fails. Blocked, because a worker would inherit SIG_IGN.
+  sigset_t too_large;
+  sigemptyset(&too_large);
+  sigaddset(&too_large, SIGXFSZ);
+  sigprocmask(SIG_BLOCK, &too_large, nullptr);
+  return CatchStopSignals();
 }
 
 absl::Status Run(Flags flags) {
   FARCALL_RETURN_IF_ERROR(CompleteConfig(flags));
-  FARCALL_ASSIGN_OR_RETURN(const wire::Address address, ChooseAddress(flags));
+  if (!flags.is_private) StartLog();
+  CaptureGrpcLog();
+  FARCALL_ASSIGN_OR_RETURN(const auto keeper, Gatekeeper::Create(flags.credentials));
+  FARCALL_ASSIGN_OR_RETURN(const wire::Address address, ChooseAddress(flags, *keeper));
   const Fd stop = PrepareProcess();
   FARCALL_ASSIGN_OR_RETURN(const auto gateway, Gateway::Create(std::move(flags.config)));
-  FARCALL_ASSIGN_OR_RETURN(auto server, GrpcServer::Start(*gateway, address));
+  std::unique_ptr<Exporter> exporter;
+  if (!flags.metrics.empty()) {
+    FARCALL_ASSIGN_OR_RETURN(wire::Address wanted, wire::Address::Parse(flags.metrics));
+    FARCALL_ASSIGN_OR_RETURN(exporter, Exporter::Start(*gateway, std::move(wanted)));
+  }
+  FARCALL_ASSIGN_OR_RETURN(auto server, GrpcServer::Start(*gateway, *keeper, address));
+  Log(Level::kInfo, "started",
+      {{"log_format", uint64_t{1}},
+       {"version", gateway->info().version()},
+       {"address", server->address().ToString()},
+       {"metrics", exporter == nullptr ? "" : exporter->address().ToString()}});
   std::cout << "listening on " << server->address().ToString() << std::endl;
 
-  pollfd reasons[] = {{stop.get(), POLLIN}, {flags.is_private ? STDIN_FILENO : -1, POLLIN}};
-  while (poll(reasons, std::size(reasons), -1) < 0) {
-  }
+  RunUntilStopped(gateway->roster(), *keeper, stop, flags.is_private ? STDIN_FILENO : -1,
+                  flags.is_private ? Duration::zero() : flags.drain);
   server.reset();
   if (flags.is_private) rmdir(fs::path(address.socket).parent_path().c_str());
   return absl::OkStatus();

@@ -8,6 +8,7 @@
 
 #include "common/posix/file.h"
 #include "server/gateway/bench/device_queue.h"
+#include "server/gateway/journal.h"
 #include "server/gateway/transport.h"
 #include "server/gateway/worker_process.h"
 
@@ -17,8 +18,10 @@ namespace farcall::server {
 // be called from another thread.
 class Peer final : public Watcher {
  public:
-  Peer(Transport& transport, DeviceQueue& queue)
-      : transport_(transport), seat_(queue, [&transport] { transport.Wake(); }) {}
+  Peer(Transport& transport, DeviceQueue& queue, Journal& journal)
+      : transport_(transport),
+        journal_(journal),
+        seat_(queue, [&transport] { transport.Wake(); }) {}
 
   // Waits for the next batch. False when there will be none.
   bool Read(v1::Request& request);
@@ -51,6 +54,12 @@ class Peer final : public Watcher {
   int alarm() const override { return transport_.alarm(); }
   Clock::time_point Now() const override { return seat_.Now(); }
   std::shared_ptr<void> Enroll(const Process& worker) override { return seat_.Enroll(worker); }
+  void OnWorkerLost(const ModuleSource* module, const absl::Status& why) override {
+    journal_.OnWorkerLost(module, why);
+  }
+
+  const Caller& caller() const { return journal_.caller(); }
+  Journal& journal() { return journal_; }
 
   DeviceQueue::Seat& seat() { return seat_; }
   // It may return sooner. It fails if the operation must stop.
@@ -66,6 +75,7 @@ class Peer final : public Watcher {
                   absl::FunctionRef<absl::StatusOr<std::string_view>(uint64_t, size_t)> piece_at);
 
   Transport& transport_;
+  Journal& journal_;
   DeviceQueue::Seat seat_;
   absl::Status fault_;
   std::atomic<uint64_t> cancelled_through_ = 0;

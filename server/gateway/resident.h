@@ -22,6 +22,7 @@ struct ModuleSource {
   std::string name;
   std::filesystem::path path;   // Empty for "builtin".
   std::shared_ptr<void> lease;  // Keeps an uploaded file on disk.
+  std::string sha256;           // Of an uploaded file, in hex.
 };
 
 // What a function is looked up by.

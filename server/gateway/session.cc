@@ -32,6 +32,17 @@ bool LeavesHandle(const v1::Operation& operation) {
          operation.has_new_tensor();
 }
 
+// With a signature of its choosing, a client could call any C function with any argument.
+absl::Status CheckPreloadedOnly(const v1::Operation& operation, const Caller& caller) {
+  const char* act = nullptr;
+  if (operation.has_load() && !operation.load().has_registered()) act = "load any other";
+  if (operation.has_put_file()) act = "send files";
+  if (!operation.find_function().signature().empty()) act = "supply a signature";
+  if (act == nullptr) return absl::OkStatus();
+  return Failure(ErrorKind::kRefused, "the token '", caller.name,
+                 "' is limited to preloaded modules, so it cannot ", act);
+}
+
 Activity ActivityOf(const v1::Operation& operation) {
   return {.operation = operation.id(),
           .timeout = Duration(std::min<uint64_t>(operation.timeout_ns(), kLongestTimeout.count()))};
@@ -48,14 +59,33 @@ void ForEachMoved(const v1::Value& value, absl::FunctionRef<void(const v1::Ref&)
 
 }  // namespace
 
-absl::Status Session::Serve(Gateway& gateway, Transport& transport) {
-  Peer peer(transport, gateway.queue());
+absl::Status Session::Serve(Gateway& gateway, Transport& transport, const Caller& caller) {
+  Journal journal(caller, gateway.metrics());
+  Peer peer(transport, gateway.queue(), journal);
+  absl::Status stopped;
+  const auto stop = [&](const absl::Status& why) {
+    stopped.Update(why);
+    transport.Stop(why);
+  };
+  // Before the first message, so that a silent stream counts, and can be stopped.
+  FARCALL_ASSIGN_OR_RETURN(
+      const std::string secret,
+      gateway.roster().Enter({caller, [&](uint64_t id) { peer.Cancel(id); }, stop}));
+  absl::Status logged = Failure(ErrorKind::kInternal, "the gateway threw an exception");
+  const absl::Cleanup leave = [&] {
+    gateway.roster().Leave(secret);
+    journal.OnEnd(stopped.ok() ? logged : stopped);
+  };
+  journal.OnBegin();
+  absl::Status ending = Converse(gateway, peer, secret);
+  logged = ending;
+  return ending;
+}
+
+absl::Status Session::Converse(Gateway& gateway, Peer& peer, const std::string& secret) {
   v1::Request request;
   if (!peer.Read(request)) return peer.fault();
   FARCALL_RETURN_IF_ERROR(CheckHello(request));
-  FARCALL_ASSIGN_OR_RETURN(const std::string secret,
-                           gateway.Enter([&peer](uint64_t id) { peer.Cancel(id); }));
-  const absl::Cleanup leave = [&] { gateway.Leave(secret); };
   FARCALL_ASSIGN_OR_RETURN(std::unique_ptr<Executor> executor, gateway.TakeExecutor());
   Session session(gateway, peer, std::move(executor));
 
@@ -132,6 +162,7 @@ absl::Status Session::Admit(const v1::Operation& operation) {
     handles_.Reserve(operation.id());
     status.Update(handles_.CheckRoom());
   }
+  if (peer_.caller().preloaded_only) status.Update(CheckPreloadedOnly(operation, peer_.caller()));
   status.Update(peer_.Interruption(operation.id()));
   return status;
 }
@@ -186,7 +217,9 @@ void Session::ReleaseMoved(const wire::Values& values) {
 
 void Session::RunCalls() {
   if (calls_.empty()) return;
+  peer_.journal().BeforeCalls();
   executor_->Run(calls_, [this](Job& job, absl::StatusOr<RetValue> outcome, const ipc::Answer&) {
+    peer_.journal().OnCall(outcome.status());
     Fulfil(job.activity.operation, std::move(outcome), objects_only_[&job - calls_.data()]);
   });
   calls_.clear();
@@ -212,6 +245,7 @@ absl::StatusOr<RetValue> Session::Make(const v1::Operation& operation) {
   if (operation.has_new_tensor()) return NewTensor(operation.new_tensor());
   if (operation.has_load()) {
     FARCALL_ASSIGN_OR_RETURN(ModuleSource source, files_.ResolveModule(operation.load()));
+    peer_.journal().OnLoad(source);
     return executor_->Load(std::move(source), ActivityOf(operation));
   }
   const v1::FindFunction& find = operation.find_function();
@@ -261,7 +295,9 @@ absl::Status Session::Perform(const v1::Operation& operation) {
       FARCALL_RETURN_IF_ERROR(files_.Remove(operation.remove_file().name()));
       break;
     case v1::Operation::kBench: {
-      FARCALL_ASSIGN_OR_RETURN(*reply.mutable_bench(), Bench(operation));
+      absl::StatusOr<v1::BenchReport> report = Bench(operation);
+      peer_.journal().OnBenchmark(report.status());
+      FARCALL_ASSIGN_OR_RETURN(*reply.mutable_bench(), std::move(report));
       break;
     }
     case v1::Operation::kGetUsage:

@@ -22,9 +22,10 @@ namespace farcall::server {
 class Session {
  public:
   // Serves one stream on the calling thread, frees all that it held, and says how to end it.
-  static absl::Status Serve(Gateway& gateway, Transport& transport);
+  static absl::Status Serve(Gateway& gateway, Transport& transport, const Caller& caller);
 
  private:
+  static absl::Status Converse(Gateway& gateway, Peer& peer, const std::string& secret);
   Session(Gateway& gateway, Peer& peer, std::unique_ptr<Executor> executor);
 
   void Handle(const v1::Request& request);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <climits>
 
 #include "absl/strings/escaping.h"
@@ -74,7 +75,7 @@ absl::StatusOr<std::shared_ptr<SessionFiles::Blob>> SessionFiles::Write(
   }
   if (const auto held = blobs_.find(digest); held != blobs_.end()) return held->second.lock();
   FARCALL_RETURN_IF_ERROR(file.Commit(PathOfBlob(digest)));
-  gateway_.cache().Store(digest, PathOfBlob(digest), size);
+  gateway_.cache().Store(peer_.caller().credential, digest, PathOfBlob(digest), size);
   return Keep(digest, size);
 }
 
@@ -89,7 +90,9 @@ absl::StatusOr<std::shared_ptr<SessionFiles::Blob>> SessionFiles::Receive(
         peer_.data_size(), [&](wire::DataSink sink) { return peer_.ReadData(sink); }, digest);
   }
   if (const auto held = blobs_.find(digest); held != blobs_.end()) return held->second.lock();
-  if (!gateway_.cache().Fetch(digest, PathOfBlob(digest))) {
+  const bool hit = gateway_.cache().Fetch(peer_.caller().credential, digest, PathOfBlob(digest));
+  (hit ? gateway_.metrics().cache_hits : gateway_.metrics().cache_misses).Add();
+  if (!hit) {
     return Failure(ErrorKind::kNotFound, "the cache has nothing with that SHA-256; send the data");
   }
   std::error_code ignored;
@@ -100,8 +103,17 @@ absl::StatusOr<std::shared_ptr<SessionFiles::Blob>> SessionFiles::Receive(
   return blob;
 }
 
+absl::StatusOr<ModuleSource> SessionFiles::FindRegistered(const std::string& name) const {
+  FARCALL_ASSIGN_OR_RETURN(ModuleSource source, gateway_.FindRegistered(name));
+  // One that is not listed is a runtime's registry, which can load any library on the device.
+  const auto& listed = gateway_.info().modules();
+  if (!peer_.caller().preloaded_only || std::ranges::count(listed, name) != 0) return source;
+  return Failure(ErrorKind::kRefused, "the token '", peer_.caller().name,
+                 "' is limited to preloaded modules, and '", name, "' is not one");
+}
+
 absl::StatusOr<ModuleSource> SessionFiles::ResolveModule(const v1::Load& load) {
-  if (load.has_registered()) return gateway_.FindRegistered(load.registered());
+  if (load.has_registered()) return FindRegistered(load.registered());
   if (load.has_device_path()) return gateway_.FindOnDevice(load.device_path());
   std::string name = load.has_file() ? load.file() : load.name();
   if (name.empty()) name = "module";
@@ -122,16 +134,16 @@ absl::StatusOr<ModuleSource> SessionFiles::ResolveModule(const v1::Load& load) {
   }
   std::erase_if(modules_, [](const auto& entry) { return entry.second.expired(); });
   modules_[name] = blob;
-  return ModuleSource{name, blob->path, blob};
+  return ModuleSource{name, blob->path, blob, blob->path.filename()};
 }
 
 absl::StatusOr<ModuleSource> SessionFiles::FindModule(const std::string& name) const {
   if (const auto found = modules_.find(name); found != modules_.end()) {
     if (const std::shared_ptr<Blob> blob = found->second.lock()) {
-      return ModuleSource{name, blob->path, blob};
+      return ModuleSource{name, blob->path, blob, blob->path.filename()};
     }
   }
-  return gateway_.FindRegistered(name);
+  return FindRegistered(name);
 }
 
 absl::Status SessionFiles::Put(const v1::PutFile& put) {

@@ -38,6 +38,7 @@ class SessionFiles {
   };
   using Pieces = absl::FunctionRef<absl::Status(wire::DataSink)>;
 
+  absl::StatusOr<ModuleSource> FindRegistered(const std::string& name) const;
   absl::StatusOr<std::shared_ptr<Blob>> Receive(const v1::Content& content);
   absl::StatusOr<std::shared_ptr<Blob>> Write(uint64_t size, Pieces pieces,
                                               const std::string& expected_digest);

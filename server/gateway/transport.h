@@ -4,12 +4,13 @@
 
 #include <string_view>
 
+#include "absl/status/status.h"
 #include "common/wire/stream.h"
 #include "farcall/v1/session.pb.h"
 
 namespace farcall::server {
 
-// For the session's own thread, but for Wake. Writing to a broken stream does nothing.
+// For the session's own thread, but for Wake and Stop. Writing to a broken stream does nothing.
 class Transport {
  public:
   virtual ~Transport() = default;
@@ -30,6 +31,8 @@ class Transport {
   // An eventfd that is signalled when the stream breaks, and by Wake.
   virtual int alarm() const = 0;
   virtual void Wake() = 0;
+  // Breaks the stream, and tells the client why. Call it again, later, in case it is not reading.
+  virtual void Stop(const absl::Status& why) = 0;
 };
 
 }  // namespace farcall::server

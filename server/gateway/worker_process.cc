@@ -12,6 +12,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/time/time.h"
 #include "server/gateway/arena.h"
+#include "server/gateway/kill_switch.h"
 
 namespace farcall::server {
 namespace {
@@ -67,9 +68,11 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
     options.command.insert(options.command.begin(), "env");
   }
   FARCALL_ASSIGN_OR_RETURN(Process process, Process::Start(options));
-  return std::unique_ptr<WorkerProcess>(
+  std::unique_ptr<WorkerProcess> worker(
       new WorkerProcess(std::move(process), std::move(control_memory), std::move(doorbell),
                         std::move(out.read_end), std::move(err.read_end), config.poll));
+  FARCALL_ASSIGN_OR_RETURN(worker->kill_switch_, ArmKillSwitch(worker->process_.pid()));
+  return worker;
 }
 
 WorkerProcess::WorkerProcess(Process process, Mapping control_memory, Fd doorbell, Fd out, Fd err,

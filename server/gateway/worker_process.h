@@ -14,6 +14,8 @@
 
 namespace farcall::server {
 
+struct ModuleSource;
+
 // The session on whose behalf a worker is waited for. This base serves where there is none.
 class Watcher {
  public:
@@ -31,6 +33,8 @@ class Watcher {
   virtual Clock::time_point Now() const { return Clock::now(); }
   // Has `worker` stopped during that time, for as long as the token lives.
   virtual std::shared_ptr<void> Enroll(const Process& /*worker*/) { return nullptr; }
+  // A worker died, or was killed, at work. The module is the one that it ran, if that is known.
+  virtual void OnWorkerLost(const ModuleSource* /*module*/, const absl::Status& /*why*/) {}
 };
 
 // What is being waited for.
@@ -72,6 +76,7 @@ class WorkerProcess {
   absl::Status Autopsy(std::string_view name, Watcher& watcher);
 
   Process process_;
+  Pipe kill_switch_;
   Mapping control_memory_;
   ipc::Channel channel_;
   Fd outputs_[2];

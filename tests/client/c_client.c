@@ -9,7 +9,7 @@ int UseFarcallFromC(const char* module_path, float* sum) {
   int64_t size = 3;
   const DLTensor input = {numbers, {kDLCPU, 0}, 1, {kDLFloat, 32, 1}, &size, NULL, 0};
 
-  int code = FarcallConnect(NULL, 0, &held[kSession]);
+  int code = FarcallConnect(NULL, NULL, 0, &held[kSession]);
   const FarcallValue session = held[kSession];
   if (!code) code = FarcallLoad(session, module_path, &held[kModule]);
   if (!code) code = FarcallGetFunction(session, held[kModule], "echo", NULL, &held[kEcho]);

@@ -15,8 +15,10 @@ extern "C" {
 #endif
 
 /* Gives a session, which ends when its last reference is released. With a NULL address, it starts a
- * private server. `timeout_ns` limits each call; 0 means no limit. */
-FARCALL_API int FarcallConnect(const char* address, int64_t timeout_ns, FarcallValue* result);
+ * private server. `timeout_ns` limits each call; 0 means no limit. `credentials` is a folder, as
+ * in SessionOptions, or NULL for the default. */
+FARCALL_API int FarcallConnect(const char* address, const char* credentials, int64_t timeout_ns,
+                               FarcallValue* result);
 
 /* A module: from a file on this machine, or one that the server has registered. */
 FARCALL_API int FarcallLoad(FarcallValue session, const char* path, FarcallValue* result);

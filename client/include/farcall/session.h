@@ -36,6 +36,9 @@ struct SessionOptions {
   std::function<void(uint64_t done, uint64_t total)> on_progress;
   // A waiting thread asks this about ten times a second. True has the effect of Session::Cancel.
   std::function<bool()> interrupted;
+  // For Connect: a client's folder, as `farcall keygen` makes them. By default it is
+  // $FARCALL_CREDENTIALS, if that is set. $FARCALL_TOKEN takes the place of its token.
+  std::filesystem::path credentials;
 };
 
 struct FunctionOptions {

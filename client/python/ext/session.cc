@@ -20,9 +20,12 @@ nb::object Make(Client& client, absl::FunctionRef<RetValue(Session&)> body,
   return ToPython(client, client.Use(body), std::move(label));
 }
 
-void Connect(Client& self, const std::string& address, int64_t timeout_ns) {
-  self.Open(nanoseconds(timeout_ns),
-            [&](SessionOptions options) { return Session::Connect(address, std::move(options)); });
+void Connect(Client& self, const std::string& address, const Path& credentials,
+             int64_t timeout_ns) {
+  self.Open(nanoseconds(timeout_ns), [&](SessionOptions options) {
+    options.credentials = credentials;
+    return Session::Connect(address, std::move(options));
+  });
 }
 
 void Start(Client& self, const Path& server, int64_t timeout_ns) {

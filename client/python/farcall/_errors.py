@@ -76,7 +76,7 @@ class OverQuotaError(Error):
 
 
 class RefusedError(Error):
-    """The server's owner does not allow the operation."""
+    """The server's owner does not allow the operation, or credentials were refused."""
 
     kind = "refused"
 

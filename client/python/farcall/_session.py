@@ -248,16 +248,23 @@ class Session(_core.Session):
 
 
 def connect(
-    address: str, *, timeout: float | None = None, progress: Progress | None = None
+    address: str,
+    *,
+    credentials: StrPath | None = None,
+    timeout: float | None = None,
+    progress: Progress | None = None,
 ) -> Session:
     """Opens a session on the server at HOST:PORT, HOST (port 9470) or unix:PATH.
 
     It does not wait, so an unreachable server is an `UnavailableError` from the first use that
     does. `timeout` limits each operation, in seconds from when it starts on the device.
     `progress(done, total)` is told of long transfers, in bytes.
+
+    `credentials` is a client's folder, as `farcall keygen` makes them; by default it is
+    $FARCALL_CREDENTIALS. $FARCALL_TOKEN takes the place of its token.
     """
     session = Session(address, progress)
-    session._connect(address, 0 if timeout is None else nanoseconds(timeout))
+    session._connect(address, credentials or "", 0 if timeout is None else nanoseconds(timeout))
     return session
 
 

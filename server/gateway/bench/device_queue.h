@@ -30,6 +30,12 @@ class DeviceQueue {
   // After this long the turn is taken from it, so that a hung function cannot hold everyone up.
   static constexpr std::chrono::seconds kLongestTurn{10};
 
+  // The benchmarks that wait for a turn.
+  size_t length() {
+    const std::lock_guard lock(mutex_);
+    return line_.size();
+  }
+
  private:
   // These need the mutex.
   void BeginTurn(Seat& seat);

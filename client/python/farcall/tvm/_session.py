@@ -115,13 +115,22 @@ class LocalSession(RPCSession):
         super().__init__(farcall.local())
 
 
-def connect(url: str, port: int, key: str = "", session_timeout: float = 0) -> RPCSession:
+def connect(
+    url: str,
+    port: int,
+    key: str = "",
+    session_timeout: float = 0,
+    *,
+    credentials: StrPath | None = None,
+) -> RPCSession:
     """Connects to a Farcall server, and waits for its answer.
 
     `session_timeout`, in seconds, limits each operation rather than the session; 0 means no limit.
-    Servers have no keys, so `key` is not used.
+    Servers have no keys, so `key` is not used. `credentials` is that of `farcall.connect`.
     """
     host = f"[{url}]" if ":" in url and not url.startswith("[") else url  # IPv6
-    session = farcall.connect(f"{host}:{port}", timeout=session_timeout or None)
+    session = farcall.connect(
+        f"{host}:{port}", credentials=credentials, timeout=session_timeout or None
+    )
     session.sync()
     return RPCSession(session)

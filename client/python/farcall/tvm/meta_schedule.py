@@ -20,6 +20,7 @@ from tvm.s_tir.meta_schedule.runner import (
 )
 
 import farcall
+from farcall._session import StrPath
 from farcall.tvm import Module, RPCSession
 from farcall.tvm._timing import CACHE_FLUSH, bench_options, seconds_per_call
 
@@ -43,15 +44,16 @@ class _Finished(PyRunnerFuture):  # type: ignore[misc]  # TVM has no types.
 class Runner(PyRunner):  # type: ignore[misc]
     """Measures each candidate in turn, on random inputs that the device fills.
 
-    `address` is a server's, as for `farcall.connect`; by default a private server is started. The
-    other parameters are those of TVM's `LocalRunner`. A candidate that fails, crashes or runs for
-    longer than `timeout_sec` gets an error for its result, and the search goes on.
+    `address` and `credentials` are those of `farcall.connect`; by default a private server is
+    started. The other parameters are those of TVM's `LocalRunner`. A candidate that fails, crashes
+    or runs for longer than `timeout_sec` gets an error for its result, and the search goes on.
     """
 
     def __init__(
         self,
         address: str | None = None,
         *,
+        credentials: StrPath | None = None,
         evaluator_config: EvaluatorConfig | None = None,
         timeout_sec: float = 30,
         cooldown_sec: float = 0,
@@ -68,6 +70,7 @@ class Runner(PyRunner):  # type: ignore[misc]
             f_preproc=CACHE_FLUSH if config.enable_cpu_cache_flush else "",
         )
         self._address = address
+        self._credentials = credentials
         self._timeout_sec = timeout_sec
         self._cooldown_sec = cooldown_sec
         self._alloc_repeat = alloc_repeat
@@ -78,7 +81,9 @@ class Runner(PyRunner):  # type: ignore[misc]
         if self._address is None:
             session = farcall.local(timeout=self._timeout_sec)
         else:
-            session = farcall.connect(self._address, timeout=self._timeout_sec)
+            session = farcall.connect(
+                self._address, credentials=self._credentials, timeout=self._timeout_sec
+            )
         RPCSession(session).get_function("runtime.RuntimeEnabled")
         return session
 

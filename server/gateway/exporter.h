@@ -1,0 +1,26 @@
+// Serves the gateway's metrics to Prometheus, over HTTP at /metrics.
+#ifndef FARCALL_SERVER_GATEWAY_EXPORTER_H_
+#define FARCALL_SERVER_GATEWAY_EXPORTER_H_
+
+#include <memory>
+
+#include "common/value/status.h"
+#include "common/wire/address.h"
+
+namespace farcall::server {
+
+class Gateway;
+
+class Exporter {
+ public:
+  // `gateway` must outlive it.
+  static absl::StatusOr<std::unique_ptr<Exporter>> Start(Gateway& gateway, wire::Address address);
+  virtual ~Exporter() = default;
+
+  // With the port that was picked, if 0 was asked for.
+  virtual const wire::Address& address() const = 0;
+};
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_GATEWAY_EXPORTER_H_

@@ -1,0 +1,118 @@
+#include "server/gateway/gatekeeper.h"
+
+#include "absl/strings/match.h"
+#include "server/gateway/log.h"
+
+namespace farcall::server {
+namespace {
+
+// Enough of a hash that no two credentials share a folder of the cache.
+constexpr size_t kCredentialDigits = 32;
+
+template <typename... Pieces>
+absl::Status Stranger(const Pieces&... why) {
+  return absl::UnauthenticatedError(Cat(why...));
+}
+
+absl::Status Revoked(const std::string& name) {
+  return Stranger("the token '", name, "' has been revoked; ask the server's owner for another");
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Gatekeeper>> Gatekeeper::Create(
+    const std::filesystem::path& folder) {
+  auto keeper = std::make_unique<Gatekeeper>();
+  if (folder.empty()) return keeper;
+  FARCALL_RETURN_IF_ERROR(credentials::RequireFolder(folder));
+  FARCALL_ASSIGN_OR_RETURN(keeper->key_pair_, credentials::ReadKeyPair(folder));
+  FARCALL_ASSIGN_OR_RETURN(const auto authority,
+                           credentials::ReadAuthority(folder / credentials::kClientAuthorityFile));
+  if (authority) keeper->authorities_ = credentials::ParseCertificates(*authority);
+  FARCALL_ASSIGN_OR_RETURN(const auto tokens,
+                           credentials::ReadIfThere(folder / credentials::kTokenListFile));
+  if (tokens) {
+    keeper->token_path_ = folder / credentials::kTokenListFile;
+    FARCALL_RETURN_IF_ERROR(keeper->ReadTokens());
+  }
+  if (!keeper->key_pair_ && (authority || !tokens)) {
+    return BadArgument(folder.string(), " has no ", credentials::kCertificateFile,
+                       "; give a server's folder, such as DIR/server of farcall keygen");
+  }
+  return keeper;
+}
+
+absl::Status Gatekeeper::ReadTokens() {
+  FARCALL_ASSIGN_OR_RETURN(std::optional<std::string> text, credentials::ReadIfThere(token_path_));
+  if (!text) return BadArgument(token_path_.string(), " is gone");
+  if (text == token_text_) return absl::OkStatus();
+  absl::StatusOr<credentials::TokenList> list = credentials::ParseTokenList(*text);
+  FARCALL_RETURN_IF_ERROR(WithContext(list.status(), token_path_.string()));
+  for (auto& [hash, token] : tokens_) token.revoked = true;
+  list->merge(tokens_);
+  tokens_ = *std::move(list);
+  if (std::exchange(token_text_, std::move(text))) Log(Level::kInfo, "tokens_changed");
+  return absl::OkStatus();
+}
+
+void Gatekeeper::Refresh() {
+  if (!wants_token()) return;
+  const std::lock_guard lock(mutex_);
+  const absl::Status fault = ReadTokens();
+  if (std::exchange(token_fault_, fault) == fault || fault.ok()) return;
+  Log(Level::kError, "tokens_damaged", {{"message", std::string(fault.message())}});
+}
+
+absl::StatusOr<Caller> Gatekeeper::Admit(const Proof& proof) {
+  Caller caller;
+  if (wants_certificate()) {
+    if (proof.certificates.empty()) {
+      return Stranger("the server needs a client certificate; give a folder of credentials that ",
+                      "has ", credentials::kCertificateFile, " and ", credentials::kKeyFile);
+    }
+    const auto chain = credentials::ParseCertificates(proof.certificates);
+    if (const absl::Status fault = credentials::VerifyClient(chain, authorities_); !fault.ok()) {
+      return Stranger("the server does not trust the client's certificate: ", fault.message());
+    }
+    const std::string hash = credentials::HashOfToken(credentials::ToPem(chain.front()));
+    caller.credential = Cat("certificate-", hash.substr(0, kCredentialDigits));
+    caller.name = proof.common_name.empty() ? caller.credential : proof.common_name;
+  }
+  if (wants_token()) FARCALL_RETURN_IF_ERROR(AdmitToken(proof.authorization, caller));
+  return caller;
+}
+
+absl::Status Gatekeeper::AdmitToken(const std::string& authorization, Caller& caller) {
+  const absl::string_view prefix = credentials::kTokenPrefix;
+  if (!absl::StartsWithIgnoreCase(authorization, prefix)) {
+    return Stranger("the server needs a token; give a folder of credentials that has one, or set ",
+                    "FARCALL_TOKEN");
+  }
+  // Only hashes are compared, so the time that it takes tells nothing of a token.
+  caller.token_hash = credentials::HashOfToken(authorization.substr(prefix.size()));
+  Refresh();
+  const std::lock_guard lock(mutex_);
+  // The edit that damaged the list may have been meant to revoke this very token.
+  if (!token_fault_.ok()) {
+    return Failure(ErrorKind::kUnavailable,
+                   "the server cannot read its list of tokens; its log says why");
+  }
+  const auto found = tokens_.find(caller.token_hash);
+  if (found == tokens_.end()) return Stranger("the token is wrong: the server does not list it");
+  if (found->second.revoked) return Revoked(found->second.name);
+  caller.name = found->second.name;
+  caller.credential = Cat("token-", caller.token_hash.substr(0, kCredentialDigits));
+  caller.preloaded_only = found->second.preloaded_only;
+  return absl::OkStatus();
+}
+
+absl::Status Gatekeeper::Review(const Caller& caller) {
+  if (!wants_token()) return absl::OkStatus();
+  const std::lock_guard lock(mutex_);
+  const credentials::ListedToken& token = tokens_.at(caller.token_hash);
+  if (token.revoked) return Revoked(caller.name);
+  if (!token.preloaded_only || caller.preloaded_only) return absl::OkStatus();
+  return Stranger("the token '", caller.name, "' has been limited to preloaded modules");
+}
+
+}  // namespace farcall::server

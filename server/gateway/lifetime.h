@@ -1,0 +1,22 @@
+// What the main thread does while the server runs, and how the server stops.
+#ifndef FARCALL_SERVER_GATEWAY_LIFETIME_H_
+#define FARCALL_SERVER_GATEWAY_LIFETIME_H_
+
+#include "common/posix/file.h"
+#include "common/wire/stream.h"
+#include "server/gateway/gatekeeper.h"
+#include "server/gateway/roster.h"
+
+namespace farcall::server {
+
+// Call it before any thread starts. It gives a signalfd of SIGINT and SIGTERM.
+Fd CatchStopSignals();
+
+// Ends the sessions of revoked tokens until a signal comes, or `lifeline` closes (-1 is none).
+// After a first SIGTERM, open sessions get up to `drain` to end. The rest are then told to stop.
+void RunUntilStopped(Roster& roster, Gatekeeper& keeper, const Fd& signals, int lifeline,
+                     Duration drain);
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_GATEWAY_LIFETIME_H_

@@ -1,0 +1,54 @@
+// The open sessions, and what may be done to one from outside it.
+#ifndef FARCALL_SERVER_GATEWAY_ROSTER_H_
+#define FARCALL_SERVER_GATEWAY_ROSTER_H_
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "absl/functional/function_ref.h"
+#include "common/value/status.h"
+#include "server/gateway/caller.h"
+
+namespace farcall::server {
+
+// It is thread-safe.
+class Roster {
+ public:
+  // Until Leave, the functions may be called from any thread, one at a time.
+  struct Entry {
+    Caller caller;
+    std::function<void(uint64_t through_id)> cancel;
+    std::function<void(const absl::Status& why)> stop;
+  };
+
+  explicit Roster(int max_sessions) : max_sessions_(max_sessions) {}
+
+  // Admits a session, and gives its secret.
+  absl::StatusOr<std::string> Enter(Entry entry);
+  void Leave(const std::string& secret);
+  size_t size() const;
+
+  // A session is found only for the credential that opened it.
+  absl::Status Cancel(const Caller& caller, const std::string& secret, uint64_t through_id);
+
+  // Stops each session for whose caller `review` fails.
+  void StopUnless(absl::FunctionRef<absl::Status(const Caller&)> review);
+
+  // From now on, Enter fails.
+  void Close() { closed_ = true; }
+  bool closed() const { return closed_; }
+
+ private:
+  const int max_sessions_;
+  std::atomic<bool> closed_ = false;
+  mutable std::mutex mutex_;
+  std::map<std::string, Entry> entries_;
+};
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_GATEWAY_ROSTER_H_
