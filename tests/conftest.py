@@ -15,7 +15,8 @@ def private_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("PYTHONPATH", str(PYTHON_BUILD))
-        patch.delenv("FARCALL_SERVER", raising=False)
+        for name in ("FARCALL_SERVER", "FARCALL_CREDENTIALS", "FARCALL_TOKEN"):
+            patch.delenv(name, raising=False)
         yield
 
 
@@ -24,9 +25,9 @@ def start_server(tmp_path):
     """Starts servers with the given flags. Those of one test share a cache."""
     with contextlib.ExitStack() as servers:
 
-        def start(*flags):
+        def start(*flags, log=None):
             command = [BUILD / "bin/farcall-server", *flags]
-            return servers.enter_context(Server(command, tmp_path / "server-cache"))
+            return servers.enter_context(Server(command, tmp_path / "server-cache", log))
 
         yield start
 

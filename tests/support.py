@@ -1,7 +1,10 @@
 """Where the built programs are, and how tests run them."""
 
+import contextlib
+import json
 import os
 import shlex
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -39,17 +42,27 @@ def wait_until(condition, seconds=30):
 
 
 class Server:
-    """A running farcall-server, on a free loopback port unless `command` says otherwise."""
+    """A running farcall-server, on a free loopback port unless `command` says otherwise.
 
-    def __init__(self, command, cache):
+    Its stderr goes to the file `log`, if there is one.
+    """
+
+    def __init__(self, command, cache, log=None):
         self.cache = cache
+        self.log = log
         listen = [] if "--listen" in command else ["--listen", "127.0.0.1:0"]
         command = [*map(str, command), *listen, "--cache-dir", cache]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        with log.open("w") if log else contextlib.nullcontext() as err:
+            self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=err, text=True)
         line = self.process.stdout.readline()
         assert line.startswith("listening on "), "the server did not start"
         self.address = line.removeprefix("listening on ").strip()
         self._killed = False
+
+    def events(self, name):
+        """The log's whole lines so far, of one event. Every line must be JSON."""
+        lines = [json.loads(line) for line in self.log.read_text().split("\n")[:-1]]
+        return [line for line in lines if line["event"] == name]
 
     def workers(self):
         threads = Path(f"/proc/{self.process.pid}/task").glob("*/children")
@@ -73,7 +86,7 @@ class Server:
 
     def __exit__(self, *_):
         with self.process:
-            self.process.terminate()
+            self.process.send_signal(signal.SIGINT)  # SIGTERM would wait for open sessions.
             try:
                 status = self.process.wait(timeout=30)
             finally:

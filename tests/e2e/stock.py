@@ -2,13 +2,13 @@
 
 import importlib
 import queue
+import subprocess
 import sys
 import tempfile
 import types
 from pathlib import Path
 
 import grpc
-from grpc_tools import protoc
 from support import ROOT
 
 
@@ -18,7 +18,8 @@ def _generate():
     with tempfile.TemporaryDirectory() as out:
         protos = map(str, (ROOT / "proto").rglob("*.proto"))
         flags = [f"-I{ROOT / 'proto'}", f"--python_out={out}", f"--grpc_python_out={out}"]
-        assert protoc.main(["protoc", *flags, *protos]) == 0
+        # Not imported: it would share globals with the protobuf that `farcall` links, and abort.
+        subprocess.run([sys.executable, "-m", "grpc_tools.protoc", *flags, *protos], check=True)
         package = sys.modules["farcall"] = types.ModuleType("farcall")
         package.__path__ = [str(Path(out) / "farcall")]
         names = ["session_pb2", "value_pb2", "service_pb2", "service_pb2_grpc"]
@@ -44,14 +45,18 @@ def ref(handle, **more):
     return {"handle": handle, **more}
 
 
+def bearing(token):
+    return [("authorization", f"Bearer {token}")] if token else []
+
+
 class Stream:
     """One session. Messages are given as keyword arguments and dictionaries."""
 
-    def __init__(self, address, hello=HELLO, options=()):
+    def __init__(self, address, hello=HELLO, options=(), token=None):
         self.channel = grpc.insecure_channel(address, options)
         self.stub = service_grpc.FarcallStub(self.channel)
         self._requests = queue.SimpleQueue()
-        self.responses = self.stub.Session(iter(self._requests.get, None))
+        self.responses = self.stub.Session(iter(self._requests.get, None), metadata=bearing(token))
         self.last_id = 0
         self.welcome = None
         self.send(hello=hello)

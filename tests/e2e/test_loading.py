@@ -4,9 +4,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import module_path, run_farcall
-
 from e2e.stock import Stream, ref
+from support import module_path, run_farcall
 
 
 def build(path, source, *flags, compiler="cc"):

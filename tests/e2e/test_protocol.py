@@ -6,13 +6,12 @@ import time
 import grpc
 import numpy as np
 import pytest
+from e2e.stock import FLOAT32, UINT8, Error, Stream, ref, service_pb
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
 from support import module_path, wait_until
-
-from e2e.stock import FLOAT32, UINT8, Error, Stream, ref, service_pb
 
 MIB = 1 << 20
 

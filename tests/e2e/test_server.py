@@ -7,9 +7,8 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import BUILD, module_path, run_farcall, wait_until
-
 from e2e.stock import UINT8, Error, Stream, ref
+from support import BUILD, module_path, run_farcall, wait_until
 
 KIB = 1 << 10
 
@@ -205,10 +204,11 @@ def test_a_dead_server_is_noticed(start_server):
 
 
 def test_stopping_the_server_ends_its_sessions(start_server):
-    server = start_server()
+    server = start_server("--drain", "100ms")
     client, worker = start_hanging_client(server)
     with client:
         server.process.terminate()
         assert (server.process.wait(), client.wait()) == (0, 3)
+        assert "the server was stopped" in client.stderr.read()
     assert not is_running(worker)
     assert list(server.cache.glob("sessions/*")) == []

@@ -48,6 +48,11 @@ FARCALL_EXPORT(forks_then_aborts, [] {
   std::printf("child %d\n", child);
   std::abort();
 });
+FARCALL_EXPORT(leaves_child, [] {
+  const pid_t child = fork();
+  if (child == 0) _exit(static_cast<int>(sleep(60)));
+  return child;
+});
 FARCALL_EXPORT(makes_link, [](const std::string& target, const std::string& name) {
   return symlink(target.c_str(), name.c_str());
 });
