@@ -69,7 +69,9 @@ ServerInfo Session::Info() {
                      .libc = target.libc(),
                      .cpu_features = {target.cpu_features().begin(), target.cpu_features().end()},
                      .emulated = target.emulated(),
-                     .modules = {sent.modules().begin(), sent.modules().end()}};
+                     .modules = {sent.modules().begin(), sent.modules().end()},
+                     .sandbox = sent.sandbox(),
+                     .sandbox_detail = sent.sandbox_detail()};
   for (const v1::DeviceInfo& device : sent.devices()) {
     info.devices.push_back({ValueOrThrow(wire::Decode(device.device())), device.name(),
                             device.memory_bytes(), static_cast<int>(device.cores())});

@@ -4,7 +4,8 @@ farcall_proto_library(farcall_ipc_proto
   ROOT ${PROJECT_SOURCE_DIR}
   PROTOS server/ipc/worker.proto
   DEPS farcall_proto)
-farcall_library(farcall_ipc SOURCES ipc/channel.cc DEPS farcall_ipc_proto farcall_posix farcall_wire)
+farcall_library(farcall_ipc SOURCES ipc/channel.cc ipc/launch.cc
+  DEPS farcall_ipc_proto farcall_posix farcall_wire)
 
 add_subdirectory(gateway)
 add_subdirectory(worker)

@@ -23,6 +23,7 @@ std::string InfoText(const ServerInfo& server) {
                 Cat(device.name, ", ", device.cores, device.cores == 1 ? " core, " : " cores, ",
                     FormatBytes(device.memory_bytes), " of memory"));
   }
+  text += Row("sandbox", Cat(server.sandbox, " (", server.sandbox_detail, ")"));
   return text + Row("modules", absl::StrJoin(server.modules, " "));
 }
 
@@ -35,10 +36,15 @@ JsonFields InfoFields(const ServerInfo& server) {
                                {"cores", device.cores},
                                {"memory_bytes", device.memory_bytes}}));
   }
-  return {{"version", server.version},   {"triple", server.triple},
-          {"libc", server.libc},         {"cpu_features", server.cpu_features},
-          {"emulated", server.emulated}, {"devices", std::move(devices)},
-          {"modules", server.modules}};
+  return {{"version", server.version},
+          {"triple", server.triple},
+          {"libc", server.libc},
+          {"cpu_features", server.cpu_features},
+          {"emulated", server.emulated},
+          {"devices", std::move(devices)},
+          {"modules", server.modules},
+          {"sandbox", server.sandbox},
+          {"sandbox_detail", server.sandbox_detail}};
 }
 
 }  // namespace

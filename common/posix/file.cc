@@ -142,6 +142,12 @@ absl::Status WriteFile(const fs::path& path, std::string_view bytes) {
   return file.Commit(path);
 }
 
+absl::Status WriteSetting(const fs::path& path, std::string_view text) {
+  const Fd fd(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+  if (!fd.valid()) return ErrnoFailure(Cat("cannot open ", path.string()));
+  return WithContext(WriteAll(fd.get(), text), path.string());
+}
+
 absl::Status MakeFolders(const fs::path& path) {
   std::error_code error;
   fs::create_directories(path, error);

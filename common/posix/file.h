@@ -121,6 +121,8 @@ absl::StatusOr<std::string> ReadAll(const Fd& fd);
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path);
 // Replaces the file atomically.
 absl::Status WriteFile(const std::filesystem::path& path, std::string_view bytes);
+// Writes to a file of /proc or /sys, where it is.
+absl::Status WriteSetting(const std::filesystem::path& path, std::string_view text);
 absl::Status MakeFolders(const std::filesystem::path& path);
 
 // $XDG_CACHE_HOME/farcall, or ~/.cache/farcall.

@@ -26,6 +26,14 @@ std::optional<Exit> Observe(pid_t pid, int flags) {
                                      : Exit{.signal = about.si_status};
 }
 
+std::vector<char*> AsArgv(const std::vector<std::string>& strings) {
+  std::vector<char*> words;
+  words.reserve(strings.size() + 1);
+  for (const std::string& word : strings) words.push_back(const_cast<char*>(word.c_str()));
+  words.push_back(nullptr);
+  return words;
+}
+
 }  // namespace
 
 absl::StatusOr<Process> Process::Start(const Options& options) {
@@ -54,13 +62,18 @@ absl::StatusOr<Process> Process::Start(const Options& options) {
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
                                             (options.own_group ? POSIX_SPAWN_SETPGROUP : 0));
 
-  std::vector<char*> words;
-  words.reserve(options.command.size() + 1);
-  for (const std::string& word : options.command) words.push_back(const_cast<char*>(word.c_str()));
-  words.push_back(nullptr);
+  const std::vector<char*> words = AsArgv(options.command);
+  std::vector<char*> variables;
+  if (options.environment) {
+    variables = AsArgv(*options.environment);
+#ifdef __GLIBC__  // Only the server asks for this.
+    posix_spawn_file_actions_addclosefrom_np(&actions, options.descriptors.rbegin()->first + 1);
+#endif
+  }
 
   pid_t pid = 0;
-  errno = posix_spawnp(&pid, words[0], &actions, &attributes, words.data(), environ);
+  errno = posix_spawnp(&pid, words[0], &actions, &attributes, words.data(),
+                       options.environment ? variables.data() : environ);
   if (errno != 0) return ErrnoFailure(Cat("cannot run ", options.command[0]));
   return Process(pid, options.own_group);
 }

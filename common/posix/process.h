@@ -29,6 +29,8 @@ class Process {
     std::vector<std::string> command;  // The first word is looked for on PATH.
     std::map<int, int> descriptors;    // The child's number, and the parent's descriptor.
     bool own_group = false;            // Signals then go to the child's descendants too.
+    // If set, the child inherits nothing: it has only these NAME=VALUEs, and only `descriptors`.
+    std::optional<std::vector<std::string>> environment;
   };
 
   static absl::StatusOr<Process> Start(const Options& options);

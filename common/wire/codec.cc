@@ -231,6 +231,10 @@ absl::StatusOr<RetValue> ValueDecoder::DecodeLongString(const v1::Value::LongStr
 
 absl::StatusOr<RetValue> ValueDecoder::DecodeContainer(const v1::Value& value, int depth) {
   if (depth > kMaxValueDepth) return TooDeep();
+  if (depth > max_depth_) {
+    return Failure(ErrorKind::kOverQuota, "the server lets lists and maps nest only ", max_depth_,
+                   " deep (--max-nesting)");
+  }
   if (!value.has_map()) {
     FARCALL_ASSIGN_OR_RETURN(
         std::vector<RetValue> items,

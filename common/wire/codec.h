@@ -77,8 +77,8 @@ class ValueDecoder {
   using ObjectReader = absl::FunctionRef<absl::StatusOr<RetValue>(const v1::Value&)>;
 
   // Long strings are taken from `data`. It borrows both arguments.
-  ValueDecoder(std::string_view data, ObjectReader read_object)
-      : data_(data), read_object_(read_object) {}
+  ValueDecoder(std::string_view data, ObjectReader read_object, int max_depth = kMaxValueDepth)
+      : data_(data), read_object_(read_object), max_depth_(max_depth) {}
 
   absl::StatusOr<RetValue> Decode(const v1::Value& value) { return Decode(value, 0); }
   absl::StatusOr<std::vector<RetValue>> Decode(const Values& values) { return Decode(values, 0); }
@@ -91,6 +91,7 @@ class ValueDecoder {
 
   std::string_view data_;
   ObjectReader read_object_;
+  int max_depth_;
 };
 
 // The byte that begins a string or message field, whose number must be below 16.

@@ -14,9 +14,6 @@ constexpr int kChunkField = v1::Request::kChunkFieldNumber;
 static_assert(kChunkField == v1::Response::kChunkFieldNumber);
 constexpr uint8_t kChunkTag = LengthDelimitedTag(kChunkField);
 
-// What a peer may send ahead of what has been read. It fills a link of 1 Gbit/s and 60 ms.
-constexpr int kWindowSize = 8 << 20;
-
 // If the message is one chunk and nothing else, gives it to `sink`.
 bool StreamChunk(grpc::ByteBuffer& buffer, DataSink sink) {
   grpc::ProtoBufferReader reader(&buffer);
@@ -77,13 +74,14 @@ Received Unpack(grpc::ByteBuffer& buffer, Message& message, DataSink sink) {
 template Received Unpack(grpc::ByteBuffer&, v1::Request&, DataSink);
 template Received Unpack(grpc::ByteBuffer&, v1::Response&, DataSink);
 
-std::vector<std::pair<const char*, int>> ChannelSettings(std::chrono::milliseconds keepalive) {
+std::vector<std::pair<const char*, int>> ChannelSettings(std::chrono::milliseconds keepalive,
+                                                         int window) {
   const int keepalive_ms = static_cast<int>(keepalive.count());
   return {
       {GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, kMaxMessageSize},
       // A fixed window bounds the memory that a sender can take up.
       {GRPC_ARG_HTTP2_BDP_PROBE, 0},
-      {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kWindowSize},
+      {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, window},
       {GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kMaxMessageSize},
       {GRPC_ARG_TCP_READ_CHUNK_SIZE, kChunkSize},
       {GRPC_ARG_ENABLE_CHANNELZ, 0},

@@ -14,6 +14,7 @@
 
 #include <grpcpp/support/byte_buffer.h>
 
+#include "common/wire/limits.h"
 #include "common/wire/stream.h"
 
 namespace farcall::wire {
@@ -30,7 +31,8 @@ Received Unpack(grpc::ByteBuffer& buffer, Message& message, DataSink sink);
 
 // Channel arguments for both ends. A peer that is silent for `keepalive` is pinged, and is dropped
 // if it does not answer in twice that.
-std::vector<std::pair<const char*, int>> ChannelSettings(std::chrono::milliseconds keepalive);
+std::vector<std::pair<const char*, int>> ChannelSettings(std::chrono::milliseconds keepalive,
+                                                         int window = kDefaultWindow);
 
 }  // namespace farcall::wire
 

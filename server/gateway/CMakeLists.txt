@@ -10,6 +10,7 @@ farcall_library(farcall_gateway
     arena.cc content_cache.cc executor.cc gateway.cc handle_table.cc peer.cc residents.cc
     session.cc session_files.cc worker_process.cc
     gatekeeper.cc journal.cc lifetime.cc log.cc roster.cc
+    grants.cc limits/cgroup.cc limits/footprint.cc limits/ward.cc limits/watch.cc
     bench/benchmark.cc bench/checker.cc bench/conditions.cc bench/contender.cc
     bench/device_queue.cc bench/sampler.cc bench/tally.cc bench/turn.cc
   DEPS farcall_ipc farcall_sha256 farcall_stats absl::str_format absl::flat_hash_map absl::time Threads::Threads

@@ -71,6 +71,7 @@ absl::StatusOr<std::shared_ptr<Arena::Block>> Arena::Allocate(uint64_t size) {
     RemoveGap(gap);
     if (gap.first > length) AddGap({gap.first - length, gap.second + length});
     start = gap.second;
+    if (start + length > reach_) reach_ = start + length;
   }
   live_bytes_ += size;
   return std::make_shared<Block>(shared_from_this(), start + kGuardSize, size);

@@ -53,6 +53,8 @@ class Arena : public std::enable_shared_from_this<Arena> {
   const Fd& file() const { return file_; }
   MemoryBudget& budget() const { return budget_; }
   uint64_t live_bytes() const { return live_bytes_; }
+  // No block has ever lain past this offset. Any thread may ask.
+  uint64_t reach() const { return reach_; }
 
  private:
   using Extent = std::pair<uint64_t, uint64_t>;  // Its length, and its start.
@@ -67,6 +69,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
   const Fd file_;
   const Mapping mapping_;
   uint64_t live_bytes_ = 0;
+  std::atomic<uint64_t> reach_ = 0;
   // Freed extents that keep their pages. Copying into touched pages is several times faster.
   std::set<Extent> pool_;
   uint64_t pool_bytes_ = 0;

@@ -8,7 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "common/wire/limits.h"
 #include "common/wire/stream.h"
+#include "server/ipc/launch.h"
 
 namespace farcall::server {
 
@@ -20,9 +22,22 @@ struct Config {
   // Libraries on the device, or folders of them, that clients may load. Links are resolved.
   std::vector<std::filesystem::path> allowed_libraries;
 
-  uint64_t max_memory = 0;  // For the tensors of all sessions.
+  ipc::SandboxMode sandbox = ipc::SandboxMode::kAuto;
+  // What the owner grants to workers.
+  std::vector<std::filesystem::path> readable;
+  std::vector<std::filesystem::path> writable;
+  std::vector<std::string> worker_variables;  // NAME or NAME=VALUE.
+
+  uint64_t max_memory = 0;                  // For the tensors of all sessions.
+  uint64_t max_worker_memory = 0;           // For all else that one worker and its children hold.
+  uint64_t max_processes = 4096;            // Of one worker. Threads count.
+  uint64_t max_output = uint64_t{1} << 30;  // Of one call.
+  uint64_t max_in_flight = wire::kDefaultWindow;
+  int max_nesting = wire::kMaxValueDepth;
+  Duration max_call_time = std::chrono::hours(24);
+  Duration max_idle_time = std::chrono::hours(24);
   uint64_t max_cache = uint64_t{4} << 30;
-  uint64_t max_disk = uint64_t{16} << 30;  // For the uploads of one session.
+  uint64_t max_disk = uint64_t{16} << 30;  // For the files of one session.
   uint64_t max_handles = 1'000'000;        // Of one session.
   int max_sessions = 256;
 

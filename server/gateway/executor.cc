@@ -33,11 +33,12 @@ const ModuleSource* SourceOf(ArgValue value) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(const Config& config,
-                                                           MemoryBudget& budget,
+                                                           MemoryBudget& budget, Watch& watch,
                                                            const std::filesystem::path& parent) {
   FARCALL_ASSIGN_OR_RETURN(TemporaryFolder folder, TemporaryFolder::Create(parent));
   FARCALL_ASSIGN_OR_RETURN(std::shared_ptr<Arena> arena, Arena::Create(budget));
-  std::unique_ptr<Executor> executor(new Executor(config, std::move(folder), std::move(arena)));
+  std::unique_ptr<Executor> executor(
+      new Executor(config, watch, std::move(folder), std::move(arena)));
   FARCALL_RETURN_IF_ERROR(executor->StartWorker());
   return executor;
 }
@@ -46,7 +47,8 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::CreateSibling(
     std::vector<std::string> environment) {
   FARCALL_ASSIGN_OR_RETURN(TemporaryFolder folder, TemporaryFolder::Create(own_folder()));
   FARCALL_ASSIGN_OR_RETURN(std::shared_ptr<Arena> arena, Arena::Create(budget()));
-  std::unique_ptr<Executor> sibling(new Executor(config_, std::move(folder), std::move(arena)));
+  std::unique_ptr<Executor> sibling(
+      new Executor(config_, watch_, std::move(folder), std::move(arena)));
   sibling->files_folder_ = files_folder_;
   sibling->environment_ = std::move(environment);
   sibling->Attach(*watcher_, catalog_);
@@ -62,7 +64,7 @@ void Executor::Attach(Watcher& watcher, Catalog catalog) {
 
 absl::Status Executor::StartWorker() {
   FARCALL_RETURN_IF_ERROR(MakeFolders(files_folder()));
-  FARCALL_ASSIGN_OR_RETURN(worker_, WorkerProcess::Start(config_, residents_.arena().file(),
+  FARCALL_ASSIGN_OR_RETURN(worker_, WorkerProcess::Start(config_, watch_, residents_.arena(),
                                                          files_folder(), environment_));
   enrolment_ = watcher_->Enroll(worker_->process());
   return absl::OkStatus();
@@ -87,8 +89,9 @@ absl::StatusOr<const v1::ServerInfo*> Executor::Ready(uint64_t operation) {
   std::string_view data;
   const absl::Status status =
       worker_->Receive(answer, data, activity, DeadlineOf(activity, *watcher_), *watcher_);
-  if (status.ok()) return &hello_.emplace(answer.hello());
+  if (status.ok() && answer.has_hello()) return &hello_.emplace(answer.hello());
   DiscardWorker();
+  if (status.ok()) return wire::Decode(answer.error());
   return absl::IsCancelled(status) ? status : Failure(ErrorKind::kInternal, status.message());
 }
 
@@ -121,7 +124,8 @@ absl::StatusOr<RetValue> Executor::Make(const Recipe& recipe, Activity activity)
     job.subject = function.module;
   }
   const std::string doing = Cat("loading ", name);
-  job.activity = {doing, activity.operation, activity.timeout};
+  job.activity = activity;
+  job.activity.name = doing;
   FARCALL_ASSIGN_OR_RETURN(RetValue made, Run(std::move(job)));
   Resident* resident = Resident::Of(made);
   if (resident == nullptr || resident->block != nullptr) {
@@ -257,7 +261,7 @@ absl::StatusOr<RetValue> Executor::Finish(Job& job, ipc::Answer& answer) {
   }
   if (answer.has_error()) return wire::Decode(answer.error());
   const auto adopt = [this](const v1::Value& value) { return residents_.Adopt(value.object()); };
-  return wire::ValueDecoder(data, adopt).Decode(answer.value());
+  return wire::ValueDecoder(data, adopt, config_.max_nesting).Decode(answer.value());
 }
 
 void Executor::Grant(const ipc::Need& need, const Job& job) {

@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/time.h"
 #include "common/posix/file.h"
+#include "common/wire/address.h"
 
 namespace farcall::server {
 namespace {
@@ -32,19 +33,73 @@ void AddDuration(CLI::App& app, const char* name, Duration& target, Duration lea
       ->option_text(Cat("TIME [", format(target), "]"));
 }
 
-void AddSize(CLI::App& app, const char* name, uint64_t& target, const char* help) {
-  constexpr uint64_t kLargest = uint64_t{1} << 44;
+void AddSize(CLI::App& app, const char* name, uint64_t& target, const char* help,
+             uint64_t least = 1, uint64_t most = uint64_t{1} << 44) {
   app.add_option(name, target, help)
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
-      ->check(CLI::Range(uint64_t{1}, kLargest))
+      ->check(CLI::Range(least, most))
       ->option_text(Cat("SIZE [", target >> 20, "MiB]"));
+}
+
+template <typename Number>
+void AddCount(CLI::App& app, const char* name, Number& target, const char* help,
+              int most = INT32_MAX) {
+  app.add_option(name, target, help)
+      ->check(CLI::Range(1, most))
+      ->option_text(Cat("N [", target, "]"));
+}
+
+const std::map<std::string, ipc::SandboxMode> kSandboxModes = {
+    {"required", ipc::SandboxMode::kRequired},
+    {"seccomp", ipc::SandboxMode::kSeccomp},
+    {"auto", ipc::SandboxMode::kAuto},
+    {"off", ipc::SandboxMode::kOff}};
+
+void DefineSandboxFlags(CLI::App& app, Flags& flags) {
+  Config& config = flags.config;
+  app.add_option("--sandbox", flags.sandbox,
+                 "required, seccomp (weaker, for kernels without Landlock), auto or off")
+      ->check(CLI::IsMember(kSandboxModes))
+      ->option_text("MODE [auto on loopback, else required]");
+  app.add_option("--allow-read", config.readable, "Let code read and run this file or folder")
+      ->check(CLI::ExistingPath)
+      ->option_text("PATH ...");
+  app.add_option("--allow-write", config.writable, "Let code change this file, folder or device")
+      ->check(CLI::ExistingPath)
+      ->option_text("PATH ...");
+  app.add_option("--worker-env", config.worker_variables, "Give code this variable")
+      ->option_text("NAME[=VALUE] ...");
+}
+
+void DefineLimitFlags(CLI::App& app, Config& config) {
+  using namespace std::chrono_literals;
+  constexpr int kMostPids = 1 << 22;  // Of Linux.
+  config.max_memory = sysconf(_SC_PHYS_PAGES) / 4 * 3 * sysconf(_SC_PAGESIZE);
+  config.max_worker_memory = config.max_memory;
+  AddCount(app, "--max-sessions", config.max_sessions, "Sessions at once");
+  AddSize(app, "--max-memory", config.max_memory, "For the tensors of all sessions together");
+  AddSize(app, "--max-worker-memory", config.max_worker_memory,
+          "For all else that one worker and its children hold");
+  AddCount(app, "--max-processes", config.max_processes, "Processes and threads of one worker",
+           kMostPids);
+  AddSize(app, "--max-disk", config.max_disk, "For the files of one session");
+  AddSize(app, "--max-cache", config.max_cache, "For the cache of modules and files");
+  AddCount(app, "--max-handles", config.max_handles, "Values that one session may hold");
+  AddSize(app, "--max-output", config.max_output, "What one call may print");
+  AddCount(app, "--max-nesting", config.max_nesting, "Depth of lists and maps",
+           wire::kMaxValueDepth);
+  AddSize(app, "--max-in-flight", config.max_in_flight,
+          "What a client may send ahead of what its session has read", 64 << 10, 1 << 30);
+  AddDuration(app, "--max-call-time", config.max_call_time, 1ms, 24h * 365,
+              "For one call, load or benchmark");
+  AddDuration(app, "--max-idle-time", config.max_idle_time, 1ms, 24h * 365,
+              "End a session whose client neither sends nor reads for this long");
 }
 
 void DefineFlags(CLI::App& app, Flags& flags) {
   using namespace std::chrono_literals;
   Config& config = flags.config;
   config.cache_folder = UserCacheFolder() / "server";
-  config.max_memory = sysconf(_SC_PHYS_PAGES) / 4 * 3 * sysconf(_SC_PAGESIZE);
 
   app.set_version_flag("--version", "farcall-server " FARCALL_VERSION);
   app.add_option("--listen", flags.listen, "HOST:PORT or unix:PATH. Port 0 picks a free one")
@@ -73,15 +128,8 @@ void DefineFlags(CLI::App& app, Flags& flags) {
       ->option_text("DIR ...");
   app.add_option("--worker-launcher", flags.launcher, "Run each worker under this command")
       ->option_text("'CMD ...'");
-  AddSize(app, "--max-memory", config.max_memory, "For the tensors of all sessions together");
-  AddSize(app, "--max-cache", config.max_cache, "For the cache of modules and files");
-  AddSize(app, "--max-disk", config.max_disk, "For the uploads of one session");
-  app.add_option("--max-handles", config.max_handles, "Values that one session may hold")
-      ->check(CLI::Range(1, INT32_MAX))
-      ->option_text(Cat("N [", config.max_handles, "]"));
-  app.add_option("--max-sessions", config.max_sessions, "Sessions at once")
-      ->check(CLI::Range(1, INT32_MAX))
-      ->option_text(Cat("N [", config.max_sessions, "]"));
+  DefineSandboxFlags(app, flags);
+  DefineLimitFlags(app, config);
   AddDuration(app, "--poll", config.poll, 0s, 10ms,
               "Poll this long for the next message before sleeping. 0 turns it off");
   AddDuration(app, "--keepalive", config.keepalive, 1s, 1h,
@@ -114,6 +162,14 @@ absl::Status CompleteConfig(Flags& flags) {
   config.worker_command = CLI::detail::split_up(flags.launcher);
   config.worker_command.push_back(OwnFolder() / "farcall-worker");
   for (fs::path& allowed : config.allowed_libraries) allowed = fs::canonical(allowed);
+  for (fs::path& granted : config.readable) granted = fs::absolute(granted);
+  for (fs::path& granted : config.writable) granted = fs::absolute(granted);
+  if (flags.sandbox.empty()) {
+    FARCALL_ASSIGN_OR_RETURN(const wire::Address address, wire::Address::Parse(flags.listen));
+    FARCALL_ASSIGN_OR_RETURN(const bool is_local, address.IsLocal());
+    flags.sandbox = is_local ? "auto" : "required";
+  }
+  config.sandbox = kSandboxModes.at(flags.sandbox);
   for (const std::string& module : flags.modules) {
     const size_t equals = module.find('=');
     const std::string name = module.substr(0, equals);

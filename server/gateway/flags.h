@@ -24,6 +24,7 @@ struct Flags {
   Duration drain = std::chrono::seconds(25);
   bool is_private = false;
   std::string launcher;
+  std::string sandbox;  // Empty leaves it to the address.
   std::vector<std::string> modules;
   std::vector<std::string> runtime_folders;
 };

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/prctl.h>
 
 #include <algorithm>
 
@@ -76,6 +77,9 @@ absl::Status Gateway::Probe() {
   FARCALL_ASSIGN_OR_RETURN(const v1::ServerInfo* machine, executor->Ready());
   info_ = *machine;
   info_.set_version(FARCALL_VERSION);
+  if (watch_.has_cgroups()) *info_.mutable_sandbox_detail() += "; each worker has a cgroup";
+  // Without Landlock, nothing else keeps workers out of this process's /proc/PID/mem and environ.
+  if (info_.sandbox() == ipc::kSeccompTier) prctl(PR_SET_DUMPABLE, 0);
   info_.add_modules(kBuiltin);
   for (const auto& [name, path] : config_.modules) {
     if (name == kBuiltin) return BadArgument("the module name '", kBuiltin, "' is taken");
@@ -116,8 +120,8 @@ absl::StatusOr<std::unique_ptr<Executor>> Gateway::TakeExecutor() {
     spare_wanted_ = true;
   }
   changed_.notify_all();
-  if (spare != nullptr) return spare;
-  return Executor::Create(config_, budget_, folder_.path());
+  if (spare != nullptr && spare->has_current_grants()) return spare;
+  return Executor::Create(config_, budget_, watch_, folder_.path());
 }
 
 void Gateway::KeepSpare() {
@@ -128,7 +132,7 @@ void Gateway::KeepSpare() {
     spare_wanted_ = false;
     lock.unlock();
     // If this fails, the next session meets the same failure itself, and reports it.
-    auto made = Executor::Create(config_, budget_, folder_.path());
+    auto made = Executor::Create(config_, budget_, watch_, folder_.path());
     lock.lock();
     if (made.ok()) spare_ = *std::move(made);
   }

@@ -49,6 +49,7 @@ class Gateway {
   const Fd folder_lock_;  // Tells other servers that `folder_` is in use.
   const TemporaryFolder folder_;
   MemoryBudget budget_;
+  Watch watch_{config_};
   ContentCache cache_;
   DeviceQueue queue_;
   Roster roster_{config_.max_sessions};

@@ -96,7 +96,8 @@ class Server final : public GrpcServer {
     grpc::ServerBuilder builder;
     const auto keepalive =
         std::chrono::ceil<std::chrono::milliseconds>(gateway_.config().keepalive);
-    for (const auto& [name, value] : wire::ChannelSettings(keepalive)) {
+    const auto window = static_cast<int>(gateway_.config().max_in_flight);
+    for (const auto& [name, value] : wire::ChannelSettings(keepalive, window)) {
       builder.AddChannelArgument(name, value);
     }
     // A second server on the port must fail, not take half of the clients.
@@ -120,7 +121,8 @@ class Server final : public GrpcServer {
 
  private:
   void Accept() {
-    next_ = std::make_unique<GrpcStream>(*reactor_, gateway_.metrics());
+    next_ = std::make_unique<GrpcStream>(*reactor_, gateway_.metrics(),
+                                         gateway_.config().max_idle_time);
     service_.RequestSession(next_->context(), next_->stream(), queue_.get(), queue_.get(),
                             &on_accepted_);
   }

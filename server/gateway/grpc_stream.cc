@@ -2,6 +2,7 @@
 
 #include <sys/eventfd.h>
 
+#include "absl/time/time.h"
 #include "common/wire/grpc_message.h"
 #include "server/gateway/grpc_gate.h"
 
@@ -51,8 +52,11 @@ void Reactor::StepAside() {
   wanted_.notify_one();
 }
 
-GrpcStream::GrpcStream(Reactor& reactor, Metrics& metrics)
-    : reactor_(reactor), metrics_(metrics), alarm_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+GrpcStream::GrpcStream(Reactor& reactor, Metrics& metrics, Duration max_idle_time)
+    : reactor_(reactor),
+      metrics_(metrics),
+      max_idle_time_(max_idle_time),
+      alarm_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   for (Slot* slot : {&read_, &write_, &ended_}) {
     slot->completion = [this, slot](bool ok) {
       const std::lock_guard lock(mutex_);
@@ -70,11 +74,16 @@ void* GrpcStream::Start(Slot& slot) {
   return &slot.completion;
 }
 
-void GrpcStream::Await(const Slot& slot, bool unless_stopped) {
+bool GrpcStream::AwaitUnlessIdle(const Slot& slot, bool unless_stopped) {
   const auto done = [&] { return !slot.pending || (unless_stopped && stopped_); };
-  if (done() || reactor_.PollUntil(done)) return;
+  if (done() || reactor_.PollUntil(done)) return true;
   std::unique_lock lock(mutex_);
-  completed_.wait(lock, done);
+  return completed_.wait_for(lock, max_idle_time_, done);
+}
+
+void GrpcStream::Await(const Slot& slot) {
+  // A client that does not read cannot be told why.
+  while (!AwaitUnlessIdle(slot)) call_->context.TryCancel();
 }
 
 absl::Status GrpcStream::Begin() {
@@ -96,7 +105,10 @@ void GrpcStream::End(const absl::Status& status) {
 }
 
 wire::Received GrpcStream::Read(v1::Request& request, wire::DataSink sink) {
-  Await(read_, /*unless_stopped=*/true);
+  if (!AwaitUnlessIdle(read_, /*unless_stopped=*/true)) {
+    Stop(Failure(ErrorKind::kOverQuota, "the server ended the session, which was idle for ",
+                 absl::FormatDuration(absl::FromChrono(max_idle_time_)), " (--max-idle-time)"));
+  }
   if (!read_.ok || broken()) return wire::Received::kEnd;
   grpc::ByteBuffer message;
   message.Swap(&incoming_);

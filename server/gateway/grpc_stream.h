@@ -50,7 +50,8 @@ class Reactor {
 
 class GrpcStream final : public Transport {
  public:
-  GrpcStream(Reactor& reactor, Metrics& metrics);
+  // A client that neither sends nor reads for `max_idle_time`, while it is waited for, is dropped.
+  GrpcStream(Reactor& reactor, Metrics& metrics, Duration max_idle_time);
 
   // For asking gRPC for a stream.
   grpc::ServerContext* context() { return &call_->context; }
@@ -86,11 +87,13 @@ class GrpcStream final : public Transport {
   };
 
   static void* Start(Slot& slot);
-  void Await(const Slot& slot, bool unless_stopped = false);
+  bool AwaitUnlessIdle(const Slot& slot, bool unless_stopped = false);
+  void Await(const Slot& slot);
   void Write(const grpc::ByteBuffer& message);
 
   Reactor& reactor_;
   Metrics& metrics_;
+  const Duration max_idle_time_;
   wire::Loans loans_ = 0;
   std::unique_ptr<Call> call_ = std::make_unique<Call>();  // Null after End.
   grpc::ByteBuffer incoming_;

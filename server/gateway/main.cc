@@ -9,6 +9,7 @@
 #include "server/gateway/exporter.h"
 #include "server/gateway/flags.h"
 #include "server/gateway/gateway.h"
+#include "server/gateway/grants.h"
 #include "server/gateway/grpc_gate.h"
 #include "server/gateway/grpc_server.h"
 #include "server/gateway/lifetime.h"
@@ -39,6 +40,19 @@ absl::StatusOr<wire::Address> ChooseAddress(const Flags& flags, const Gatekeeper
   return address;
 }
 
+absl::Status CheckGrants(const Flags& flags) {
+  if (const auto grant = GrantThatExposes(flags.config, flags.config.cache_folder)) {
+    Log(Level::kWarning, "weak_sandbox",
+        {{"message", Cat("code can reach the cache and other sessions' files, because they are ",
+                         "under ", grant->string())}});
+  }
+  if (flags.credentials.empty()) return absl::OkStatus();
+  const auto grant = GrantThatExposes(flags.config, flags.credentials);
+  if (!grant) return absl::OkStatus();
+  return BadArgument("clients' code could read the credentials in ", flags.credentials,
+                     ", because it is granted ", grant->string(), "; move them, or grant less");
+}
+
 // Call it before any thread starts. The descriptor becomes readable on SIGINT or SIGTERM.
 Fd PrepareProcess() {
   umask(0077);
@@ -62,8 +76,12 @@ absl::Status Run(Flags flags) {
   CaptureGrpcLog();
   FARCALL_ASSIGN_OR_RETURN(const auto keeper, Gatekeeper::Create(flags.credentials));
   FARCALL_ASSIGN_OR_RETURN(const wire::Address address, ChooseAddress(flags, *keeper));
+  FARCALL_RETURN_IF_ERROR(CheckGrants(flags));
   const Fd stop = PrepareProcess();
   FARCALL_ASSIGN_OR_RETURN(const auto gateway, Gateway::Create(std::move(flags.config)));
+  if (gateway->info().sandbox() != ipc::kFullTier && flags.sandbox == "auto") {
+    Log(Level::kWarning, "weak_sandbox", {{"message", gateway->info().sandbox_detail()}});
+  }
   std::unique_ptr<Exporter> exporter;
   if (!flags.metrics.empty()) {
     FARCALL_ASSIGN_OR_RETURN(wire::Address wanted, wire::Address::Parse(flags.metrics));
@@ -73,6 +91,7 @@ absl::Status Run(Flags flags) {
   Log(Level::kInfo, "started",
       {{"log_format", uint64_t{1}},
        {"version", gateway->info().version()},
+       {"sandbox", gateway->info().sandbox()},
        {"address", server->address().ToString()},
        {"metrics", exporter == nullptr ? "" : exporter->address().ToString()}});
   std::cout << "listening on " << server->address().ToString() << std::endl;

@@ -12,8 +12,6 @@ namespace {
 
 // Bounds the memory of a batch, and lets the client go on while the worker has the next.
 constexpr size_t kMostCallsQueued = 1024;
-// A longer timeout is as good as none, and would overflow a deadline.
-constexpr Duration kLongestTimeout = std::chrono::hours(24 * 365);
 
 absl::Status CheckHello(const v1::Request& request) {
   if (!request.has_hello()) return BadArgument("a session's first message must have `hello`");
@@ -41,11 +39,6 @@ absl::Status CheckPreloadedOnly(const v1::Operation& operation, const Caller& ca
   if (act == nullptr) return absl::OkStatus();
   return Failure(ErrorKind::kRefused, "the token '", caller.name,
                  "' is limited to preloaded modules, so it cannot ", act);
-}
-
-Activity ActivityOf(const v1::Operation& operation) {
-  return {.operation = operation.id(),
-          .timeout = Duration(std::min<uint64_t>(operation.timeout_ns(), kLongestTimeout.count()))};
 }
 
 // Protobuf has bounded the depth.
@@ -107,6 +100,14 @@ Session::Session(Gateway& gateway, Peer& peer, std::unique_ptr<Executor> executo
       files_(gateway, *executor_, peer),
       handles_(gateway.config()) {
   executor_->Attach(peer, [this](const std::string& name) { return files_.FindModule(name); });
+}
+
+Activity Session::ActivityOf(const v1::Operation& operation) const {
+  const Duration most = executor_->config().max_call_time;
+  if (operation.timeout_ns() != 0 && std::cmp_less(operation.timeout_ns(), most.count())) {
+    return {.operation = operation.id(), .timeout = Duration(operation.timeout_ns())};
+  }
+  return {.operation = operation.id(), .timeout = most, .limit = " (--max-call-time)"};
 }
 
 void Session::Handle(const v1::Request& request) {
@@ -187,7 +188,7 @@ absl::StatusOr<std::vector<RetValue>> Session::ResolveArguments(const wire::Valu
     if (!value.has_ref()) return BadArgument("an argument is an `object`; send its `ref`");
     return Resolve(value.ref());
   };
-  return wire::ValueDecoder(data, resolve).Decode(values);
+  return wire::ValueDecoder(data, resolve, executor_->config().max_nesting).Decode(values);
 }
 
 absl::Status Session::QueueCall(const v1::Operation& operation) {

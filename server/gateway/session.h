@@ -31,6 +31,7 @@ class Session {
   void Handle(const v1::Request& request);
   void Handle(const v1::Operation& operation);
   absl::Status Admit(const v1::Operation& operation);
+  Activity ActivityOf(const v1::Operation& operation) const;
 
   // Calls wait in `calls_` for as long as nothing depends on them.
   absl::Status QueueCall(const v1::Operation& operation);

@@ -12,6 +12,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/time/time.h"
 #include "server/gateway/arena.h"
+#include "server/gateway/grants.h"
 #include "server/gateway/kill_switch.h"
 
 namespace farcall::server {
@@ -39,8 +40,9 @@ std::string DescribeSignal(int number, std::string_view detail) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
-    const Config& config, const Fd& arena, const std::filesystem::path& folder,
+    const Config& config, Watch& watch, const Arena& arena, const std::filesystem::path& folder,
     const std::vector<std::string>& environment) {
+  FARCALL_ASSIGN_OR_RETURN(const std::shared_ptr<Ward> ward, watch.Admit(arena, folder));
   FARCALL_ASSIGN_OR_RETURN(const Fd control,
                            MakeSealedMemory("farcall-control", sizeof(ipc::Control)));
   FARCALL_ASSIGN_OR_RETURN(Mapping control_memory, Mapping::Shared(control, sizeof(ipc::Control)));
@@ -60,33 +62,43 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
                                {STDERR_FILENO, err.write_end.get()},
                                {ipc::kDoorbellFd, far_doorbell.get()},
                                {ipc::kControlFd, control.get()},
-                               {ipc::kArenaFd, arena.get()}},
+                               {ipc::kArenaFd, arena.file().get()}},
                               /*own_group=*/true};
-  options.command.insert(options.command.end(), {folder.string(), Cat(config.poll.count())});
-  if (!environment.empty()) {
-    options.command.insert(options.command.begin(), environment.begin(), environment.end());
-    options.command.insert(options.command.begin(), "env");
-  }
+  options.environment = WorkerEnvironment(config, folder, environment);
+  ipc::Launch launch = {.folder = folder,
+                        .cgroup = ward->cgroup(),
+                        .poll_ns = config.poll.count(),
+                        .max_file_size = config.max_disk,
+                        .sandbox = config.sandbox,
+                        .readable = ReadablePaths(config),
+                        .writable = config.writable};
+  launch.readable.push_back(folder.parent_path());
+  std::ranges::move(launch.ToWords(), std::back_inserter(options.command));
   FARCALL_ASSIGN_OR_RETURN(Process process, Process::Start(options));
   std::unique_ptr<WorkerProcess> worker(
-      new WorkerProcess(std::move(process), std::move(control_memory), std::move(doorbell),
-                        std::move(out.read_end), std::move(err.read_end), config.poll));
+      new WorkerProcess(config, watch, ward, std::move(process), std::move(control_memory),
+                        std::move(doorbell), std::move(out.read_end), std::move(err.read_end)));
+  FARCALL_RETURN_IF_ERROR(ward->Adopt(worker->process_));
   FARCALL_ASSIGN_OR_RETURN(worker->kill_switch_, ArmKillSwitch(worker->process_.pid()));
   return worker;
 }
 
-WorkerProcess::WorkerProcess(Process process, Mapping control_memory, Fd doorbell, Fd out, Fd err,
-                             Duration poll)
-    : process_(std::move(process)),
+WorkerProcess::WorkerProcess(const Config& config, Watch& watch, std::shared_ptr<Ward> ward,
+                             Process process, Mapping control_memory, Fd doorbell, Fd out, Fd err)
+    : config_(config),
+      watch_(watch),
+      ward_(std::move(ward)),
+      process_(std::move(process)),
       control_memory_(std::move(control_memory)),
       channel_(control().gateway, control().worker, std::move(doorbell)),
-      outputs_{std::move(out), std::move(err)},
-      poll_(poll) {
+      outputs_{std::move(out), std::move(err)} {
   for (const Fd& output : outputs_) fcntl(output.get(), F_SETFL, O_NONBLOCK);
 }
 
 void WorkerProcess::Send(const ipc::Task& task, std::string_view data) {
   if (!task.has_grant() && tasks_sent_++ == tasks_answered_) stderr_tail_.clear();
+  ward_->OnWork();
+  watch_.Rouse();
   channel_.Queue(task, data);
 }
 
@@ -98,7 +110,8 @@ absl::Status WorkerProcess::Receive(ipc::Answer& answer, std::string_view& data,
     process_.Signal(SIGKILL);
     ForwardOutput(watcher);
   } else if (!answer.has_need() && !answer.has_hello()) {
-    ++tasks_answered_;
+    printed_ = 0;
+    if (++tasks_answered_ == tasks_sent_) ward_->OnIdle();
   }
   return status;
 }
@@ -118,17 +131,22 @@ absl::Status WorkerProcess::Await(ipc::Answer& answer, std::string_view& data,
       return Failure(ErrorKind::kCrashed, activity.name,
                      " crashed: it wrote over the worker's own memory");
     }
+    if (printed_ > config_.max_output) {
+      return Failure(ErrorKind::kOverQuota, activity.name, " was stopped: it printed more than ",
+                     config_.max_output, " bytes (--max-output)");
+    }
     if (*whole && !answer.has_need()) return absl::OkStatus();
     if (!*whole && move()) continue;
 
     FARCALL_RETURN_IF_ERROR(WithContext(watcher.Interruption(activity.operation), activity.name));
     if (watcher.Now() >= deadline) {
       return Failure(ErrorKind::kTimedOut, activity.name, " timed out after ",
-                     absl::FormatDuration(absl::FromChrono(activity.timeout)), ", and was stopped");
+                     absl::FormatDuration(absl::FromChrono(activity.timeout)), ", and was stopped",
+                     activity.limit);
     }
     if (*whole) return absl::OkStatus();
     if (!alive) return Autopsy(activity.name, watcher);
-    if (slept || !activity.may_poll || !wire::PollFor(poll_, move)) {
+    if (slept || !activity.may_poll || !wire::PollFor(config_.poll, move)) {
       watcher.BeforeSleep();
       alive = Sleep(deadline, watcher);
       slept = true;
@@ -163,7 +181,10 @@ void WorkerProcess::ForwardOutput(Watcher& watcher) {
     const ssize_t count = read(outputs_[i].get(), text.data(), text.size());
     if (count == 0) outputs_[i] = Fd();
     if (count <= 0) continue;
-    text.resize(count);
+    // The client gets all that the limit allows, and no more.
+    text.resize(
+        std::min<uint64_t>(count, config_.max_output - std::min(printed_, config_.max_output)));
+    printed_ += count;
     watcher.OnOutput(STDOUT_FILENO + i, text);
     if (STDOUT_FILENO + i != STDERR_FILENO) continue;
     stderr_tail_ += text;
@@ -186,6 +207,9 @@ absl::Status WorkerProcess::Autopsy(std::string_view name, Watcher& watcher) {
   std::string message(name);
   if (tasks_sent_ > 0 && control().tasks_started == tasks_answered_) {
     message += " did not start, because code that an earlier call left running";
+  }
+  if (const std::string cause = ward_->CauseOf(exit.value_or(Exit{})); !cause.empty()) {
+    return Failure(ErrorKind::kOverQuota, message, " was stopped: ", cause);
   }
   if (!exit) {
     message += " crashed: it closed the worker's own descriptors";

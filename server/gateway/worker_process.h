@@ -9,6 +9,7 @@
 
 #include "common/posix/process.h"
 #include "server/gateway/config.h"
+#include "server/gateway/limits/watch.h"
 #include "server/ipc/channel.h"
 #include "server/ipc/worker.pb.h"
 
@@ -43,16 +44,19 @@ struct Activity {
   uint64_t operation = 0;  // For Watcher::Interruption. 0 cannot be cancelled.
   Duration timeout{0};     // Zero means none.
   bool may_poll = true;    // Not while a sample is timed.
+  const char* limit = "";  // Ends the error, if `timeout` is the server's and not the client's.
 };
 
 // Destroying it kills the worker and all that is in its process group. It is not thread-safe.
 class WorkerProcess {
  public:
   // Does not wait for the worker's hello. The worker dies with the calling thread.
-  // `environment` adds to the gateway's own, as NAME=VALUE.
+  // It may write in `folder`, and read the folder above that. `environment` has further variables,
+  // as NAME=VALUE. The first three arguments must outlive it.
   static absl::StatusOr<std::unique_ptr<WorkerProcess>> Start(
-      const Config& config, const Fd& arena, const std::filesystem::path& folder,
+      const Config& config, Watch& watch, const Arena& arena, const std::filesystem::path& folder,
       const std::vector<std::string>& environment);
+  ~WorkerProcess() { ward_->Release(); }
 
   // Queues a task. It is sent while Receive waits.
   void Send(const ipc::Task& task, std::string_view data = {});
@@ -65,8 +69,8 @@ class WorkerProcess {
   const Process& process() const { return process_; }
 
  private:
-  WorkerProcess(Process process, Mapping control_memory, Fd doorbell, Fd out, Fd err,
-                Duration poll);
+  WorkerProcess(const Config& config, Watch& watch, std::shared_ptr<Ward> ward, Process process,
+                Mapping control_memory, Fd doorbell, Fd out, Fd err);
 
   ipc::Control& control() const { return *reinterpret_cast<ipc::Control*>(control_memory_.data()); }
   absl::Status Await(ipc::Answer& answer, std::string_view& data, const Activity& activity,
@@ -75,12 +79,15 @@ class WorkerProcess {
   void ForwardOutput(Watcher& watcher);
   absl::Status Autopsy(std::string_view name, Watcher& watcher);
 
+  const Config& config_;
+  Watch& watch_;
+  const std::shared_ptr<Ward> ward_;
   Process process_;
   Pipe kill_switch_;
   Mapping control_memory_;
   ipc::Channel channel_;
   Fd outputs_[2];
-  const Duration poll_;
+  uint64_t printed_ = 0;     // Since the last answer.
   std::string stderr_tail_;  // Since the worker was last idle.
   uint64_t tasks_sent_ = 0;
   uint64_t tasks_answered_ = 0;

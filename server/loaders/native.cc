@@ -21,7 +21,9 @@ absl::Status ExplainDlopen(const std::string& name, const std::filesystem::path&
   } else if (absl::StrContains(cause, "undefined symbol")) {
     advice = "; link the library that defines it, or add its source";
   } else if (absl::StrContains(cause, "cannot open shared object")) {
-    advice = "; install that library on the device, or link it statically";
+    advice =
+        "; link that library statically, or install it on the device where the sandbox lets "
+        "code read (--allow-read)";
   }
   return Failure(ErrorKind::kBadModule, name, " cannot be loaded: ", cause, advice);
 }

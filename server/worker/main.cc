@@ -1,14 +1,16 @@
-// farcall-worker FOLDER POLL_NS, which only farcall-server starts.
+// farcall-worker, which only farcall-server starts. ipc/launch.h has its arguments.
 #include <fcntl.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
 
-#include "absl/strings/numbers.h"
+#include "common/wire/codec.h"
+#include "server/ipc/launch.h"
 #include "server/worker/last_words.h"
+#include "server/worker/machine.h"
+#include "server/worker/sandbox/sandbox.h"
 #include "server/worker/worker.h"
 
 namespace farcall::server {
@@ -22,23 +24,26 @@ absl::StatusOr<Mapping> MapInherited(int number) {
 }
 
 absl::Status Run(int argc, char** argv) {
-  int64_t poll_ns = 0;
-  if (argc != 3 || !absl::SimpleAtoi(argv[2], &poll_ns)) {
-    return BadArgument("this program is a part of farcall-server, which starts it");
-  }
+  const std::optional<ipc::Launch> launch = ipc::Launch::FromWords({argv + 1, argv + argc});
+  if (!launch) return BadArgument("this program is a part of farcall-server, which starts it");
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  // A core file would hold the whole arena.
-  const rlimit no_core = {0, 0};
-  setrlimit(RLIMIT_CORE, &no_core);
   fcntl(ipc::kDoorbellFd, F_SETFD, FD_CLOEXEC);
 
   FARCALL_ASSIGN_OR_RETURN(const Mapping control_memory, MapInherited(ipc::kControlFd));
   FARCALL_ASSIGN_OR_RETURN(Mapping arena, MapInherited(ipc::kArenaFd));
   auto& control = *reinterpret_cast<ipc::Control*>(control_memory.data());
   LeaveLastWordsIn(control.last_words, argv[0]);
-  if (chdir(argv[1]) != 0) return ErrnoFailure(Cat("cannot enter ", argv[1]));
+  if (chdir(launch->folder.c_str()) != 0) {
+    return ErrnoFailure(Cat("cannot enter ", launch->folder.string()));
+  }
 
-  GatewayLink gateway(control, Fd(ipc::kDoorbellFd), Duration(poll_ns));
+  GatewayLink gateway(control, Fd(ipc::kDoorbellFd), Duration(launch->poll_ns));
+  ipc::Answer first;
+  DescribeMachine(first.mutable_hello());
+  const absl::Status confined = Confine(*launch, first.mutable_hello());
+  if (!confined.ok()) wire::Encode(confined, first.mutable_error());
+  gateway.Answer(first);
+  if (!confined.ok()) _exit(EXIT_FAILURE);
   Worker(gateway, std::move(arena)).Serve();
 }
 

@@ -8,7 +8,6 @@
 #include "common/types/wire.h"
 #include "server/loaders/loader.h"
 #include "server/loaders/native.h"
-#include "server/worker/machine.h"
 #include "server/worker/stopwatch.h"
 
 namespace farcall::server {
@@ -40,9 +39,6 @@ Worker::Worker(GatewayLink& gateway, Mapping arena)
 
 void Worker::Serve() {
   ipc::Answer answer;
-  DescribeMachine(answer.mutable_hello());
-  gateway_.Answer(answer);
-
   // A line that was printed just before a crash is the one that matters most.
   setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
   for (ipc::Task task;;) {

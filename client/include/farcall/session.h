@@ -64,6 +64,8 @@ struct ServerInfo {
   bool emulated = false;  // The CPU is simulated, so times mean nothing.
   std::vector<DeviceInfo> devices;
   std::vector<std::string> modules;  // The registered ones.
+  std::string sandbox;               // What confines the code: "full", "seccomp" or "off".
+  std::string sandbox_detail;        // For people: what it is made of, or why it is less than full.
 };
 
 struct FunctionInfo {

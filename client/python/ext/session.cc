@@ -48,6 +48,8 @@ nb::dict Info(Client& self) {
   fields["emulated"] = info.emulated;
   fields["devices"] = devices;
   fields["modules"] = info.modules;
+  fields["sandbox"] = info.sandbox;
+  fields["sandbox_detail"] = info.sandbox_detail;
   return fields;
 }
 

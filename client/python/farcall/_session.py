@@ -50,6 +50,8 @@ class ServerInfo:
     emulated: bool  # The CPU is simulated, so times mean nothing.
     devices: list[DeviceInfo]
     modules: list[str]  # The registered ones.
+    sandbox: str  # What confines the code: "full", "seccomp" or "off".
+    sandbox_detail: str  # For people: what it is made of, or why it is less than full.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,7 +120,7 @@ class Session(_core.Session):
         self._cancel()
 
     def info(self) -> ServerInfo:
-        """The server's version, target, devices and registered modules. Waits."""
+        """The server's version, target, devices, registered modules and sandbox. Waits."""
         fields = self._info()
         fields["devices"] = [DeviceInfo(*device) for device in fields["devices"]]
         return ServerInfo(**fields)

@@ -345,7 +345,7 @@ absl::StatusOr<v1::BenchReport> RunBenchmark(const v1::Bench& request, const Ben
   // Each job knew only what was left of the timeout.
   return Failure(ErrorKind::kTimedOut, "the benchmark of ", Resident::NameOf(values.functions[0]),
                  " timed out after ", absl::FormatDuration(absl::FromChrono(activity.timeout)),
-                 ", and was stopped");
+                 ", and was stopped", activity.limit);
 }
 
 }  // namespace farcall::server

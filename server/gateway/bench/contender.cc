@@ -167,6 +167,7 @@ absl::StatusOr<RetValue> Contender::Run(Job job, const ipc::Batch& batch, Lap& l
   job.activity.may_poll = false;
   job.arguments = {stopwatch_};
   *job.task.mutable_batch() = batch;
+  executor_->BeforeSample();
   if (std::exchange(suspended_, false)) executor_->Signal(SIGCONT);
   ipc::Answer answer;
   const Clock::time_point begin = Clock::now();

@@ -63,7 +63,9 @@ def empty_calls(lab):
 def scaling(lab):
     native = lab.native(lab.farcall())
     sizes = {f"{n:,} handles": lambda n=n: ask(native, "among_handles", n) for n in (10**4, 10**5)}
-    few, many = show_time("Making a tensor, passing it and dropping one", by_turns(5, **sizes)).values()
+    few, many = show_time(
+        "Making a tensor, passing it and dropping one", by_turns(5, **sizes)
+    ).values()
     target("100,000 handles over 10,000", many / few, at_most=1.5)
 
     def in_rotation(count):
@@ -72,7 +74,9 @@ def scaling(lab):
         return lambda: statistics.fmean(t for f in functions for t in call_times(f, CALLS // 20))
 
     rotations = {f"{count} sessions": in_rotation(count) for count in (10, 100)}
-    few, many = show_time("An empty call, in each session in turn", by_turns(7, **rotations)).values()
+    few, many = show_time(
+        "An empty call, in each session in turn", by_turns(7, **rotations)
+    ).values()
     target("100 sessions over 10", many / few, at_most=1.5)
 
 
@@ -87,7 +91,11 @@ def on_one_core():
 
 @contextlib.contextmanager
 def busy_cores():
-    spin = [sys.executable, "-c", "import time\nend = time.time() + 120\nwhile time.time() < end: pass"]
+    spin = [
+        sys.executable,
+        "-c",
+        "import time\nend = time.time() + 120\nwhile time.time() < end: pass",
+    ]
     hogs = [subprocess.Popen(spin) for _ in os.sched_getaffinity(0)]
     yield
     for hog in hogs:
@@ -118,6 +126,8 @@ def polling(lab):
         ("every core busy", 1, busy_cores),
     ]:
         with setting():
-            samples = by_turns(9, **{"polling": clients(count, None), "not polling": clients(count, "0")})
+            samples = by_turns(
+                9, **{"polling": clients(count, None), "not polling": clients(count, "0")}
+            )
         on, off = show_time(f"An empty call from C++: {title}", samples).values()
         target(f"polling over not, {title}", on / off, at_most=1.1)

@@ -63,7 +63,9 @@ def rivals(lab, through, *, reconnect):
 
 def jobs(lab):
     def round_trips(title, reconnect):
-        through = rivals(lab, lambda server: lab.relay(server.port, ROUND_TRIP).port, reconnect=reconnect)
+        through = rivals(
+            lab, lambda server: lab.relay(server.port, ROUND_TRIP).port, reconnect=reconnect
+        )
         seconds = show(title, by_turns(5, **through), "round trips", lambda s: s / ROUND_TRIP)
         return {name: int(median / ROUND_TRIP) for name, median in seconds.items()}
 

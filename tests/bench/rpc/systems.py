@@ -85,7 +85,10 @@ def family(pid):
 def _scheduler_totals(pids):
     """Nanoseconds on a CPU, nanoseconds in line for one, and times run."""
     paths = [path for pid in pids for path in Path(f"/proc/{pid}/task").glob("*/schedstat")]
-    return [sum(column) for column in zip(*(map(int, p.read_text().split()) for p in paths), strict=True)]
+    return [
+        sum(column)
+        for column in zip(*(map(int, p.read_text().split()) for p in paths), strict=True)
+    ]
 
 
 def cpu_seconds(*pids):
@@ -98,5 +101,7 @@ def wake_ups(*pids):
 
 def memory(*pids):
     """Bytes, with each shared page divided among the processes that map it."""
-    lines = (line for pid in pids for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines())
+    lines = (
+        line for pid in pids for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+    )
     return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith("Pss:"))

@@ -23,7 +23,10 @@ def copies(session, socket, array):
         "Farcall": lambda: (tensor.copy_from(array), session.sync()),
         "socket": lambda: socket.upload(array),
     }
-    return up, {"Farcall": lambda: tensor.numpy(out=array), "socket": lambda: socket.download(array)}
+    return up, {
+        "Farcall": lambda: tensor.numpy(out=array),
+        "socket": lambda: socket.download(array),
+    }
 
 
 def timers(actions, repeats=1):
@@ -57,7 +60,11 @@ def one_size(size, session, socket, native, remote):
 def transfers(lab):
     server = lab.farcall()
     session = lab.enter_context(farcall.connect(server.address))
-    others = plain.Client(lab.plain().port), lab.native(server), rpc.connect("127.0.0.1", lab.tvm().port)
+    others = (
+        plain.Client(lab.plain().port),
+        lab.native(server),
+        rpc.connect("127.0.0.1", lab.tvm().port),
+    )
     for size in [4 << 10, 64 << 10, MIB, 16 * MIB, 256 * MIB, 1024 * MIB]:
         one_size(size, session, *others)
 

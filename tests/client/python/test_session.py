@@ -5,11 +5,13 @@ import contextlib
 import gc
 import io
 import math
+import os
 import pickle
 import platform
 import re
 import threading
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -158,10 +160,11 @@ def test_output_goes_to_pythons_streams(kernels, capsys):
         kernels["say"](b"to nobody", b"")
 
 
-def test_output_that_nobody_collects_is_bounded(kernels, tmp_path, capsys):
+def test_output_that_nobody_collects_is_bounded(kernels, capsys):
     size = 128 << 20
-    future = kernels["flood"].submit(size, str(tmp_path / "done"))
-    wait_until((tmp_path / "done").exists)
+    future = kernels["flood"].submit(size, "flooded")
+    sessions = Path(os.environ["XDG_CACHE_HOME"], "farcall/server/sessions")
+    wait_until(lambda: any(sessions.glob("*/*/files/flooded")))
     future.result()
     output, note = capsys.readouterr()
     dropped = int(re.search(r"(\d+) bytes of output were dropped", note)[1])

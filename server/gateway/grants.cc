@@ -1,0 +1,90 @@
+#include "server/gateway/grants.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+
+#include "absl/strings/str_split.h"
+#include "common/value/status.h"
+
+namespace farcall::server {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kSearchPaths[] = {"FARCALL_RUNTIME_PATH", "LD_LIBRARY_PATH"};
+// Whole names and no patterns, so that no secret is passed on by chance.
+constexpr const char* kHarmlessVariables[] = {"PATH",
+                                              "LANG",
+                                              "LC_ALL",
+                                              "TZ",
+                                              "QEMU_LD_PREFIX",
+                                              "ASAN_OPTIONS",
+                                              "TSAN_OPTIONS",
+                                              "UBSAN_OPTIONS",
+                                              "MKL_NUM_THREADS",
+                                              "OMP_NUM_THREADS",
+                                              "OPENBLAS_NUM_THREADS",
+                                              "TVM_NUM_THREADS"};
+
+}  // namespace
+
+std::vector<std::string> WorkerEnvironment(const Config& config, const fs::path& home,
+                                           std::span<const std::string> further) {
+  std::map<std::string, std::string> values = {{"HOME", home}, {"TMPDIR", home}};
+  const auto add = [&](const std::string& setting) {
+    if (const size_t equals = setting.find('='); equals != std::string::npos) {
+      values[setting.substr(0, equals)] = setting.substr(equals + 1);
+    } else if (const char* own = std::getenv(setting.c_str())) {
+      values[setting] = own;
+    }
+  };
+  std::ranges::for_each(kSearchPaths, add);
+  std::ranges::for_each(kHarmlessVariables, add);
+  std::ranges::for_each(config.worker_variables, add);
+  std::ranges::for_each(further, add);
+  std::vector<std::string> environment;
+  environment.reserve(values.size());
+  for (const auto& [name, value] : values) environment.push_back(Cat(name, "=", value));
+  return environment;
+}
+
+std::vector<fs::path> ReadablePaths(const Config& config) {
+  std::vector<fs::path> paths = config.readable;
+  paths.insert(paths.end(), config.allowed_libraries.begin(), config.allowed_libraries.end());
+  for (const auto& [name, path] : config.modules) paths.push_back(path);
+  for (const char* variable : kSearchPaths) {
+    const char* folders = std::getenv(variable);
+    for (const auto folder : absl::StrSplit(folders == nullptr ? "" : folders, ':')) {
+      if (fs::path path = std::string(folder); path.is_absolute()) paths.push_back(std::move(path));
+    }
+  }
+  return paths;
+}
+
+std::optional<fs::path> GrantThatExposes(const Config& config, const fs::path& path) {
+  std::vector<fs::path> grants = ReadablePaths(config);
+  grants.insert(grants.end(), config.writable.begin(), config.writable.end());
+  std::error_code ignored;
+  for (fs::path next = fs::weakly_canonical(fs::absolute(path), ignored);;
+       next = next.parent_path()) {
+    for (const fs::path& grant : grants) {
+      if (fs::equivalent(next, grant, ignored)) return grant;
+    }
+    if (!next.has_relative_path()) return std::nullopt;
+  }
+}
+
+std::string GrantsVersion(const Config& config) {
+  std::string version;
+  for (const fs::path& path : ReadablePaths(config)) {
+    struct stat about = {};
+    stat(path.c_str(), &about);
+    version += Cat(about.st_ino, " ");
+  }
+  return version;
+}
+
+}  // namespace farcall::server

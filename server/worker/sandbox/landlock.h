@@ -1,0 +1,21 @@
+// Confines a worker's use of files, with Landlock.
+#ifndef FARCALL_SERVER_WORKER_SANDBOX_LANDLOCK_H_
+#define FARCALL_SERVER_WORKER_SANDBOX_LANDLOCK_H_
+
+#include "common/value/status.h"
+#include "server/ipc/launch.h"
+
+namespace farcall::server {
+
+// From this version on (Linux 6.12), Landlock also keeps signals inside the sandbox.
+inline constexpr int kLandlockWithSignals = 6;
+
+// The version of the kernel's Landlock, or 0 if it has none.
+int LandlockVersion();
+
+// Binds the calling thread and all that it starts. It needs PR_SET_NO_NEW_PRIVS.
+absl::Status EnterLandlock(int version, const ipc::Launch& launch);
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_WORKER_SANDBOX_LANDLOCK_H_

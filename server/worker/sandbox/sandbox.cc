@@ -1,0 +1,88 @@
+#include "server/worker/sandbox/sandbox.h"
+
+#include <linux/capability.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "common/posix/file.h"
+#include "server/worker/sandbox/landlock.h"
+#include "server/worker/sandbox/syscalls.h"
+
+namespace farcall::server {
+namespace {
+
+using ipc::SandboxMode;
+
+constexpr const char* kNoSeccomp = "the kernel, or the worker's launcher, has no seccomp";
+constexpr const char* kNoLandlock = "the kernel has no Landlock";
+// The gateway's watch looks at each of them.
+constexpr rlim_t kMostDescriptors = 4096;
+
+absl::Status TakeOnLimits(const ipc::Launch& launch) {
+  const auto lower = [](auto resource, rlim_t most) {
+    rlimit limit = {};
+    getrlimit(resource, &limit);
+    limit.rlim_cur = limit.rlim_max = std::min(limit.rlim_cur, most);
+    setrlimit(resource, &limit);
+  };
+  lower(RLIMIT_CORE, 0);  // A core file would hold the whole arena.
+  lower(RLIMIT_FSIZE, launch.max_file_size);
+  lower(RLIMIT_NOFILE, kMostDescriptors);
+  // When the whole machine runs out of memory, a worker goes first.
+  WriteSetting("/proc/self/oom_score_adj", "1000").IgnoreError();
+  if (launch.cgroup.empty()) return absl::OkStatus();
+  return WriteSetting(launch.cgroup / "cgroup.procs", "0");
+}
+
+// With no new privileges, not even root gets its capabilities back from exec.
+absl::Status DropPrivileges() {
+  __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+  const __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {};
+  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 || syscall(SYS_capset, &header, none) != 0) {
+    return ErrnoFailure("cannot drop privileges");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status Confine(const ipc::Launch& launch, v1::ServerInfo* info) {
+  FARCALL_RETURN_IF_ERROR(TakeOnLimits(launch));
+  const SandboxMode mode = launch.sandbox;
+  const auto report = [info](const char* tier, const std::string& detail) {
+    info->set_sandbox(tier);
+    info->set_sandbox_detail(detail);
+    return absl::OkStatus();
+  };
+  if (mode == SandboxMode::kOff) return report(ipc::kNoTier, "the server's owner turned it off");
+  if (!HasSeccomp()) {
+    if (mode == SandboxMode::kAuto) return report(ipc::kNoTier, kNoSeccomp);
+    return Failure(ErrorKind::kUnsupported, "there can be no sandbox: ", kNoSeccomp,
+                   ". Pass --sandbox=off to run code unconfined");
+  }
+  const int landlock = mode == SandboxMode::kSeccomp ? 0 : LandlockVersion();
+  if (landlock == 0 && mode == SandboxMode::kRequired) {
+    return Failure(ErrorKind::kUnsupported, "the full sandbox is required, but ", kNoLandlock,
+                   ". Boot with 'landlock' in the lsm= list, or pass --sandbox=seccomp for the ",
+                   "weaker tier, in which code can read and write this user's files");
+  }
+
+  FARCALL_RETURN_IF_ERROR(DropPrivileges());
+  if (landlock > 0) {
+    FARCALL_RETURN_IF_ERROR(EnterLandlock(landlock, launch));
+  } else {
+    prctl(PR_SET_DUMPABLE, 0);  // Nothing else keeps other workers out of /proc/PID/mem.
+  }
+  FARCALL_RETURN_IF_ERROR(FilterSyscalls(landlock >= kLandlockWithSignals));
+  if (landlock > 0) return report(ipc::kFullTier, Cat("Landlock ", landlock, " and seccomp"));
+  return report(
+      ipc::kSeccompTier,
+      Cat("files are not confined: ",
+          mode == SandboxMode::kAuto ? kNoLandlock : "the server's owner chose this tier"));
+}
+
+}  // namespace farcall::server

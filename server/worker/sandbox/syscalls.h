@@ -1,0 +1,17 @@
+// Confines a worker's system calls, with seccomp.
+#ifndef FARCALL_SERVER_WORKER_SANDBOX_SYSCALLS_H_
+#define FARCALL_SERVER_WORKER_SANDBOX_SYSCALLS_H_
+
+#include "common/value/status.h"
+
+namespace farcall::server {
+
+bool HasSeccomp();
+
+// Binds every thread and all that they start. `signals_confined` says that Landlock already keeps
+// signals inside the sandbox. Otherwise they may go only to this process and to its whole group.
+absl::Status FilterSyscalls(bool signals_confined);
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_WORKER_SANDBOX_SYSCALLS_H_
