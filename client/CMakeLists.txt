@@ -10,7 +10,9 @@ add_library(farcall_shared SHARED $<TARGET_OBJECTS:farcall_client>)
 target_link_libraries(farcall_shared PUBLIC farcall_module PRIVATE farcall_client)
 target_include_directories(farcall_shared INTERFACE
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
-set_target_properties(farcall_shared PROPERTIES OUTPUT_NAME farcall EXPORT_NAME client SOVERSION 1)
+# A later release takes the same source, but may add fields to the structs of the C++ headers.
+set_target_properties(farcall_shared PROPERTIES OUTPUT_NAME farcall EXPORT_NAME client
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 if(is_linux)
   target_link_options(farcall_shared PRIVATE LINKER:--exclude-libs,ALL)
 endif()

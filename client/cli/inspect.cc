@@ -65,14 +65,16 @@ ExitStatus RunFunctions(const CommonOptions& common, const FunctionsOptions& opt
   const LoadedModule loaded = LoadModule(session, options.module);
   std::string text;
   std::vector<Map> functions;
-  for (const auto& [name, signature] : session.Functions(loaded.module)) {
+  for (const auto& [name, own] : session.Functions(loaded.module)) {
+    const std::string& signature = own.empty() ? common.signature : own;
     text += Cat(name, signature.starts_with("enum") ? " " : "", signature, "\n");
     JsonFields fields = {{"name", name},
                          {"signature", signature.empty() ? RetValue() : RetValue(signature)}};
     AddSpecs(signature, dims, fields);
     functions.push_back(Map::Of(std::move(fields)));
   }
-  if (functions.empty()) PrintNote(Cat(options.module.name, " exports no functions"));
+  if (functions.empty())
+    PrintNote(Cat(options.module.name, " exports no functions; those in C++ need extern \"C\""));
   if (common.json) {
     PrintJson({{"functions", std::move(functions)}, {"build", loaded.build}});
   } else {

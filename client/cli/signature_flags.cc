@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "client/cli/console.h"
 #include "common/posix/file.h"
 #include "common/types/generate.h"
 #include "common/types/parser.h"
@@ -85,6 +87,9 @@ bool HasTensor(const types::Type& type) {
 
 std::string ReadSignatureFlag(const std::string& text) {
   if (text.empty()) return text;
+  if (std::error_code unused; std::filesystem::is_regular_file(text, unused)) {
+    Refuse("to read the file ", text, ", write @", text);
+  }
   if (!text.starts_with('@')) return ValueOrThrow(Signature::Parse(text)).text();
   const std::string path = text.substr(1);
   return OrThrow(Signature::Parse(ValueOrThrow(Mapping::OfFile(path)).view()), path).text();
@@ -152,8 +157,13 @@ std::vector<Argument> Inputs::For(Session& session, const PackedFunc& function,
 Inputs::Slots Inputs::FromDims(const Signature& signature, const types::Bindings& dims) const {
   CheckNames(function_, signature, dims);
   const types::Bindings bindings = OrThrow(types::CompleteBindings(signature, dims), function_);
+  const absl::StatusOr<std::vector<Input>> inputs = types::DescribeInputs(signature, bindings);
+  if (!inputs.ok()) {
+    const bool lacks_size = absl::EndsWith(inputs.status().message(), "has no value");
+    Refuse(function_, ": ", inputs.status().message(), lacks_size ? "; give it with --dim" : "");
+  }
   Slots slots;
-  for (const Input& input : OrThrow(types::DescribeInputs(signature, bindings), function_)) {
+  for (const Input& input : *inputs) {
     std::optional<Argument>& slot = slots.emplace_back();
     const auto* fallback = std::get_if<Input::Default>(&input.recipe);
     if (const auto* layout = std::get_if<TensorLayout>(&input.recipe)) {
@@ -194,6 +204,10 @@ Inputs::Slots Inputs::FromSpecs(const std::optional<Signature>& signature) const
              by_name ? "argument named" : "argument left for", " '", logged.spec.name(), "'");
     }
     if (slots[place]) Refuse("--input-specs: '", names[place], "' is given twice");
+    if (!by_name && signature && !names[place].empty()) {
+      PrintNote(Cat("--input-specs: no argument is named '", logged.spec.name(),
+                    "', so it goes to ", names[place], ", by its place"));
+    }
     slots[place] = Argument::Random(logged.spec.shape(), logged.spec.type());
   }
   return slots;
@@ -239,8 +253,8 @@ RetValue Outputs::Pick(Session& session, const PackedFunc& function, RetValue re
       for (size_t i = 0; i < known.size(); ++i) {
         if (known[i].empty()) known[i] = Cat("port ", i);
       }
-      Refuse(path_, ": no result is '", spec.name(), "' or port ", spec.port(),
-             "; the results are ", absl::StrJoin(known, ", "));
+      Refuse(path_, ": no result is named '", spec.name(), "', and port ", spec.port(),
+             " is not an unnamed one; the results are ", absl::StrJoin(known, ", "));
     }
     const RetValue& result = picked.emplace_back(results[place]);
     const std::string wanted =

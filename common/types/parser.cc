@@ -49,6 +49,12 @@ class Parser {
   explicit Parser(std::string_view text) : scanner_(text) {}
 
   absl::StatusOr<Type> Signature() {
+    // The function's name, as `farcall functions` prints it.
+    const std::string_view second = scanner_.PeekSecond().text;
+    if (scanner_.Peek().kind == Token::Kind::kName && scanner_.Peek().text != "enum" &&
+        (second == "(" || second == "<" || second == "enum")) {
+      scanner_.Take();
+    }
     while (scanner_.TakeIf("enum")) FARCALL_RETURN_IF_ERROR(DeclareEnum());
     if (scanner_.TakeIf("<")) {
       FARCALL_RETURN_IF_ERROR(Items(">", [this] { return DeclareVariable(); }));

@@ -7,7 +7,7 @@ farcall_library(farcall_callable
 farcall_library(farcall_elf SOURCES elf.cc DEPS farcall_value)
 
 farcall_library(farcall_loaders
-  SOURCES loader.cc native.cc
+  SOURCES loader.cc native.cc unique_symbols.cc
   DEPS farcall_callable farcall_elf farcall_posix)
 
 add_subdirectory(tvm)

@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <link.h>
 
+#include <cstddef>
 #include <cstring>
 #include <filesystem>
 #include <optional>
@@ -69,6 +70,10 @@ bool ReadSymbols(std::string_view file, const Section& section, std::string_view
   for (const auto& symbol : *symbols) {
     if (symbol.st_shndx == SHN_UNDEF) library.undefined.insert(StringAt(strings, symbol.st_name));
     if (symbol.st_shndx == SHN_UNDEF || ELF64_ST_BIND(symbol.st_info) == STB_LOCAL) continue;
+    if (ELF64_ST_BIND(symbol.st_info) == STB_GNU_UNIQUE) {
+      const size_t row = section.sh_offset + (&symbol - symbols->data()) * sizeof(symbol);
+      library.unique[StringAt(strings, symbol.st_name)] = row + offsetof(ElfW(Sym), st_info);
+    }
     const int type = ELF64_ST_TYPE(symbol.st_info);
     // A function written in assembly often has no type.
     const bool is_code = type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE;

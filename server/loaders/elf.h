@@ -2,6 +2,7 @@
 #ifndef FARCALL_SERVER_LOADERS_ELF_H_
 #define FARCALL_SERVER_LOADERS_ELF_H_
 
+#include <map>
 #include <set>
 #include <string>
 #include <string_view>
@@ -15,6 +16,8 @@ struct SharedLibrary {
   std::set<std::string> variables;
   std::set<std::string> undefined;  // The symbols that it expects of others.
   std::set<std::string> needed;     // Other libraries.
+  // Its STB_GNU_UNIQUE symbols, each with where in the file its st_info byte is.
+  std::map<std::string, size_t> unique;
 };
 
 // Fails with kBadModule, in words that use `name`, if this machine could not load `file`.

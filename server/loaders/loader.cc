@@ -3,6 +3,7 @@
 #include "absl/strings/str_join.h"
 #include "common/posix/file.h"
 #include "server/loaders/elf.h"
+#include "server/loaders/library_names.h"
 #include "server/loaders/native.h"
 
 namespace farcall::server {
@@ -86,6 +87,7 @@ absl::StatusOr<Module> BuiltinModule(const std::string& name) {
 
 absl::StatusOr<Module> LoadModule(const std::string& name, const fs::path& path) {
   FARCALL_ASSIGN_OR_RETURN(SharedLibrary contents, Inspect(name, path));
+  library_names[path.filename().string()] = name;
   if (IsTvm(contents)) return LoadWith(kTvm, name, "load", path.string());
   FARCALL_ASSIGN_OR_RETURN(const auto library,
                            NativeLibrary::Open(name, path, std::move(contents)));

@@ -7,6 +7,9 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
+#include "common/types/print.h"
+#include "common/types/signature.h"
+#include "server/loaders/library_names.h"
 
 namespace farcall::server {
 namespace {
@@ -39,6 +42,18 @@ bool MayCallBack(const FarcallValue& argument) {
   return argument.type_code > kFarcallTensor || argument.type_code == kFarcallPointer;
 }
 
+// Whether a plain C function could hand out a pointer to its own data.
+bool PassesPointers(const std::string& text) {
+  const absl::StatusOr<types::Signature> signature = types::Signature::Parse(text);
+  if (!signature.ok()) return false;
+  const auto is_pointer = [](const types::Type& type) {
+    return type && (type.As<types::PointerType>() || types::Print(type) == "Optional[ptr]");
+  };
+  const types::FunctionType& function = signature->function();
+  return is_pointer(function.result) ||
+         std::ranges::any_of(function.parameters, is_pointer, &types::Parameter::type);
+}
+
 struct Exported {
   std::shared_ptr<NativeLibrary> library;
   const FarcallExport* entry;
@@ -49,7 +64,13 @@ int CallExported(void* self, FarcallValue* args, size_t count, FarcallValue* res
   const auto& [library, entry] = ExportedBox::From(self)->state;
   if (std::any_of(args, args + count, MayCallBack)) library->KeepForever();
   const int code = entry->call(const_cast<FarcallExport*>(entry), args, count, result);
-  if (MayPointInto(*result)) library->KeepForever();
+  if (code != kFarcallOk && result->type_code == kFarcallString) {
+    // The message's destructor is in the library, and a copy's is here.
+    const RetValue message = RetValue::MoveFromCHost(*result);
+    RetValue(message).MoveToCHost(result);
+  } else if (MayPointInto(*result)) {
+    library->KeepForever();
+  }
   return code;
 }
 
@@ -67,18 +88,22 @@ struct ModuleSource {
 
 absl::StatusOr<std::shared_ptr<NativeLibrary>> NativeLibrary::Open(
     std::string name, const std::filesystem::path& path, SharedLibrary contents) {
-  void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (handle == nullptr) return ExplainDlopen(name, path);
+  FARCALL_ASSIGN_OR_RETURN(Loadable file, KeepSymbolsApart(path, contents));
+  void* handle = dlopen(file.path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (handle == nullptr) return ExplainDlopen(name, file.path);
   // What it depends on stays loaded: OpenMP's idle threads would not survive their library.
   for (const std::string& needed : contents.needed) dlopen(needed.c_str(), RTLD_NOW | RTLD_NOLOAD);
   if (void* host = dlsym(handle, "farcall_host")) {
     *static_cast<const FarcallHost**>(host) = farcall_host;
   }
-  return std::make_shared<NativeLibrary>(std::move(name), handle, std::move(contents));
+  return std::make_shared<NativeLibrary>(std::move(name), std::move(file), handle,
+                                         std::move(contents));
 }
 
 NativeLibrary::~NativeLibrary() {
-  if (!keep_) dlclose(handle_);
+  if (keep_) return;
+  dlclose(handle_);
+  library_names.erase(file_.path.filename().string());
 }
 
 NativeLibrary* NativeLibrary::Of(const Module& module) {
@@ -99,7 +124,12 @@ PackedFunc NativeLibrary::Find(const std::string& function) {
   const void* symbol =
       IsPacked(function) ? dlsym(handle_, (kExportPrefix + function).c_str()) : nullptr;
   if (symbol == nullptr) {
-    throw Error(ErrorKind::kNotFound, Cat(name_, " has no function '", function, "'"));
+    const std::string mangled = Cat("_Z", function.size(), function);
+    const auto next = contents_.functions.lower_bound(mangled);
+    const bool is_mangled = next != contents_.functions.end() && next->starts_with(mangled);
+    throw Error(ErrorKind::kNotFound,
+                Cat(name_, " has no function '", function, "'",
+                    is_mangled ? ", but only a C++ one; declare it extern \"C\"" : ""));
   }
   const auto* entry = static_cast<const FarcallExport*>(symbol);
   if (entry->abi_major != FARCALL_ABI_MAJOR || entry->abi_minor > FARCALL_ABI_MINOR) {
@@ -124,8 +154,7 @@ absl::StatusOr<std::shared_ptr<const Callable>> NativeLibrary::FindCallable(
     return BadArgument(function, " in ", name_, " is a plain C function, so it needs a signature, ",
                        "such as --signature '(x: f32[n], out y: f32[n], n: i64)'");
   }
-  // It could return a pointer to its own data.
-  if (absl::StrContains(signature, "ptr")) KeepForever();
+  if (PassesPointers(signature)) KeepForever();
   return MakePlainCallable(function, dlsym(handle_, function.c_str()), signature,
                            shared_from_this());
 }

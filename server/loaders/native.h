@@ -10,6 +10,7 @@
 
 #include "server/loaders/callable.h"
 #include "server/loaders/elf.h"
+#include "server/loaders/unique_symbols.h"
 
 namespace farcall::server {
 
@@ -26,8 +27,11 @@ class NativeLibrary : public std::enable_shared_from_this<NativeLibrary> {
   // Null unless `module` came from AsModule.
   static NativeLibrary* Of(const Module& module);
 
-  NativeLibrary(std::string name, void* handle, SharedLibrary contents)
-      : name_(std::move(name)), handle_(handle), contents_(std::move(contents)) {}
+  NativeLibrary(std::string name, Loadable file, void* handle, SharedLibrary contents)
+      : name_(std::move(name)),
+        file_(std::move(file)),
+        handle_(handle),
+        contents_(std::move(contents)) {}
   NativeLibrary(const NativeLibrary&) = delete;
   NativeLibrary& operator=(const NativeLibrary&) = delete;
   ~NativeLibrary();
@@ -45,6 +49,7 @@ class NativeLibrary : public std::enable_shared_from_this<NativeLibrary> {
 
  private:
   const std::string name_;
+  const Loadable file_;
   void* const handle_;
   const SharedLibrary contents_;
   std::atomic<bool> keep_ = false;

@@ -193,8 +193,10 @@ class PlainInvocation final : public Frame {
     const absl::Status read = Catch([this] {
       ValueOf(returned_, cif_.rtype, signature().function().result).MoveToCHost(&result_);
     });
-    if (!read.ok())
-      return Failure(ErrorKind::kWrongResult, name(), ": the result ", read.message());
+    if (!read.ok()) {
+      return Failure(ErrorKind::kUnsupported, name(), ": the result ", read.message(),
+                     "; write -> i64 to get the same bits");
+    }
     return Frame::TakeResult();
   }
 

@@ -14,6 +14,7 @@
 #include <string_view>
 
 #include "absl/debugging/symbolize.h"
+#include "server/loaders/library_names.h"
 
 namespace farcall::server {
 namespace {
@@ -45,21 +46,47 @@ std::string_view Detail(const siginfo_t& about) {
   return depth > stack_size / 2 && depth < stack_size + kStackReach ? "stack overflow" : "";
 }
 
+struct CodePlace {
+  std::string_view file;  // Empty if the code is in none.
+  bool in_module = false;
+  ptrdiff_t offset = 0;
+};
+
+CodePlace PlaceOf(const char* pc) {
+  Dl_info found;
+  if (dladdr(pc, &found) == 0) return {};
+  const std::string_view path = found.dli_fname;
+  const std::string_view file = path.substr(path.rfind('/') + 1);
+  const auto module = library_names.find(file);
+  const bool in_module = module != library_names.end();
+  return {in_module ? module->second : file, in_module,
+          pc - static_cast<const char*>(found.dli_fbase)};
+}
+
 // Gives the offset in the file, which addr2line takes, and never the address.
 void SayFrame(const char* pc) {
   char name[256];
   Say("  at ");
   Say(absl::Symbolize(pc, name, sizeof(name)) ? name : "?");
-  if (Dl_info file; dladdr(pc, &file) != 0) {
-    const char* slash = std::strrchr(file.dli_fname, '/');
+  if (const CodePlace place = PlaceOf(pc); !place.file.empty()) {
     Say(" (");
-    Say(slash != nullptr ? slash + 1 : file.dli_fname);
+    Say(place.file);
     Say("+0x");
-    const auto offset = pc - static_cast<const char*>(file.dli_fbase);
-    Say({name, std::to_chars(name, std::end(name), offset, 16).ptr});
+    Say({name, std::to_chars(name, std::end(name), place.offset, 16).ptr});
     Say(")");
   }
   Say("\n");
+}
+
+// Leaves out the frames that led to the module, which are always the same.
+void SayBacktrace(std::span<void*> frames) {
+  const auto in_module = [](void* pc) { return PlaceOf(static_cast<char*>(pc)).in_module; };
+  const auto entry = std::find_if(frames.rbegin(), frames.rend(), in_module);
+  if (entry != frames.rend()) frames = {frames.begin(), entry.base()};
+  for (size_t i = 0; i < frames.size(); ++i) {
+    // A return address may already be in the next function.
+    SayFrame(static_cast<const char*>(frames[i]) - (i == 0 ? 0 : 1));
+  }
 }
 
 void Die(int) {
@@ -77,10 +104,7 @@ void OnFatalSignal(int number, siginfo_t* about, void*) {
     Say("\n");
     void* frames[kHandlerFrames + kMostFrames];
     const int count = backtrace(frames, std::size(frames));
-    for (int i = kHandlerFrames; i < count; ++i) {
-      // A return address may already be in the next function.
-      SayFrame(static_cast<const char*>(frames[i]) - (i == kHandlerFrames ? 0 : 1));
-    }
+    if (count > kHandlerFrames) SayBacktrace({frames + kHandlerFrames, frames + count});
   } else if (first != gettid()) {
     sleep(kReportSeconds);
   }

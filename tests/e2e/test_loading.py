@@ -1,11 +1,14 @@
 """A library that cannot be loaded is refused with the cause."""
 
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
 from e2e.stock import Stream, ref
 from support import module_path, run_farcall
+
+import farcall
 
 
 def build(path, source, *flags, compiler="cc"):
@@ -64,12 +67,38 @@ def test_a_library_stays_for_its_functions_and_then_goes(start_server, tmp_path)
 
     with Stream(server.address) as stream:
         module = ref(stream.run(load={"content": {}}, data=library.read_bytes()).id)
-        find = {"module": module, "name": "one", "signature": "() -> i32"}
+        find = {"module": module, "name": "one", "signature": "(indptr: i32 = 0) -> i32"}
         one = ref(stream.run(find_function=find).id)
         assert stream.run(release=[module], call={"function": one}).value.int_value == 1
         assert mapped()
         stream.run(release=[one])
         assert not mapped()
+
+
+def test_two_builds_of_one_source_keep_their_own_inline_variables(server, tmp_path):
+    (tmp_path / "k.cc").write_text("""
+        struct Config { static constexpr int tiles[] = {TILE, 2 * TILE}; };
+        extern "C" int tile(int index) { return Config::tiles[index]; }
+    """)
+    with farcall.connect(server.address) as session:
+        for size in (4, 8, 16):
+            module = session.load(tmp_path / "k.cc", cc="g++", cflags=f"-DTILE={size}")
+            assert module.function("tile", signature="(i32) -> i32")(1) == 2 * size
+        assert not session.list_files()
+
+
+def test_a_function_that_lacks_extern_c_is_pointed_out(server, tmp_path):
+    (tmp_path / "k.cc").write_text("int one() { return 1; }")
+    ended = run_farcall("call", tmp_path / "k.cc", "one", "--server", server.address)
+    assert 'declare it extern "C"' in ended.stderr
+
+
+@pytest.mark.plain_build
+def test_a_backtrace_names_the_module_and_ends_there(server, tmp_path):
+    (tmp_path / "k.c").write_text("int fall(long where) { return *(volatile int*)where; }")
+    call = ["call", tmp_path / "k.c", "fall", 0, "--signature", "fall(i64) -> i32"]
+    ended = run_farcall(*call, "--server", server.address)
+    assert re.findall(r"at (\S+) \((.*)\+0x", ended.stderr) == [("fall", "k.c")]
 
 
 @pytest.mark.plain_build
