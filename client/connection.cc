@@ -270,15 +270,15 @@ absl::Status Connection::Receive(Link& link) {
     return Failure(ErrorKind::kUnavailable, "the server has broken the protocol");
   };
   bool overflowed = false;
-  const wire::Received received = link.Take(response_, [&](std::string_view piece) {
+  const wire::Received received = link.Take(response_.Renew(), [&](std::string_view piece) {
     overflowed |= piece.size() > data_left_;
     if (!overflowed) TakeData(piece);
   });
   if (overflowed || received == wire::Received::kMalformed) return nonsense();
-  if (received == wire::Received::kChunk || response_.has_data_error()) {
+  if (received == wire::Received::kChunk || response_->has_data_error()) {
     if (receiving_ == nullptr) return nonsense();
     if (received == wire::Received::kMessage) {
-      receiving_->status_.Update(wire::Decode(response_.data_error()));
+      receiving_->status_.Update(wire::Decode(response_->data_error()));
       data_left_ = 0;
     }
     const uint64_t size = long_reply_.more_data();
@@ -288,23 +288,23 @@ absl::Status Connection::Receive(Link& link) {
     return absl::OkStatus();
   }
 
-  Print(options_.on_stdout, STDOUT_FILENO, response_.standard_output());
-  Print(options_.on_stderr, STDERR_FILENO, response_.standard_error());
-  if (response_.has_welcome()) {
+  Print(options_.on_stdout, STDOUT_FILENO, response_->standard_output());
+  Print(options_.on_stderr, STDERR_FILENO, response_->standard_error());
+  if (response_->has_welcome()) {
     const std::lock_guard lock(mutex_);
-    welcome_ = response_.welcome();
+    welcome_ = response_->welcome();
   }
-  for (v1::Reply& reply : *response_.mutable_replies()) {
+  for (v1::Reply& reply : *response_->mutable_replies()) {
     if (!BeginReply(reply)) return nonsense();
     if (data_left_ == 0) EndReply();
   }
-  if (response_.has_progress()) {
+  if (response_->has_progress()) {
     Lock lock(mutex_);
-    if (unanswered_.empty() || unanswered_.front()->id_ != response_.progress().id())
+    if (unanswered_.empty() || unanswered_.front()->id_ != response_->progress().id())
       return nonsense();
     Outcome& running = *unanswered_.front();
     lock.unlock();
-    running.OnProgress(response_.progress());
+    running.OnProgress(response_->progress());
   }
   return absl::OkStatus();
 }

@@ -18,6 +18,7 @@
 
 #include "client/link.h"
 #include "client/outbox.h"
+#include "common/wire/scratch.h"
 #include "farcall/session.h"
 
 namespace farcall::client {
@@ -119,7 +120,7 @@ class Connection {
   int waiters_ = 0;
 
   // The driving thread's own.
-  v1::Response response_;
+  wire::Scratch<v1::Response> response_;
   v1::Reply long_reply_;        // The reply whose chunks are coming.
   v1::Reply* reply_ = nullptr;  // That, or one of `response_`.
   Outcome* receiving_ = nullptr;

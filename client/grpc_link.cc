@@ -17,6 +17,7 @@ constexpr std::chrono::seconds kCancelTimeout{10};
 
 std::shared_ptr<grpc::Channel> OpenChannel(const wire::Address& address,
                                            const Credentials& credentials) {
+  wire::TuneProcess();
   grpc::ChannelArguments arguments;
   for (const auto& [name, value] : wire::ChannelSettings(wire::kDefaultKeepalive)) {
     arguments.SetInt(name, value);

@@ -38,7 +38,8 @@ class Outbox {
   struct Item {
     std::string batch;  // A serialised Request.
     std::string_view chunks;
-    uint64_t id = 0;  // Whose chunks they are, or were.
+    uint64_t id = 0;     // Whose chunks they are, or were.
+    int operations = 0;  // In `batch`.
   };
 
   std::deque<Item> items_;

@@ -5,6 +5,7 @@
 #include "client/remote.h"
 #include "common/posix/file.h"
 #include "common/value/elements.h"
+#include "common/wire/filler.h"
 #include "common/wire/sha256.h"
 #include "farcall/session.h"
 
@@ -60,13 +61,13 @@ class TensorOutcome final : public client::Outcome {
     if (tensor_.shape() != layout.shape || !internal::Same(tensor_.dtype(), layout.dtype)) {
       return CannotCopy(layout.View(nullptr), tensor_.dl());
     }
-    next_ = BytesOf(tensor_).data();
+    filler_ = wire::Filler(BytesOf(tensor_));
     return absl::OkStatus();
   }
 
   absl::Status OnData(const v1::Reply& reply, std::string_view piece) override {
     FARCALL_RETURN_IF_ERROR(Prepare(reply));
-    next_ += piece.copy(next_, piece.size());
+    filler_.Add(piece);
     return absl::OkStatus();
   }
 
@@ -74,7 +75,7 @@ class TensorOutcome final : public client::Outcome {
 
   Tensor tensor_;
   bool prepared_ = false;
-  char* next_ = nullptr;
+  wire::Filler filler_;
 };
 
 class FileOutcome final : public client::Outcome {

@@ -1,9 +1,12 @@
 #include "common/wire/grpc_message.h"
 
+#include <cstdlib>
+
 #include <google/protobuf/io/coded_stream.h>
 #include <grpc/grpc.h>
 #include <grpcpp/support/proto_buffer_reader.h>
 
+#include "absl/synchronization/mutex.h"
 #include "common/wire/codec.h"
 #include "farcall/v1/session.pb.h"
 
@@ -13,6 +16,9 @@ namespace {
 constexpr int kChunkField = v1::Request::kChunkFieldNumber;
 static_assert(kChunkField == v1::Response::kChunkFieldNumber);
 constexpr uint8_t kChunkTag = LengthDelimitedTag(kChunkField);
+
+// Where gRPC starts a window that it fits to the link.
+constexpr int kFirstWindow = 4 << 20;
 
 // If the message is one chunk and nothing else, gives it to `sink`.
 bool StreamChunk(grpc::ByteBuffer& buffer, DataSink sink) {
@@ -74,14 +80,28 @@ Received Unpack(grpc::ByteBuffer& buffer, Message& message, DataSink sink) {
 template Received Unpack(grpc::ByteBuffer&, v1::Request&, DataSink);
 template Received Unpack(grpc::ByteBuffer&, v1::Response&, DataSink);
 
+void TuneProcess() {
+  [[maybe_unused]] static const bool once = [] {
+    // Debian builds abseil with this debugging aid on, and gRPC takes many locks for each message.
+    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+    // glibc would give gRPC's read buffers back to the kernel after each chunk, and fault them in
+    // for the next, which halves a transfer's rate. It keeps twice the largest block that it has
+    // seen freed. Unlike mallopt, showing it one overrides nothing that the program has chosen.
+    void* volatile block = std::malloc(16 << 20);
+    std::free(block);
+    return true;
+  }();
+}
+
 std::vector<std::pair<const char*, int>> ChannelSettings(std::chrono::milliseconds keepalive,
                                                          int window) {
   const int keepalive_ms = static_cast<int>(keepalive.count());
+  const bool adapts = window >= kDefaultWindow;
   return {
       {GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, kMaxMessageSize},
-      // A fixed window bounds the memory that a sender can take up.
-      {GRPC_ARG_HTTP2_BDP_PROBE, 0},
-      {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, window},
+      // Without the probe, only about 1 MiB crosses in a round trip, whatever the window is.
+      {GRPC_ARG_HTTP2_BDP_PROBE, adapts ? 1 : 0},
+      {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, adapts ? kFirstWindow : window},
       {GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kMaxMessageSize},
       {GRPC_ARG_TCP_READ_CHUNK_SIZE, kChunkSize},
       {GRPC_ARG_ENABLE_CHANNELZ, 0},

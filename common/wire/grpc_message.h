@@ -29,6 +29,9 @@ grpc::ByteBuffer LendAsChunk(std::string_view bytes, Loans& loans);
 template <typename Message>
 Received Unpack(grpc::ByteBuffer& buffer, Message& message, DataSink sink);
 
+// Call it before making a channel or a server.
+void TuneProcess();
+
 // Channel arguments for both ends. A peer that is silent for `keepalive` is pinged, and is dropped
 // if it does not answer in twice that.
 std::vector<std::pair<const char*, int>> ChannelSettings(std::chrono::milliseconds keepalive,

@@ -1,4 +1,4 @@
-// The numbers that both ends of the wire must agree on. docs/architecture.md lists them for users.
+// The numbers that both ends of the wire must agree on. docs/sandbox.md lists them for users.
 #ifndef FARCALL_COMMON_WIRE_LIMITS_H_
 #define FARCALL_COMMON_WIRE_LIMITS_H_
 
@@ -17,8 +17,9 @@ inline constexpr size_t kChunkSize = 1 << 20;
 inline constexpr size_t kMaxInlineData = 64 << 10;
 // A batch is closed at this size, which leaves room in a message for one largest operation.
 inline constexpr size_t kBatchSize = 256 << 10;
-// What a peer may send ahead of what has been read. It fills a link of 1 Gbit/s and 60 ms.
-inline constexpr int kDefaultWindow = 8 << 20;
+// What a peer may send ahead of what has been read. gRPC fits the window to the link, up to this.
+// A smaller one has to be fixed.
+inline constexpr int kDefaultWindow = 32 << 20;
 
 // The values of one call or one result, without their long strings.
 inline constexpr size_t kMaxValueSize = 3 << 20;

@@ -1,5 +1,8 @@
 #include "server/gateway/grpc_server.h"
 
+#include <sys/socket.h>
+#include <sys/un.h>
+
 #include <list>
 #include <thread>
 
@@ -63,6 +66,15 @@ class Health final : public health::Health::Service {
   const Roster& roster_;
 };
 
+// gRPC replaces whatever socket it finds, which is right only for one that a dead server left.
+bool IsListenedOn(const std::string& path) {
+  const Fd probe(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  sockaddr_un address = {AF_UNIX};
+  path.copy(address.sun_path, sizeof(address.sun_path) - 1);
+  return connect(probe.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address)) == 0 ||
+         errno == EAGAIN;
+}
+
 // Gives each stream a thread of its own.
 class Server final : public GrpcServer {
  public:
@@ -92,6 +104,11 @@ class Server final : public GrpcServer {
   }
 
   absl::Status Listen() {
+    if (!address_.socket.empty() && IsListenedOn(address_.socket)) {
+      return Failure(ErrorKind::kUnavailable, "cannot listen on ", address_.ToString(),
+                     ": it is in use");
+    }
+    wire::TuneProcess();
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
     const auto keepalive =

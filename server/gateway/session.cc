@@ -5,13 +5,15 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "common/value/elements.h"
+#include "common/wire/filler.h"
+#include "common/wire/scratch.h"
 #include "server/gateway/bench/benchmark.h"
 
 namespace farcall::server {
 namespace {
 
 // Bounds the memory of a batch, and lets the client go on while the worker has the next.
-constexpr size_t kMostCallsQueued = 1024;
+constexpr size_t kMostCallsQueued = 512;
 
 absl::Status CheckHello(const v1::Request& request) {
   if (!request.has_hello()) return BadArgument("a session's first message must have `hello`");
@@ -76,9 +78,9 @@ absl::Status Session::Serve(Gateway& gateway, Transport& transport, const Caller
 }
 
 absl::Status Session::Converse(Gateway& gateway, Peer& peer, const std::string& secret) {
-  v1::Request request;
-  if (!peer.Read(request)) return peer.fault();
-  FARCALL_RETURN_IF_ERROR(CheckHello(request));
+  wire::Scratch<v1::Request> request;
+  if (!peer.Read(*request)) return peer.fault();
+  FARCALL_RETURN_IF_ERROR(CheckHello(*request));
   FARCALL_ASSIGN_OR_RETURN(std::unique_ptr<Executor> executor, gateway.TakeExecutor());
   Session session(gateway, peer, std::move(executor));
 
@@ -88,8 +90,8 @@ absl::Status Session::Converse(Gateway& gateway, Peer& peer, const std::string& 
   *welcome.mutable_info() = gateway.info();
   peer.Send(welcome);
   do {
-    session.Handle(request);
-  } while (peer.Read(request));
+    session.Handle(*request);
+  } while (peer.Read(request.Renew()));
   return peer.fault();
 }
 
@@ -348,8 +350,8 @@ absl::Status Session::ReceiveInto(const Tensor& tensor) {
     return BadArgument(internal::DescribeTensor(tensor.dl()), " takes ", tensor.byte_size(),
                        " bytes, but ", peer_.data_size(), " were sent");
   }
-  char* next = BytesOf(tensor).data();
-  return peer_.ReadData([&](std::string_view piece) { next += piece.copy(next, piece.size()); });
+  wire::Filler filler(BytesOf(tensor));
+  return peer_.ReadData([&](std::string_view piece) { filler.Add(piece); });
 }
 
 absl::StatusOr<RetValue> Session::NewTensor(const v1::NewTensor& request) {

@@ -55,6 +55,16 @@ def test_a_unix_socket_is_for_its_owner_alone(start_server, tmp_path):
     assert run_farcall("call", "builtin", "echo", 5, "--server", server.address).stdout == "5\n"
 
 
+def test_a_live_socket_is_refused_and_a_stale_one_replaced(start_server, tmp_path):
+    address = f"unix:{tmp_path}/s"
+    first = start_server("--listen", address)
+    assert "is in use" in refusal("--listen", address, "--cache-dir", tmp_path / "other")
+    assert run_farcall("info", "--server", address).returncode == 0
+    first.kill()
+    start_server("--listen", address)
+    assert run_farcall("info", "--server", address).returncode == 0
+
+
 def test_preloaded_modules_are_for_all_and_uploads_for_their_session(start_server):
     server = start_server("--module", f"maths={module_path('fixtures')}")
     with Stream(server.address) as uploader:

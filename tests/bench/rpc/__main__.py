@@ -10,6 +10,7 @@ from pathlib import Path
 
 import calls
 import jobs
+import protection
 import report
 import transfers
 import tvm
@@ -26,6 +27,7 @@ PARTS = {
         transfers.footprint,
         calls.scaling,
         calls.polling,
+        protection.protection,
     ]
 }
 

@@ -46,6 +46,7 @@ def empty_calls(lab):
         15,
         **{name: mean_call(function) for name, function in functions.items()},
         **{"Farcall, C++": lambda: ask(native, "waiting", CALLS)},
+        **{"Farcall, C++, no worker": lambda: ask(native, "syncing", CALLS)},
         **{"Farcall, C++, pipelined": lambda: ask(native, "pipelined", 50 * CALLS)},
     )
     time_of = show_time("An empty call", samples)

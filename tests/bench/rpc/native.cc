@@ -30,6 +30,13 @@ class Measurements {
     });
   }
 
+  // A round trip that stops at the gateway.
+  double Syncing(int64_t times) {
+    return SecondsEach(times, [&] {
+      for (int64_t i = 0; i < times; ++i) session_.Sync();
+    });
+  }
+
   double Pipelined(int64_t calls) {
     return SecondsEach(calls, [&] {
       for (int64_t i = 1; i < calls; ++i) session_.Submit(nothing_);
@@ -85,11 +92,9 @@ int main(int argc, char** argv) try {
   using farcall::Measurements;
   if (argc != 3) throw std::invalid_argument("usage: rpc_native ADDRESS MODULE");
   const std::map<std::string, double (Measurements::*)(int64_t)> by_name = {
-      {"waiting", &Measurements::Waiting},
-      {"pipelined", &Measurements::Pipelined},
-      {"upload", &Measurements::Upload},
-      {"download", &Measurements::Download},
-      {"among_handles", &Measurements::AmongHandles}};
+      {"waiting", &Measurements::Waiting},     {"syncing", &Measurements::Syncing},
+      {"pipelined", &Measurements::Pipelined}, {"upload", &Measurements::Upload},
+      {"download", &Measurements::Download},   {"among_handles", &Measurements::AmongHandles}};
   Measurements measurements(argv[1], argv[2]);
   std::string name;
   for (int64_t size = 0; std::cin >> name >> size;) {
