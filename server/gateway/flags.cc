@@ -89,7 +89,8 @@ void DefineLimitFlags(CLI::App& app, Config& config) {
   AddCount(app, "--max-nesting", config.max_nesting, "Depth of lists and maps",
            wire::kMaxValueDepth);
   AddSize(app, "--max-in-flight", config.max_in_flight,
-          "What a client may send ahead of what its session has read", 64 << 10, 1 << 30);
+          "What a client may send ahead of what its session has read", 64 << 10,
+          wire::kDefaultWindow);
   AddDuration(app, "--max-call-time", config.max_call_time, 1ms, 24h * 365,
               "For one call, load or benchmark");
   AddDuration(app, "--max-idle-time", config.max_idle_time, 1ms, 24h * 365,

@@ -8,10 +8,11 @@ import sys
 import time
 from unittest import mock
 
-import farcall
 from report import by_turns, note, show_time, target
 from systems import ask, cpu_seconds, family
 from tvm import rpc
+
+import farcall
 
 CALLS = 2000
 

@@ -2,12 +2,13 @@
 
 import time
 
-import farcall
 import numpy as np
 import tvm
 from report import MIB, by_turns, show, show_time, target
 from systems import ask
 from tvm import rpc
+
+import farcall
 
 ROUND_TRIP = 0.020
 A = np.arange(1024, dtype=np.float32)

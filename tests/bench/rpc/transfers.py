@@ -4,13 +4,14 @@ import os
 import threading
 import time
 
-import farcall
 import numpy as np
 import plain
 import tvm
 from report import MIB, by_turns, note, show_rate, target, timed
 from systems import ask, cpu_seconds, family, memory, wake_ups
 from tvm import rpc
+
+import farcall
 
 # TVM is so much slower that it is given the smaller sizes only.
 LARGEST_FOR_TVM = 16 * MIB
