@@ -145,6 +145,21 @@ KERNEL(waits_for_its_thread) {
   if (pthread_create(&thread, NULL, finish_slowly, y) == 0) pthread_join(thread, NULL);
 }
 
+static void* idle(void* unused) {
+  pause();
+  return unused;
+}
+
+// It is honest, but like a thread pool it is slow after a rest.
+KERNEL(wakes_slowly) {
+  static int64_t last_us;
+  pthread_t thread;
+  if (count() == 1 && pthread_create(&thread, NULL, idle, NULL) != 0) abort();
+  if (now_us() - last_us > 20000) spin(500);
+  twice(x, y, n);
+  last_us = now_us();
+}
+
 // (): a quarter slower at first, and settled after 1000 calls.
 void warms_slowly(void) { spin(400 + (count() < 1000 ? (1000 - calls) / 10 : 0)); }
 

@@ -199,9 +199,14 @@ def test_work_on_a_thread_that_is_waited_for_is_timed():
     assert bench("waits_for_its_thread", *TWICE, *X, *REFERENCE, *QUICK)["min_ns"] >= 1e6
 
 
+def test_a_sleepy_thread_pool_is_not_taken_for_a_cache():
+    warnings = bench("wakes_slowly", *TWICE, *X, *REFERENCE, *QUICK)["warnings"]
+    assert not any("fresh inputs" in warning for warning in warnings)
+
+
 def test_fresh_checks_are_mixed_among_the_samples():
     result = bench("twice_slowly", *TWICE, *X, *REFERENCE, "--number=30", "--repeat=100")
-    assert result["checks"] > 7  # The first call, and three pairs at the end.
+    assert result["checks"] > 10  # The first call, and three times three at the end.
 
 
 def test_expect_is_checked_before_and_after_the_samples():

@@ -155,7 +155,7 @@ class Benchmark {
     side.contender.reset();
     FARCALL_ASSIGN_OR_RETURN(side.contender, Contender::Create(home_, turn_, side.function,
                                                                values_.arguments, options_));
-    if (!controls_.in_place()) return checker_.CheckKnown(*side.contender, side.findings);
+    if (!controls_.in_place()) return checker_.CheckKnown(*side.contender, side.findings).status();
     ipc::Batch batch;
     batch.set_times(1);
     return side.contender->Time(batch).status();
@@ -280,8 +280,9 @@ class Benchmark {
   }
 
   v1::BenchReport Write(const v1::ServerInfo& machine, stats::Stop stop) const {
-    double own_cpu_ns = turn_.spent_ns();
-    for (const Side& side : sides_) own_cpu_ns += side.tally.extra_cpu_ns();
+    // A function's threads are at work during its warm-up and checks too.
+    const double own_cpu_ns = turn_.spent_ns() * std::max(sides_.front().tally.cpus_used(),
+                                                          sides_.back().tally.cpus_used());
     v1::BenchReport report;
     for (const Side& side : sides_) {
       v1::Timing& timing = *report.add_timings();

@@ -70,19 +70,18 @@ absl::Status ChangedInput(const Contender& contender, const Operand& input) {
 }
 
 // A function may be right whenever it is checked, and still skip its work when it is timed. Noise
-// only ever slows a call, so the quickest of each kind speaks for it.
+// only ever slows a call, so the quickest of those under suspicion speaks for them.
 absl::Status CheckEffort(const Contender& contender, double median_ns, Findings& findings) {
-  const double known_ns = std::ranges::min(findings.known_ns);
   const double cold_ns = kColdStartNs + kColdByteNs * static_cast<double>(contender.tensor_bytes());
-  if (known_ns >= kCachedSlowdown * (median_ns + cold_ns)) {
+  if (findings.quickest_known_ns >= kCachedSlowdown * (median_ns + cold_ns)) {
     findings.warnings.insert(absl::StrFormat(
         "%s takes at least %.1f times as long when it is checked as when it is timed: it may skip "
         "its work when its outputs already hold the answer",
-        contender.name(), known_ns / (median_ns + cold_ns)));
+        contender.name(), findings.quickest_known_ns / (median_ns + cold_ns)));
   }
   if (findings.fresh_ns.empty()) return absl::OkStatus();
-  const double slowdown =
-      std::ranges::min(findings.fresh_ns) / (std::max(median_ns, known_ns) + kSingleCallNoiseNs);
+  const double known_ns = std::max(median_ns, stats::Median(findings.known_ns));
+  const double slowdown = std::ranges::min(findings.fresh_ns) / (known_ns + kSingleCallNoiseNs);
   if (slowdown < kSuspectSlowdown) return absl::OkStatus();
   std::string fault = absl::StrFormat(
       "%s takes at least %.1f times as long on fresh inputs as on the timed ones: it caches its "
@@ -204,7 +203,7 @@ absl::Status Checker::Agree(const Contender& contender, const std::vector<Tensor
   return absl::OkStatus();
 }
 
-absl::Status Checker::CheckKnown(Contender& contender, Findings& findings) {
+absl::StatusOr<double> Checker::CheckKnown(Contender& contender, Findings& findings) {
   const std::vector<Tensor> contents = Originals(contender);
   FARCALL_ASSIGN_OR_RETURN(const Outcome actual, Call(contender, contents));
   FARCALL_RETURN_IF_ERROR(CheckInputs(contender, contents, findings));
@@ -225,8 +224,8 @@ absl::Status Checker::CheckKnown(Contender& contender, Findings& findings) {
     FARCALL_RETURN_IF_ERROR(Agree(contender, contents, actual, known_truth_.value_or(Outcome())));
   }
   findings.checks += judges();
-  findings.known_ns.push_back(actual.call_ns);
-  return absl::OkStatus();
+  findings.quickest_known_ns = std::min(findings.quickest_known_ns, actual.call_ns);
+  return actual.call_ns;
 }
 
 // The reference runs last, so the answer exists nowhere while the function works.
@@ -235,7 +234,10 @@ absl::Status Checker::CheckFresh(Contender& contender, Findings& findings) {
   if (std::ranges::equal(contents, Originals(contender), SameBytes)) {
     findings.warnings.emplace("no input could be varied, so a stored answer would have passed");
   }
-  FARCALL_RETURN_IF_ERROR(CheckKnown(contender, findings));
+  // Both calls of the pair then follow a checked call on known inputs: a thread pool is as sleepy
+  // for one as for the other, and a cache of answers holds the known one.
+  FARCALL_RETURN_IF_ERROR(CheckKnown(contender, findings).status());
+  FARCALL_ASSIGN_OR_RETURN(findings.known_ns.emplace_back(), CheckKnown(contender, findings));
   FARCALL_ASSIGN_OR_RETURN(const Outcome actual, Call(contender, contents));
   FARCALL_RETURN_IF_ERROR(CheckInputs(contender, contents, findings));
   contender.Reset();
@@ -250,7 +252,7 @@ absl::Status Checker::CheckLast(Contender& contender, double median_ns, Findings
   if (!judges()) return absl::OkStatus();
   do {
     FARCALL_RETURN_IF_ERROR(has_reference() ? CheckFresh(contender, findings)
-                                            : CheckKnown(contender, findings));
+                                            : CheckKnown(contender, findings).status());
   } while (has_reference() && findings.fresh_ns.size() < kFewestFreshChecks);
   return CheckEffort(contender, median_ns, findings);
 }

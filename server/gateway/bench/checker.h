@@ -3,6 +3,7 @@
 #ifndef FARCALL_SERVER_GATEWAY_BENCH_CHECKER_H_
 #define FARCALL_SERVER_GATEWAY_BENCH_CHECKER_H_
 
+#include <cmath>
 #include <memory>
 #include <optional>
 #include <random>
@@ -19,7 +20,8 @@ namespace farcall::server {
 struct Findings {
   uint64_t checks = 0;
   std::set<std::string> warnings;
-  // The times of single calls, made in the same way but for what the inputs held.
+  double quickest_known_ns = HUGE_VAL;
+  // The times of pairs of single calls, made in the same way but for what the inputs held.
   std::vector<double> known_ns;
   std::vector<double> fresh_ns;
 };
@@ -37,9 +39,9 @@ class Checker {
   // Whether there is anything to compare results with.
   bool judges() const { return has_reference() || !expected_.empty(); }
 
-  // One call on the caller's inputs.
-  absl::Status CheckKnown(Contender& contender, Findings& findings);
-  // That, and one on fresh inputs. It needs a reference.
+  // One call on the caller's inputs. Gives its time.
+  absl::StatusOr<double> CheckKnown(Contender& contender, Findings& findings);
+  // Two of those, and one on fresh inputs. It needs a reference.
   absl::Status CheckFresh(Contender& contender, Findings& findings);
   // After the samples. `median_ns` is theirs.
   absl::Status CheckLast(Contender& contender, double median_ns, Findings& findings);

@@ -40,7 +40,7 @@ void Tally::Add(const Lap& lap) {
   samples_.push_back(lap.call_ns());
   calls_ += static_cast<double>(lap.times);
   elapsed_ns_ += lap.outer_ns;
-  extra_cpu_ns_ += std::max(0.0, static_cast<double>(reported.cpu_ns()) - lap.outer_ns);
+  cpu_ns_ += static_cast<double>(reported.cpu_ns());
   if (!reported.has_wait_ns()) wait_ns_.reset();
   if (wait_ns_) *wait_ns_ += static_cast<double>(reported.wait_ns());
   preemptions_ += reported.preemptions();

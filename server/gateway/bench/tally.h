@@ -18,8 +18,8 @@ class Tally {
   void Add(const Lap& lap);
 
   const std::vector<double>& samples() const { return samples_; }
-  // What the function used beyond one CPU.
-  double extra_cpu_ns() const { return extra_cpu_ns_; }
+  // How many CPUs the function kept busy, and 1 at least.
+  double cpus_used() const { return cpu_ns_ > elapsed_ns_ ? cpu_ns_ / elapsed_ns_ : 1; }
 
   // It needs a sample, and a turn that has ended. `own_cpu_ns` is what the whole benchmark used.
   void Write(const v1::ServerInfo& machine, const Turn& turn, double own_cpu_ns,
@@ -32,7 +32,7 @@ class Tally {
   std::vector<double> samples_;
   double calls_ = 0;
   double elapsed_ns_ = 0;
-  double extra_cpu_ns_ = 0;
+  double cpu_ns_ = 0;
   std::optional<double> wait_ns_ = 0;  // Empty once a sample has come without it.
   uint64_t preemptions_ = 0;
   std::map<std::string, double> counters_;  // Those that every sample had.
