@@ -19,6 +19,11 @@ from farcall.tvm._values import REGISTRY, Function, Module
 _UNLINKED = (".tar", ".o")
 
 
+def _remove_folder(folder: str, owner: int) -> None:
+    if os.getpid() == owner:  # A forked child must leave its parent's folder alone.
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 class RPCSession:
     """TVM's calls on `session`, a `farcall.Session`. `connect` and `LocalSession` make one."""
 
@@ -30,8 +35,7 @@ class RPCSession:
     @functools.cached_property
     def _scratch(self) -> str:
         folder = tempfile.mkdtemp(prefix="farcall-tvm-")
-        owner = os.getpid()  # A forked child must leave its parent's folder alone.
-        weakref.finalize(self, lambda: os.getpid() == owner and shutil.rmtree(folder, True))
+        weakref.finalize(self, _remove_folder, folder, os.getpid())
         return folder
 
     def upload(self, data: StrPath | bytes | bytearray, target: str | None = None) -> None:
