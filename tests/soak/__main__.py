@@ -1,0 +1,128 @@
+"""./dev soak: many clients give one server mixed jobs and faults, and it must end as it began."""
+
+import argparse
+import collections
+import contextlib
+import multiprocessing
+import multiprocessing.connection
+import os
+import signal
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import jobs
+import numpy as np
+from support import BUILD, Server, wait_until
+
+FLAGS = ["--max-processes", 50, "--max-cache", "32MiB"]
+# A job that takes longer has hung.
+JOB_SECONDS = 120
+# Allocators and gRPC's thread pool do not end on the same byte.
+MEMORY_SLACK = 4 << 20
+
+
+def job_of(seed, number):
+    random = np.random.default_rng([seed, number])
+    shares = np.array(list(jobs.SHARES.values()))
+    return list(jobs.SHARES)[random.choice(len(shares), p=shares / shares.sum())], random
+
+
+def serve_as_client(address, folder, seed, numbers, current):
+    """Runs in a process of its own. `current` tells the parent how far it got."""
+    signal.alarm(JOB_SECONDS)
+    client = jobs.Client(address, folder)
+    with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):
+        for number in numbers:
+            current.value = number
+            signal.alarm(JOB_SECONDS)
+            job, random = job_of(seed, number)
+            with contextlib.redirect_stderr(nowhere):
+                job(client, random)
+            client.check()
+
+
+def run(server, folder, seed, numbers, clients):
+    """Runs the jobs, replacing each client that dies. Gives those that failed."""
+    forks = multiprocessing.get_context("fork")
+    running, failures = {}, []
+
+    def start(share):
+        if share:
+            current = forks.RawValue("q", share[0])
+            arguments = (server.address, folder, seed, share, current)
+            process = forks.Process(target=serve_as_client, args=arguments, daemon=True)
+            process.start()
+            running[process.sentinel] = process, share, current
+
+    for first in range(clients):
+        start(numbers[first::clients])
+    while running and server.process.poll() is None:
+        for sentinel in multiprocessing.connection.wait(list(running)):
+            process, share, current = running.pop(sentinel)
+            process.join()
+            job, _ = job_of(seed, current.value)
+            if process.exitcode != (-signal.SIGKILL if job is jobs.killed else 0):
+                failures.append(f"job {current.value} ({job.__name__}): {process.exitcode}")
+            start(share[share.index(current.value) + 1 :])
+    return failures
+
+
+def processes_in(folder):
+    """Each worker, and all that one started, has its session's folder on its command line."""
+    count = 0
+    for command in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            count += os.fsencode(folder) in command.read_bytes()
+    return count
+
+
+def holdings(server):
+    """What the server has, once the sessions have had time to end."""
+    with contextlib.suppress(AssertionError):
+        wait_until(lambda: len(server.workers()) == 1)
+    time.sleep(2)
+    gateway = Path(f"/proc/{server.process.pid}")
+    status = dict(line.split(":", 1) for line in (gateway / "status").read_text().splitlines())
+    return {
+        "memory": sum(int(status[kind].split()[0]) << 10 for kind in ("RssAnon", "RssShmem")),
+        "descriptors": len(os.listdir(gateway / "fd")),
+        "processes": processes_in(server.cache / "sessions"),
+        "folders": len(list(server.cache.glob("sessions/*/*"))),
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="./dev soak", description=__doc__)
+    parser.add_argument("--jobs", type=int, default=10_000)
+    parser.add_argument("--clients", type=int, default=16)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    numbers = range(options.jobs)
+    counts = collections.Counter(job_of(options.seed, number)[0].__name__ for number in numbers)
+    print(", ".join(f"{count} {name}" for name, count in counts.most_common()), flush=True)
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        with Server([BUILD / "bin/farcall-server", *FLAGS], folder / "cache", folder / "log") as server:
+            stages = {"new": holdings(server)}
+            failures = []
+            warm = options.jobs // 10
+            for stage, part in [("warm", numbers[:warm]), ("end", numbers[warm:])]:
+                failures += run(server, folder, options.seed, part, options.clients)
+                if server.process.poll() is not None:
+                    sys.exit(f"the gateway died with status {server.process.returncode}:\n{server.log.read_text()[-4000:]}")
+                stages[stage] = holdings(server)
+
+    print(f"{'':12}" + "".join(f"{stage:>12}" for stage in stages))
+    for kind in stages["new"]:
+        print(f"{kind:12}" + "".join(f"{held[kind]:>12,}" for held in stages.values()))
+        # The first jobs make the pools and tables that the rest reuse.
+        most = stages["warm"][kind] + MEMORY_SLACK if kind == "memory" else stages["new"][kind]
+        if stages["end"][kind] > most:
+            failures.append(f"the server ended with more {kind} than it began with")
+    sys.exit("\n".join(failures) or None)
+
+
+main()
