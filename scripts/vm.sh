@@ -12,7 +12,7 @@ test_in_vm() {
     for module in "$vm"/*.deb; do dpkg-deb -x "$module" "$vm/debian"; done
   fi
 
-  local modules=(virtio virtio_ring virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci
+  local modules=(virtio_ring virtio virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci
                  netfs fscache 9pnet 9pnet_virtio 9p)
   mkdir -p "$vm/initrd/host"
   cp "$vm/debian/bin/busybox" "$vm/initrd"

@@ -15,6 +15,7 @@
 #include "grpc/health/v1/health.grpc.pb.h"
 #include "server/gateway/grpc_gate.h"
 #include "server/gateway/grpc_stream.h"
+#include "server/gateway/heap.h"
 #include "server/gateway/session.h"
 
 namespace farcall::server {
@@ -170,7 +171,12 @@ class Server final : public GrpcServer {
 
   // Each thread joins the one that ended before it, and the destructor joins the last.
   void Retire(std::list<std::thread>::iterator own) {
-    const std::lock_guard lock(mutex_);
+    // A script's next session comes sooner than this, and wants the memory again.
+    constexpr std::chrono::milliseconds kLull{500};
+    std::unique_lock lock(mutex_);
+    if (!changed_.wait_for(lock, kLull, [this] { return !accepting_ || threads_.size() > 1; })) {
+      GiveBackFreeMemory();
+    }
     if (last_ended_.joinable()) last_ended_.join();
     last_ended_ = std::move(*own);
     threads_.erase(own);

@@ -12,6 +12,7 @@
 #include "server/gateway/grants.h"
 #include "server/gateway/grpc_gate.h"
 #include "server/gateway/grpc_server.h"
+#include "server/gateway/heap.h"
 #include "server/gateway/lifetime.h"
 #include "server/gateway/log.h"
 
@@ -71,6 +72,7 @@ Fd PrepareProcess() {
 }
 
 absl::Status Run(Flags flags) {
+  UseOneHeap();
   FARCALL_RETURN_IF_ERROR(CompleteConfig(flags));
   if (!flags.is_private) StartLog();
   CaptureGrpcLog();

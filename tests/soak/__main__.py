@@ -19,8 +19,8 @@ from support import BUILD, Server, wait_until
 FLAGS = ["--max-processes", 50, "--max-cache", "32MiB"]
 # A job that takes longer has hung.
 JOB_SECONDS = 120
-# Allocators and gRPC's thread pool do not end on the same byte.
-MEMORY_SLACK = 4 << 20
+# For the tables and thread stacks that the first sessions make, and the rest reuse.
+MEMORY_SLACK = 3 << 20
 
 
 def job_of(seed, number):
@@ -109,7 +109,7 @@ def main():
             stages = {"new": holdings(server)}
             failures = []
             warm = options.jobs // 10
-            for stage, part in [("warm", numbers[:warm]), ("end", numbers[warm:])]:
+            for stage, part in [("a tenth in", numbers[:warm]), ("end", numbers[warm:])]:
                 failures += run(server, folder, options.seed, part, options.clients)
                 if server.process.poll() is not None:
                     sys.exit(f"the gateway died with status {server.process.returncode}:\n{server.log.read_text()[-4000:]}")
@@ -118,9 +118,7 @@ def main():
     print(f"{'':12}" + "".join(f"{stage:>12}" for stage in stages))
     for kind in stages["new"]:
         print(f"{kind:12}" + "".join(f"{held[kind]:>12,}" for held in stages.values()))
-        # The first jobs make the pools and tables that the rest reuse.
-        most = stages["warm"][kind] + MEMORY_SLACK if kind == "memory" else stages["new"][kind]
-        if stages["end"][kind] > most:
+        if stages["end"][kind] > stages["new"][kind] + (MEMORY_SLACK if kind == "memory" else 0):
             failures.append(f"the server ended with more {kind} than it began with")
     sys.exit("\n".join(failures) or None)
 
