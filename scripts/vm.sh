@@ -12,6 +12,9 @@ test_in_vm() {
     for module in "$vm"/*.deb; do dpkg-deb -x "$module" "$vm/debian"; done
   fi
 
+  # Emulation is slow, so only the tests in which the kernel's version or a cgroup matters.
+  local chosen='cgroup or each_excess or within_the_limits or (user and (files_outside or cache_and))'
+  chosen+=' or (user and required and (signalled or listener))'
   local modules=(virtio_ring virtio virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci
                  netfs fscache 9pnet 9pnet_virtio 9p)
   mkdir -p "$vm/initrd/host"
@@ -30,7 +33,7 @@ done
 echo +memory +pids >/host/sys/fs/cgroup/cgroup.subtree_control
 /busybox chroot /host /usr/bin/env -C ${PWD@Q} PATH=/usr/bin TMPDIR=/var/tmp \\
   FARCALL_TEST_CGROUP=/sys/fs/cgroup .venv/bin/pytest -p no:cacheprovider --color=no \\
-  tests/e2e/sandbox -k 'not emulator' ${*@Q}
+  tests/e2e/sandbox -k ${chosen@Q} ${*@Q}
 echo "pytest ended with \$?"
 /busybox poweroff -f
 GUEST
