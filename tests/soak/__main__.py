@@ -3,6 +3,7 @@
 import argparse
 import collections
 import contextlib
+import math
 import multiprocessing
 import multiprocessing.connection
 import os
@@ -98,6 +99,7 @@ def main():
     parser.add_argument("--jobs", type=int, default=10_000)
     parser.add_argument("--clients", type=int, default=16)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--ignore-memory", action="store_true", help="a sanitizer keeps its own")
     options = parser.parse_args()
     numbers = range(options.jobs)
     counts = collections.Counter(job_of(options.seed, number)[0].__name__ for number in numbers)
@@ -116,9 +118,10 @@ def main():
                 stages[stage] = holdings(server)
 
     print(f"{'':12}" + "".join(f"{stage:>12}" for stage in stages))
+    slack = {"memory": math.inf if options.ignore_memory else MEMORY_SLACK}
     for kind in stages["new"]:
         print(f"{kind:12}" + "".join(f"{held[kind]:>12,}" for held in stages.values()))
-        if stages["end"][kind] > stages["new"][kind] + (MEMORY_SLACK if kind == "memory" else 0):
+        if stages["end"][kind] > stages["new"][kind] + slack.get(kind, 0):
             failures.append(f"the server ended with more {kind} than it began with")
     sys.exit("\n".join(failures) or None)
 
