@@ -1,5 +1,4 @@
-// Makes the gateway keep its free memory while it has work, and give all of it back when it has
-// none.
+// Lets the gateway give all of its free memory back when it has no work.
 #ifndef FARCALL_SERVER_GATEWAY_HEAP_H_
 #define FARCALL_SERVER_GATEWAY_HEAP_H_
 
@@ -9,12 +8,7 @@ namespace farcall::server {
 
 // Call it before any thread starts. Left alone, glibc gives threads up to eight heaps for each
 // core, and each of those keeps megabytes at its top that malloc_trim does not reach.
-inline void UseOneHeap() {
-  mallopt(M_ARENA_MAX, 1);
-  // So that a transfer reuses the pages of gRPC's buffers.
-  mallopt(M_MMAP_THRESHOLD, 16 << 20);
-  mallopt(M_TRIM_THRESHOLD, 64 << 20);
-}
+inline void UseOneHeap() { mallopt(M_ARENA_MAX, 1); }
 
 inline void GiveBackFreeMemory() { malloc_trim(0); }
 

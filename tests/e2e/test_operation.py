@@ -198,7 +198,8 @@ def assert_whole_or_nothing(stream, too_large, cause):
 
 
 def test_a_full_disk_fails_one_upload(tmp_path):
-    mount = 'mount -t tmpfs -o size=1m tmpfs "$0" && exec "$@"'
+    # With room for the file that ThreadSanitizer makes in each worker's TMPDIR.
+    mount = 'mount -t tmpfs -o size=3m tmpfs "$0" && exec "$@"'
     confined = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, tmp_path]
     if subprocess.run([*confined, "true"], capture_output=True).returncode != 0:
         pytest.skip("this user cannot mount a tmpfs")
@@ -206,7 +207,7 @@ def test_a_full_disk_fails_one_upload(tmp_path):
         Server([*confined, BUILD / "bin/farcall-server"], tmp_path) as server,
         Stream(server.address) as stream,
     ):
-        assert_whole_or_nothing(stream, padded_module(2048), b"No space left")
+        assert_whole_or_nothing(stream, padded_module(3500), b"No space left")
 
 
 def test_a_limit_on_file_size_fails_one_upload(start_server):
