@@ -107,14 +107,18 @@ def main():
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        with Server([BUILD / "bin/farcall-server", *FLAGS], folder / "cache", folder / "log") as server:
+        with Server(
+            [BUILD / "bin/farcall-server", *FLAGS], folder / "cache", folder / "log"
+        ) as server:
             stages = {"new": holdings(server)}
             failures = []
             warm = options.jobs // 10
             for stage, part in [("a tenth in", numbers[:warm]), ("end", numbers[warm:])]:
                 failures += run(server, folder, options.seed, part, options.clients)
                 if server.process.poll() is not None:
-                    sys.exit(f"the gateway died with status {server.process.returncode}:\n{server.log.read_text()[-4000:]}")
+                    sys.exit(
+                        f"the gateway died with status {server.process.returncode}:\n{server.log.read_text()[-4000:]}"
+                    )
                 stages[stage] = holdings(server)
 
     print(f"{'':12}" + "".join(f"{stage:>12}" for stage in stages))

@@ -31,6 +31,7 @@ class Client:
             self.session.load(module_path(name)) for name in ("fixtures", "faults", "greed")
         )
         self.kept = self.session.full(1000, os.getpid(), "int32")
+        self.session.sync()  # Or a first job that cancels would cancel that too.
 
     def check(self):
         assert (self.kept.numpy() == os.getpid()).all()

@@ -5,6 +5,7 @@
 #include <sanitizer/tsan_interface.h>
 
 #include <grpc/grpc.h>
+#include <grpc/grpc_security.h>
 
 #define FARCALL_REAL(name) \
   static const auto real = reinterpret_cast<decltype(&(name))>(dlsym(RTLD_NEXT, #name))
@@ -27,6 +28,19 @@
   __tsan_release(tag_new);
   return real(server, registered_method, call, deadline, request_metadata, optional_payload,
               cq_bound_to_call, cq_for_notification, tag_new);
+}
+
+// The hook that this installs is called on gRPC's own threads, which may be older than the hook.
+[[gnu::visibility("default")]] void grpc_server_credentials_set_auth_metadata_processor(
+    grpc_server_credentials* creds, grpc_auth_metadata_processor processor) {
+  FARCALL_REAL(grpc_server_credentials_set_auth_metadata_processor);
+  static const auto process = processor.process;  // It is always the C++ library's one function.
+  processor.process = [](void* state, auto... rest) {
+    __tsan_acquire(state);
+    process(state, rest...);
+  };
+  __tsan_release(processor.state);
+  real(creds, processor);
 }
 
 [[gnu::visibility("default")]] grpc_event grpc_completion_queue_next(grpc_completion_queue* cq,
