@@ -116,9 +116,8 @@ def main():
             for stage, part in [("a tenth in", numbers[:warm]), ("end", numbers[warm:])]:
                 failures += run(server, folder, options.seed, part, options.clients)
                 if server.process.poll() is not None:
-                    sys.exit(
-                        f"the gateway died with status {server.process.returncode}:\n{server.log.read_text()[-4000:]}"
-                    )
+                    last_words = server.log.read_text()[-4000:]
+                    sys.exit(f"the gateway died with {server.process.returncode}:\n{last_words}")
                 stages[stage] = holdings(server)
 
     print(f"{'':12}" + "".join(f"{stage:>12}" for stage in stages))
