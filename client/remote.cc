@@ -236,6 +236,15 @@ PackedFunc FindFunction(const Handle& module, const std::string& name,
     ThrowIfError(WithContext(signature.status(), name));
     find->set_signature(signature->text());
   }
+  const auto& [outputs, quantize, dequantize, threads] = options.model;
+  if (threads < 0) ThrowIfError(BadArgument("threads must not be negative"));
+  if (!outputs.empty() || quantize || dequantize || threads != 0) {
+    v1::ModelOptions* model = find->mutable_model();
+    model->mutable_outputs()->Add(outputs.begin(), outputs.end());
+    model->set_quantize(quantize);
+    model->set_dequantize(dequantize);
+    model->set_threads(threads);
+  }
   const std::shared_ptr<Handle> handle = Make(module.connection, operation);
   handle->timeout = options.timeout;
   return FunctionOf(handle);

@@ -95,6 +95,8 @@ Conditions Decode(const v1::Conditions& sent) {
   if (sent.has_steal_fraction()) made.steal_fraction = sent.steal_fraction();
   if (sent.has_wait_fraction()) made.wait_fraction = sent.wait_fraction();
   if (sent.has_context_switches()) made.context_switches = sent.context_switches();
+  if (sent.has_runtime()) made.runtime = sent.runtime();
+  if (sent.has_threads()) made.threads = static_cast<int>(sent.threads());
   made.counters.insert(sent.counters().begin(), sent.counters().end());
   return made;
 }

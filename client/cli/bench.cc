@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/time/clock.h"
 #include "client/cli/console.h"
+#include "client/cli/model.h"
 #include "client/cli/signature_flags.h"
 #include "client/results/text.h"
 
@@ -75,7 +76,7 @@ std::string Render(ResultFormat format, std::span<const Record> records) {
   return kWriters[static_cast<int>(format)](records);
 }
 
-// Where --output leads, found to be writable before any time is spent.
+// Where --save or --output leads, found to be writable before any time is spent.
 fs::path CheckOutput(const std::string& name) {
   if (name.empty()) return {};
   std::error_code error;
@@ -103,32 +104,40 @@ void ShowProgress(const std::string& title, const BenchProgress& progress) {
 struct Entrant {
   PackedFunc function;
   results::Side side;
+  std::optional<Map> graph;  // Of a model whose saved sizes may be needed.
 };
 
-Entrant Enter(Session& session, const CommonOptions& common, const ModuleOptions& module,
-              const std::string& name) {
+Entrant Enter(Session& session, const CommonOptions& common, const TimingOptions& options,
+              const ModuleOptions& module, const std::string& name) {
+  std::vector<std::string> all = {options.module.name};
+  if (options.module_b) all.push_back(*options.module_b);
+  if (!options.reference.empty()) all.push_back(options.reference);
+  const FunctionOptions lookup =
+      OptionsFor(module.name, all, common.signature, options.invocation.model);
   const LoadedModule loaded = LoadModule(session, module);
   results::Side side = {module.name, name};
   if (!loaded.build.is_null()) {
     side.flags = compile::JoinWords(module.compile.flags);
     side.commands = loaded.build.As<Map>()["commands"].As<std::vector<compile::Command>>();
   }
-  return {session.Function(loaded.module, name, {.signature = common.signature}), std::move(side)};
+  const bool uses_saved_sizes = MakesInputs(options.invocation) && lookup.signature.empty();
+  return {session.Function(loaded.module, name, lookup), std::move(side),
+          uses_saved_sizes ? FetchGraph(module.name, loaded.module, name) : std::nullopt};
 }
 
 // In a comparison, FUNCTION may be NAME_A:NAME_B.
 std::vector<Entrant> EnterAll(Session& session, const CommonOptions& common,
                               const TimingOptions& options) {
   const std::string& name = options.invocation.function;
-  if (!options.module_b) return {Enter(session, common, options.module, name)};
+  if (!options.module_b) return {Enter(session, common, options, options.module, name)};
   ModuleOptions a = options.module;
   ModuleOptions b = options.module;
   b.name = *options.module_b;
   std::ranges::copy(options.flags_a, std::back_inserter(a.compile.flags));
   std::ranges::copy(options.flags_b, std::back_inserter(b.compile.flags));
   const size_t colon = name.find(':');
-  return {Enter(session, common, a, name.substr(0, colon)),
-          Enter(session, common, b, name.substr(colon + 1))};
+  return {Enter(session, common, options, a, name.substr(0, colon)),
+          Enter(session, common, options, b, name.substr(colon + 1))};
 }
 
 // `function` is the name of the one that it checks.
@@ -136,7 +145,7 @@ PackedFunc LoadReference(Session& session, const CommonOptions& common,
                          const TimingOptions& options, const std::string& function) {
   ModuleOptions module = options.module;
   module.name = options.reference;
-  return Enter(session, common, module,
+  return Enter(session, common, options, module,
                options.reference_function.empty() ? function : options.reference_function)
       .function;
 }
@@ -197,7 +206,7 @@ ExitStatus RunTiming(const CommonOptions& common, const TimingOptions& options) 
     ThrowIfError(BadArgument("--json and --format ask for different things; give one"));
   }
   const Inputs inputs(invocation);
-  const std::vector<Point> points = Sweep(invocation.dims);
+  std::vector<Point> points = Sweep(invocation.dims);
   const fs::path output = CheckOutput(options.output);
   BenchOptions bench = options.bench;
   ThrowIfError(invocation.tolerance.Validate());
@@ -209,6 +218,7 @@ ExitStatus RunTiming(const CommonOptions& common, const TimingOptions& options) 
 
   Session session = OpenSession(common);
   const std::vector<Entrant> entrants = EnterAll(session, common, options);
+  if (entrants[0].graph) points = Sweep(WithSavedSizes(invocation.dims, *entrants[0].graph));
   if (!options.reference.empty()) {
     bench.reference = LoadReference(session, common, options, entrants[0].side.function);
   }

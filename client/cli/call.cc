@@ -5,6 +5,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/console.h"
 #include "client/cli/format.h"
+#include "client/cli/model.h"
 #include "client/cli/npy.h"
 #include "client/cli/signature_flags.h"
 
@@ -112,16 +113,24 @@ RetValue Invoke(Session& session, const PackedFunc& function,
 ExitStatus RunCall(const CommonOptions& common, const CallOptions& options) {
   const InvocationOptions& invocation = options.invocation;
   const Inputs inputs(invocation);
-  const types::Bindings dims = ParseDims(invocation.dims);
-  const Outputs outputs(options.output_specs);
+  types::Bindings dims = ParseDims(invocation.dims);
+  Outputs outputs(options.output_specs);
   const std::vector<Argument> expected = ParseArguments(invocation.expected, invocation.seed);
   ThrowIfError(invocation.tolerance.Validate());
   const std::vector<Destination> destinations = CheckDestinations(options.save);
 
   Session session = OpenSession(common);
   const LoadedModule loaded = LoadModule(session, options.module);
-  const PackedFunc function =
-      session.Function(loaded.module, invocation.function, {.signature = common.signature});
+  const bool uses_saved_sizes = MakesInputs(invocation) && common.signature.empty();
+  std::optional<Map> graph;
+  if (uses_saved_sizes || common.json || !options.output_specs.empty()) {
+    graph = FetchGraph(options.module.name, loaded.module, invocation.function);
+  }
+  ModelOptions model = invocation.model;
+  if (graph) outputs.AskOfModel(*graph, model);
+  if (graph && uses_saved_sizes) dims = ParseDims(WithSavedSizes(invocation.dims, *graph));
+  const PackedFunc function = session.Function(loaded.module, invocation.function,
+                                               {.signature = common.signature, .model = model});
   const RetValue all =
       Invoke(session, function, inputs.For(session, function, dims), common.device);
   const RetValue returned = Fetch(session, outputs.Pick(session, function, all));
@@ -135,6 +144,10 @@ ExitStatus RunCall(const CommonOptions& common, const CallOptions& options) {
   if (common.json) {
     JsonFields fields = {{"results", ResultsOf(returned)}, {"build", loaded.build}};
     outputs.AddNames(fields);
+    if (graph) {
+      fields["runtime"] = (*graph)["runtime"];
+      fields["threads"] = model.threads == 0 ? (*graph)["threads"] : RetValue(model.threads);
+    }
     if (!errors.empty()) fields["error"] = ErrorFields(errors[0]);
     PrintJson(std::move(fields));
   } else {

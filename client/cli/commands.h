@@ -49,6 +49,7 @@ struct InvocationOptions {
   uint64_t seed = 0;
   std::vector<std::string> expected;
   stats::Tolerance tolerance;
+  ModelOptions model;
 };
 
 struct CallOptions {
@@ -61,6 +62,7 @@ struct CallOptions {
 struct FunctionsOptions {
   ModuleOptions module;
   std::vector<std::string> dims;
+  bool nodes = false;
 };
 
 ExitStatus RunInfo(const CommonOptions& common);

@@ -4,6 +4,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/console.h"
 #include "client/cli/format.h"
+#include "client/cli/model.h"
 #include "client/cli/signature_flags.h"
 
 namespace farcall::cli {
@@ -65,16 +66,24 @@ ExitStatus RunFunctions(const CommonOptions& common, const FunctionsOptions& opt
   const LoadedModule loaded = LoadModule(session, options.module);
   std::string text;
   std::vector<Map> functions;
+  bool may_be_model = true;
   for (const auto& [name, own] : session.Functions(loaded.module)) {
     const std::string& signature = own.empty() ? common.signature : own;
     text += Cat(name, signature.starts_with("enum") ? " " : "", signature, "\n");
     JsonFields fields = {{"name", name},
                          {"signature", signature.empty() ? RetValue() : RetValue(signature)}};
     AddSpecs(signature, dims, fields);
+    if (may_be_model) {
+      const auto graph = FetchGraph(options.module.name, loaded.module, name, options.nodes);
+      may_be_model = graph.has_value();
+      if (graph) text += GraphText(*graph);
+      if (graph) fields["graph"] = *graph;
+    }
     functions.push_back(Map::Of(std::move(fields)));
   }
   if (functions.empty())
     PrintNote(Cat(options.module.name, " exports no functions; those in C++ need extern \"C\""));
+  if (options.nodes && !may_be_model) PrintNote("only a model has nodes to list");
   if (common.json) {
     PrintJson({{"functions", std::move(functions)}, {"build", loaded.build}});
   } else {

@@ -21,7 +21,7 @@ namespace farcall::cli {
 namespace {
 
 constexpr char kModuleHelp[] =
-    "A registered name, a file (a library, or source or objects to build), or device:PATH";
+    "A registered name, a file (a library, a model, or source to build), or device:PATH";
 
 constexpr char kArgumentHelp[] = R"(An ARG is one of:
   3  -2.5  true  null  str:text
@@ -69,6 +69,14 @@ std::chrono::nanoseconds ParseDuration(const std::string& text) {
     RefuseValue(text, "a duration like 500ms, 5s or 2m");
   }
   return absl::ToChronoNanoseconds(duration);
+}
+
+template <typename T>
+CLI::Option* AddCount(CLI::App& app, const std::string& name, const std::string& help, T& count) {
+  return AddParsed(app, name, "N", help, [&count](const std::string& text) {
+    if (!absl::SimpleAtoi(text, &count) || count < 1)
+      RefuseValue(text, "a whole number, 1 or more");
+  });
 }
 
 void AddCommonOptions(CLI::App& app, CommonOptions& options) {
@@ -122,6 +130,17 @@ void AddModule(CLI::App& app, ModuleOptions& options) {
   AddBuildOptions(app, options);
 }
 
+void AddModelOptions(CLI::App& app, ModelOptions& options) {
+  for (CLI::Option* flag : {
+           AddRepeated(app, "--output", "NAME|INDEX",
+                       "Return this output or inner tensor (repeatable)", options.outputs),
+           app.add_flag("--quantize", options.quantize, "Take quantised inputs as float32"),
+           app.add_flag("--dequantize", options.dequantize, "Return quantised outputs as float32"),
+       }) {
+    flag->group("Models");
+  }
+}
+
 void AddInvocation(CLI::App& app, InvocationOptions& options) {
   app.add_option("FUNCTION", options.function, "The function's name")->type_name("")->required();
   app.add_option("ARG", options.arguments, "Its arguments")->type_name("");
@@ -139,6 +158,7 @@ void AddInvocation(CLI::App& app, InvocationOptions& options) {
       ->type_name("X");
   app.add_option("--atol", options.tolerance.atol, "Absolute tolerance; the default suits the data")
       ->type_name("X");
+  AddModelOptions(app, options.model);
 }
 
 Command InfoCommand(CLI::App& parent, const CommonOptions& common) {
@@ -153,6 +173,7 @@ Command FunctionsCommand(CLI::App& parent, const CommonOptions& common) {
   AddModule(*app, options->module);
   AddRepeated(*app, "--dim", "NAME=N", "A size, for the tensor specs of --json (repeatable)",
               options->dims);
+  app->add_flag("--nodes", options->nodes, "Of a model, list every tensor and operator too");
   app->footer("Example:\n  farcall functions examples/matmul.cc");
   return {app, [&common, options] { return RunFunctions(common, *options); }};
 }
@@ -167,6 +188,9 @@ Command CallCommand(CLI::App& parent, const CommonOptions& common) {
   app->add_option("--output-specs", options->output_specs,
                   "Pick and check results by JSON tensor specs")
       ->type_name("FILE");
+  AddCount(*app, "--threads", "The runtime's threads (default 1)",
+           options->invocation.model.threads)
+      ->group("Models");
   app->footer(Cat(kArgumentHelp, "Example:\n",
                   "  farcall call examples/matmul.cc matmul @a.npy 3x2xf32=random --save c.npy"));
   return {app, [&common, options] { return RunCall(common, *options); }};
@@ -180,14 +204,6 @@ double ParsePercent(const std::string& text) {
     RefuseValue(text, "a percentage like 3% or 0.5%");
   }
   return percent / 100;
-}
-
-template <typename T>
-CLI::Option* AddCount(CLI::App& app, const std::string& name, const std::string& help, T& count) {
-  return AddParsed(app, name, "N", help, [&count](const std::string& text) {
-    if (!absl::SimpleAtoi(text, &count) || count < 1)
-      RefuseValue(text, "a whole number, 1 or more");
-  });
 }
 
 void AddFormat(CLI::App& app, std::optional<ResultFormat>& format) {
@@ -224,7 +240,8 @@ void AddControls(CLI::App& app, BenchOptions& options) {
                          RefuseValue(text, "a list of CPUs like 2,3");
                        }
                      }),
-           AddCount(app, "--threads", "Set OMP_NUM_THREADS and its like", options.threads),
+           AddCount(app, "--threads", "Set a model's threads, or OMP_NUM_THREADS and its like",
+                    options.threads),
            app.add_flag("--fresh-worker", options.fresh_worker, "Run in a new process"),
        }) {
     control->group("Timing");
@@ -249,7 +266,7 @@ void AddTiming(CLI::App& app, TimingOptions& options) {
   app.add_option("--bytes", options.bench.bytes, "Bytes that a call moves, for GB/s: 12*n")
       ->type_name("EXPR");
   AddFormat(app, options.format);
-  app.add_option("-o,--output", options.output, "Also save the results as JSON, for farcall report")
+  app.add_option("-o,--save", options.output, "Also save the results as JSON, for farcall report")
       ->type_name("FILE");
   AddControls(app, options.bench);
 }

@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/console.h"
+#include "client/cli/model.h"
 #include "common/posix/file.h"
 #include "common/types/generate.h"
 #include "common/types/parser.h"
@@ -219,6 +220,13 @@ Outputs::Outputs(const std::string& path) : path_(path) {
   if (specs_.empty()) Refuse(path, ": it has no specs");
 }
 
+void Outputs::AskOfModel(const Map& graph, ModelOptions& options) {
+  if (specs_.empty()) return;
+  if (!options.outputs.empty()) Refuse("--output and --output-specs both pick results; give one");
+  for (const LoggedSpec& logged : specs_) options.outputs.push_back(OutputOf(logged, graph));
+  picked_by_model_ = true;
+}
+
 RetValue Outputs::Pick(Session& session, const PackedFunc& function, RetValue returned) const {
   if (specs_.empty()) return returned;
   std::vector<std::string> names;
@@ -243,12 +251,12 @@ RetValue Outputs::Pick(Session& session, const PackedFunc& function, RetValue re
   std::vector<RetValue> picked;
   for (const LoggedSpec& logged : specs_) {
     const TensorSpec& spec = logged.spec;
-    size_t place = PlaceOf(logged, names);
+    size_t place = picked_by_model_ ? picked.size() : PlaceOf(logged, names);
     if (place == names.size() && std::cmp_less(spec.port(), names.size()) &&
         names[spec.port()].empty()) {
       place = spec.port();
     }
-    if (place == names.size()) {
+    if (place >= names.size()) {
       std::vector<std::string> known = names;
       for (size_t i = 0; i < known.size(); ++i) {
         if (known[i].empty()) known[i] = Cat("port ", i);

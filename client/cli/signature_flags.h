@@ -51,6 +51,9 @@ class Outputs {
   // With an empty `path`, it keeps everything.
   explicit Outputs(const std::string& path);
 
+  // Has the model return just these, which may be inner tensors. Pick then only checks them.
+  void AskOfModel(const Map& graph, ModelOptions& options);
+
   // The chosen results, in the file's order: one bare, or several as a tuple. They may be remote.
   RetValue Pick(Session& session, const PackedFunc& function, RetValue returned) const;
 
@@ -60,6 +63,7 @@ class Outputs {
  private:
   std::string path_;
   std::vector<types::LoggedSpec> specs_;
+  bool picked_by_model_ = false;
 };
 
 // Adds "input_specs" and "output_specs", each if `dims` settles the shapes of all those tensors.

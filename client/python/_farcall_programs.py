@@ -10,17 +10,22 @@ import sys
 from typing import NoReturn
 
 
+def _package_folders(*packages: str) -> list[str]:
+    """The folder of each of these packages that is installed. None is imported."""
+    specs = map(importlib.util.find_spec, packages)
+    return [os.path.dirname(spec.origin) for spec in specs if spec and spec.origin]
+
+
 def tvm_folders(name: str) -> list[str]:
-    """The folder `name` in each of TVM's packages that is installed. Neither is imported."""
-    specs = [importlib.util.find_spec(package) for package in ("tvm_ffi", "tvm")]
-    origins = [spec.origin for spec in specs if spec is not None and spec.origin is not None]
-    return [os.path.join(os.path.dirname(origin), name) for origin in origins]
+    """The folder `name` in each of TVM's packages that is installed."""
+    return [os.path.join(folder, name) for folder in _package_folders("tvm_ffi", "tvm")]
 
 
 def offer_runtimes() -> None:
-    """Lets a server that this process starts find the installed TVM, after the user's choices."""
+    """Lets a server that this process starts find TVM and LiteRT, after the user's choices."""
     chosen = os.environ.get("FARCALL_RUNTIME_PATH", "").split(":")
-    if further := [folder for folder in tvm_folders("lib") if folder not in chosen]:
+    installed = tvm_folders("lib") + _package_folders("ai_edge_litert")
+    if further := [folder for folder in installed if folder not in chosen]:
         os.environ["FARCALL_RUNTIME_PATH"] = ":".join(filter(None, chosen + further))
 
 

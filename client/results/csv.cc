@@ -31,7 +31,8 @@ std::string ToCsv(std::span<const Record> records) {
   for (const auto& [name, size] : swept) text += CsvText("dim_" + name) + ",";
   text +=
       "median_ns,ci_low_ns,ci_high_ns,mean_ns,min_ns,max_ns,iqr_ns,outliers,samples,number,checks,"
-      "stop_reason,gflops,gbytes_per_s,ratio,ratio_low,ratio_high,verdict,cpu,date,warnings\r\n";
+      "stop_reason,gflops,gbytes_per_s,ratio,ratio_low,ratio_high,verdict,cpu,runtime,threads,date,"
+      "warnings\r\n";
   for (const Record& record : records) {
     for (const Side& side : record.sides) {
       const BenchResult& r = side.result;
@@ -61,7 +62,8 @@ std::string ToCsv(std::span<const Record> records) {
       if (const auto& c = record.comparison; c && is_b) {
         warnings.insert(warnings.begin(), c->warnings.begin(), c->warnings.end());
       }
-      row.insert(row.end(), {CsvText(r.conditions.cpu), CsvText(record.date),
+      row.insert(row.end(), {CsvText(r.conditions.cpu), CsvText(r.conditions.runtime.value_or("")),
+                             CsvNumber(r.conditions.threads), CsvText(record.date),
                              CsvText(absl::StrJoin(warnings, " | "))});
       text += absl::StrJoin(row, ",") + "\r\n";
     }

@@ -31,6 +31,8 @@ void ConditionFields(Visitor field, T& now) {
   field("wait_fraction", now.wait_fraction);
   field("context_switches", now.context_switches);
   field("counters", now.counters);
+  field("runtime", now.runtime);
+  field("threads", now.threads);
 }
 
 template <typename Visitor, typename T>
@@ -188,7 +190,7 @@ Json GoogleEntry(const Record& record, size_t side_index, size_t index) {
                 {"run_type", "iteration"},
                 {"repetitions", 1},
                 {"repetition_index", 0},
-                {"threads", 1},
+                {"threads", result.conditions.threads.value_or(1)},
                 {"iterations", result.number * result.samples_ns.size()},
                 {"real_time", result.median_ns},
                 {"cpu_time", result.median_ns},

@@ -69,6 +69,10 @@ std::string MachineText(const Conditions& now) {
   return absl::StrJoin(parts, ", ");
 }
 
+std::string RuntimeText(const Conditions& now) {
+  return now.runtime ? Cat(*now.runtime, ", ", Count(now.threads.value_or(1), "thread")) : "";
+}
+
 std::string NoiseText(const Conditions& now) {
   Row parts;
   if (now.wait_fraction) parts.push_back(Percent(*now.wait_fraction) + " waiting for a CPU");
@@ -152,9 +156,11 @@ std::string Listing(Overview overview) {
 // A record's row of an overview: each cell with its heading.
 std::vector<std::pair<const char*, std::string>> Cells(const Record& record) {
   const BenchResult& a = record.sides[0].result;
+  const std::string runtime = RuntimeText(a.conditions);
   const size_t count = Warnings(record).size();
   const std::string warnings = count == 0 ? "" : Cat(count);
   if (const auto& comparison = record.comparison) {
+    const std::string other = RuntimeText(record.sides[1].result.conditions);
     return {{"A vs B", Cat(SideText(record.sides[0]), " vs ", SideText(record.sides[1]))},
             {"size", SizeText(record)},
             {"A", TimeText(a.median_ns)},
@@ -162,6 +168,7 @@ std::vector<std::pair<const char*, std::string>> Cells(const Record& record) {
             {"B/A", FourDigits(comparison->ratio)},
             {"99% interval", RatioRange(*comparison)},
             {"verdict", Cat(ToString(comparison->verdict))},
+            {"runtime", runtime == other ? runtime : Cat(runtime, " vs ", other)},
             {"warnings", warnings}};
   }
   return {{"function", SideText(record.sides[0])},
@@ -172,6 +179,7 @@ std::vector<std::pair<const char*, std::string>> Cells(const Record& record) {
           {"GB/s", RateText(a.gbytes_per_s)},
           {"samples", Cat(a.samples_ns.size())},
           {"stopped", Cat(ToString(a.stop_reason))},
+          {"runtime", runtime},
           {"warnings", warnings}};
 }
 
@@ -238,6 +246,7 @@ std::vector<std::pair<std::string, std::string>> Facts(const BenchResult& result
       {"samples", Cat(result.samples_ns.size(), " of ", Count(result.number, "call"), " each; ",
                       StopText(result.stop_reason))},
       {"results", result.checks == 0 ? "not checked" : "right in " + Count(result.checks, "check")},
+      {"runtime", RuntimeText(result.conditions)},
       {"machine", MachineText(result.conditions)},
       {"noise", NoiseText(result.conditions)},
       {"per call", absl::StrJoin(result.conditions.counters, ", ", counter)},

@@ -121,6 +121,7 @@ absl::StatusOr<RetValue> Executor::Make(const Recipe& recipe, Activity activity)
     name = function.name;
     job.task.mutable_find()->set_name(name);
     job.task.mutable_find()->set_signature(function.signature);
+    *job.task.mutable_find()->mutable_model() = function.model;
     job.subject = function.module;
   }
   const std::string doing = Cat("loading ", name);

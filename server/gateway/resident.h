@@ -12,7 +12,7 @@
 #include <variant>
 
 #include "farcall/tensor.h"
-#include "farcall/v1/value.pb.h"
+#include "farcall/v1/session.pb.h"
 #include "server/gateway/arena.h"
 
 namespace farcall::server {
@@ -30,6 +30,7 @@ struct FunctionSource {
   RetValue module;
   std::string name;
   std::string signature;  // The client's, if it gave one.
+  v1::ModelOptions model;
 };
 
 // How any worker can make an object again. Closures and opaque objects have none.

@@ -252,11 +252,13 @@ absl::StatusOr<RetValue> Session::Make(const v1::Operation& operation) {
     return executor_->Load(std::move(source), ActivityOf(operation));
   }
   const v1::FindFunction& find = operation.find_function();
-  if (find.name().size() + find.signature().size() > wire::kBatchSize) {
-    return BadArgument("a function's name and signature may take ", wire::kBatchSize, " bytes");
+  if (find.name().size() + find.signature().size() + find.model().ByteSizeLong() >
+      wire::kBatchSize) {
+    return BadArgument("a function's name, signature and options may take ", wire::kBatchSize,
+                       " bytes");
   }
   FARCALL_ASSIGN_OR_RETURN(RetValue module, Resolve(find.module()));
-  return executor_->FindFunction({std::move(module), find.name(), find.signature()},
+  return executor_->FindFunction({std::move(module), find.name(), find.signature(), find.model()},
                                  ActivityOf(operation));
 }
 

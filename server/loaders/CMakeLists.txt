@@ -6,8 +6,12 @@ farcall_library(farcall_callable
 
 farcall_library(farcall_elf SOURCES elf.cc DEPS farcall_value)
 
+farcall_library(farcall_runtime_library SOURCES runtime_library.cc DEPS farcall_posix)
+
 farcall_library(farcall_loaders
   SOURCES loader.cc native.cc unique_symbols.cc
-  DEPS farcall_callable farcall_elf farcall_posix)
+  DEPS farcall_callable farcall_elf farcall_model farcall_posix)
 
+add_subdirectory(litert)
+add_subdirectory(model)
 add_subdirectory(tvm)

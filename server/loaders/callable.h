@@ -28,6 +28,12 @@ struct Operand {
   Tensor tensor;
 };
 
+// What runs a model. Compiled code needs nothing, and leaves the name empty.
+struct RuntimeInUse {
+  std::string name;
+  int threads = 0;
+};
+
 // One call, ready to run. It may borrow from the arguments and the Callable that made it.
 class Invocation {
  public:
@@ -47,6 +53,8 @@ class Invocation {
 
   // The value that binding gave to each dimension name.
   virtual std::map<std::string, int64_t> Dimensions() const { return {}; }
+
+  virtual RuntimeInUse Runtime() const { return {}; }
 };
 
 class Callable {
@@ -69,6 +77,12 @@ absl::StatusOr<std::shared_ptr<const Callable>> MakeCallable(std::string name, P
 absl::StatusOr<std::shared_ptr<const Callable>> MakePlainCallable(std::string name, void* address,
                                                                   const std::string& signature,
                                                                   std::shared_ptr<void> library);
+
+// A function that binds and runs `callable`, for passing to other functions as a value.
+PackedFunc AsPackedFunc(std::shared_ptr<const Callable> callable);
+
+// Binds, runs once and gives the result.
+absl::StatusOr<RetValue> CallOnce(const Callable& callable, PackedArgs args);
 
 }  // namespace farcall::server
 

@@ -12,7 +12,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // A loader with heavy needs. It is a native module, lib/farcall/NAME.so, that exports
-// `load(path: str) -> module`.
+// `load`, which gives a module.
 struct Plugin {
   const char* name;
   const char* takes;
@@ -22,6 +22,8 @@ struct Plugin {
 constexpr Plugin kTvm = {"tvm", "a TVM module",
                          "install apache-tvm-ffi and apache-tvm from PyPI, and build the server "
                          "again with them present"};
+
+constexpr Plugin kLiteRt = {"litert", "a model", "install Farcall's server again"};
 
 bool IsTvm(const SharedLibrary& library) {
   const auto any_begins = [](const std::set<std::string>& names, const std::string& prefix) {
@@ -86,7 +88,11 @@ absl::StatusOr<Module> BuiltinModule(const std::string& name) {
 }
 
 absl::StatusOr<Module> LoadModule(const std::string& name, const fs::path& path) {
-  FARCALL_ASSIGN_OR_RETURN(SharedLibrary contents, Inspect(name, path));
+  FARCALL_ASSIGN_OR_RETURN(Mapping file, Mapping::OfFile(path));
+  if (model::IsModelFile(name, file.view())) {
+    return model::Load(name, std::move(file), [name] { return LoadWith(kLiteRt, name, "load"); });
+  }
+  FARCALL_ASSIGN_OR_RETURN(SharedLibrary contents, ReadSharedLibrary(name, file.view()));
   library_names[path.filename().string()] = name;
   if (IsTvm(contents)) return LoadWith(kTvm, name, "load", path.string());
   FARCALL_ASSIGN_OR_RETURN(const auto library,
@@ -96,15 +102,24 @@ absl::StatusOr<Module> LoadModule(const std::string& name, const fs::path& path)
 
 absl::StatusOr<std::shared_ptr<const Callable>> FindFunction(const Module& module,
                                                              const std::string& name,
-                                                             const std::string& signature) {
+                                                             const std::string& signature,
+                                                             const model::Options& options) {
+  if (model::HasFunction(module, name))
+    return model::FindCallable(module, name, signature, options);
   NativeLibrary* library = NativeLibrary::Of(module);
   auto found = library != nullptr ? library->FindCallable(name, signature)
                                   : FindPacked(module, name, signature);
+  if (found.ok() && options != model::Options()) {
+    return BadArgument(name,
+                       " is not a model's function, so it takes no choice of outputs, "
+                       "quantising or threads");
+  }
   if (!absl::IsNotFound(found.status())) return found;
   return Failure(ErrorKind::kNotFound, found.status().message(), Offer(module));
 }
 
 std::string DeclaredSignature(const Module& module, const std::string& name) {
+  if (model::HasFunction(module, name)) return model::SignatureOf(module, name);
   NativeLibrary* library = NativeLibrary::Of(module);
   if (library != nullptr && !library->IsPacked(name)) return "";
   const PackedFunc function = Catch([&] {

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "server/loaders/callable.h"
+#include "server/loaders/model/model.h"
 
 namespace farcall::server {
 
@@ -17,9 +18,11 @@ absl::StatusOr<Module> BuiltinModule(const std::string& name);
 absl::StatusOr<Module> LoadModule(const std::string& name, const std::filesystem::path& path);
 
 // A function of any module. `signature`, if not empty, takes the place of the function's own.
+// Only a model takes `options`.
 absl::StatusOr<std::shared_ptr<const Callable>> FindFunction(const Module& module,
                                                              const std::string& name,
-                                                             const std::string& signature);
+                                                             const std::string& signature,
+                                                             const model::Options& options);
 
 // The signature that a function declares, without parsing it. Empty if it has none.
 std::string DeclaredSignature(const Module& module, const std::string& name);

@@ -172,17 +172,4 @@ std::vector<std::string> NativeLibrary::Names() const {
   return names;
 }
 
-PackedFunc AsPackedFunc(std::shared_ptr<const Callable> callable) {
-  // It declares no signature, which would be applied a second time.
-  return PackedFunc::FromPacked([callable = std::move(callable)](PackedArgs args) {
-    return ValueOrThrow(CallOnce(*callable, args));
-  });
-}
-
-absl::StatusOr<RetValue> CallOnce(const Callable& callable, PackedArgs args) {
-  FARCALL_ASSIGN_OR_RETURN(const std::unique_ptr<Invocation> invocation, callable.Bind(args));
-  FARCALL_RETURN_IF_ERROR(invocation->Run(1));
-  return invocation->TakeResult();
-}
-
 }  // namespace farcall::server

@@ -55,12 +55,6 @@ class NativeLibrary : public std::enable_shared_from_this<NativeLibrary> {
   std::atomic<bool> keep_ = false;
 };
 
-// A function that binds and runs `callable`, for passing to other functions as a value.
-PackedFunc AsPackedFunc(std::shared_ptr<const Callable> callable);
-
-// Binds, runs once and gives the result.
-absl::StatusOr<RetValue> CallOnce(const Callable& callable, PackedArgs args);
-
 }  // namespace farcall::server
 
 #endif  // FARCALL_SERVER_LOADERS_NATIVE_H_

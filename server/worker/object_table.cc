@@ -1,7 +1,5 @@
 #include "server/worker/object_table.h"
 
-#include "server/loaders/native.h"
-
 namespace farcall::server {
 
 Arguments::~Arguments() {

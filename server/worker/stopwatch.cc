@@ -82,7 +82,9 @@ absl::StatusOr<RetValue> Stopwatch::Bind(std::shared_ptr<const Callable> callabl
   }
   if (bind.counters()) made->meters_.OpenCounters();
   FARCALL_RETURN_IF_ERROR(made->Pin(bind));
-  return RetValue(List::Of({made, List::Of(std::move(operands)), made->invocation_->Dimensions()}));
+  const RuntimeInUse runtime = made->invocation_->Runtime();
+  return RetValue(List::Of({made, List::Of(std::move(operands)), made->invocation_->Dimensions(),
+                            runtime.name, runtime.threads}));
 }
 
 Stopwatch::~Stopwatch() {

@@ -102,8 +102,13 @@ absl::Status Worker::Time(const ipc::Task& task, std::string& data, ipc::Answer&
 
 absl::Status Worker::Find(const ipc::Task& task, ipc::Answer& answer) {
   FARCALL_ASSIGN_OR_RETURN(const Module module, objects_.FindModule(task.subject()));
-  FARCALL_ASSIGN_OR_RETURN(auto callable,
-                           FindFunction(module, task.find().name(), task.find().signature()));
+  const v1::ModelOptions& sent = task.find().model();
+  const model::Options options = {{sent.outputs().begin(), sent.outputs().end()},
+                                  sent.quantize(),
+                                  sent.dequantize(),
+                                  sent.threads()};
+  FARCALL_ASSIGN_OR_RETURN(
+      auto callable, FindFunction(module, task.find().name(), task.find().signature(), options));
   objects_.EncodeFunction(std::move(callable), answer.mutable_value());
   return absl::OkStatus();
 }

@@ -120,7 +120,7 @@ def test_the_function_sees_the_pinning_and_the_thread_count():
         (["--repeat=100001"], "100000 at most"),
         (["--precision=1"], "percentage like"),
         (["--budget=0s"], "above zero"),
-        (["--output=/no/such/folder/r.json"], "cannot write"),
+        (["--save=/no/such/folder/r.json"], "cannot write"),
         (["--expect=1", "--expect=2"], "has 1 result"),
     ],
 )

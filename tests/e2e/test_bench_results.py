@@ -19,14 +19,14 @@ QUICK = ["--number=10", "--repeat=8"]
 
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory, server):
-    """A sweep and a comparison, as --output saved them."""
+    """A sweep and a comparison, as --save wrote them."""
     folder = tmp_path_factory.mktemp("results")
     flags = [*TWICE, *QUICK, "--flops=n", "--server", server.address]
     for name, words in {
         "sweep": ["bench", SUSPECTS, "twice", "--dim", "n=8,min(64,99),512"],
         "versus": ["compare", SUSPECTS, SUSPECTS, "twice:twice_slowly", "--dim", "n=8"],
     }.items():
-        done = run_farcall(*words, *flags, "--output", folder / f"{name}.json")
+        done = run_farcall(*words, *flags, "--save", folder / f"{name}.json")
         assert done.returncode == 0, done.stderr
         (folder / f"{name}.txt").write_text(done.stdout)
     return folder

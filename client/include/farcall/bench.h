@@ -92,6 +92,9 @@ struct Conditions {
   std::optional<uint64_t> context_switches;  // Involuntary ones.
   // For one call: "cycles", "instructions", "cache_misses", "branch_misses".
   std::map<std::string, double> counters;
+  // Of a model: what ran it, and on how many threads.
+  std::optional<std::string> runtime;
+  std::optional<int> threads;
 };
 
 enum class StopReason { kPrecision, kBudget, kRepeat, kSampleLimit };

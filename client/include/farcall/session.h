@@ -41,11 +41,21 @@ struct SessionOptions {
   std::filesystem::path credentials;
 };
 
+// How to run a function of a .tflite or .circle model. Any other module refuses these.
+struct ModelOptions {
+  // What to return, in this order: each an output's name or index, or an inner tensor's name.
+  std::vector<std::string> outputs;
+  bool quantize = false;    // Quantised inputs are taken as float32.
+  bool dequantize = false;  // Quantised outputs are returned as float32.
+  int threads = 0;          // Zero leaves it to BenchOptions::threads, or else means 1.
+};
+
 struct FunctionOptions {
   // Takes the place of the function's own signature. A plain C function needs one.
   std::string signature;
   // Takes the place of the session's timeout.
   std::optional<std::chrono::nanoseconds> timeout;
+  ModelOptions model;
 };
 
 struct DeviceInfo {

@@ -91,6 +91,8 @@ nb::dict Fields(const Conditions& conditions) {
   fields["wait_fraction"] = conditions.wait_fraction;
   fields["context_switches"] = conditions.context_switches;
   fields["counters"] = conditions.counters;
+  fields["runtime"] = conditions.runtime;
+  fields["threads"] = conditions.threads;
   return fields;
 }
 

@@ -61,9 +61,14 @@ nb::str Signature(const Handle& self) {
 }
 
 nb::object FindFunction(const Handle& self, const std::string& name, const std::string& signature,
-                        std::optional<int64_t> timeout_ns) {
+                        std::optional<int64_t> timeout_ns, const nb::list& outputs, bool quantize,
+                        bool dequantize, int threads) {
   const auto module = self.Get().As<Module>();
-  FunctionOptions options = {.signature = signature};
+  FunctionOptions options = {.signature = signature, .model = {{}, quantize, dequantize, threads}};
+  for (const nb::handle output : outputs) {
+    const auto bytes = nb::cast<nb::bytes>(output);
+    options.model.outputs.emplace_back(bytes.c_str(), bytes.size());
+  }
   if (timeout_ns) options.timeout = std::chrono::nanoseconds(*timeout_ns);
   const PackedFunc function =
       self.client->Use([&](Session& session) { return session.Function(module, name, options); });
@@ -158,7 +163,8 @@ void BindValues(nb::module_& module) {
       .def("_copy_from", &Copy<true>, "local"_a.none())
       .def("_result", &Result)
       .def("_signature", &Signature)
-      .def("_function", &FindFunction, "name"_a, "signature"_a, "timeout_ns"_a.none())
+      .def("_function", &FindFunction, "name"_a, "signature"_a, "timeout_ns"_a.none(), "outputs"_a,
+           "quantize"_a, "dequantize"_a, "threads"_a)
       .def("_functions", &ListFunctions);
 
   nb::class_<Callable, Handle>(module, "Callable", nb::type_slots(kSlots))

@@ -67,6 +67,8 @@ class Conditions:
     wait_fraction: float | None  # Of the time, ready to run while another process had the CPU.
     context_switches: int | None  # Involuntary ones.
     counters: dict[str, float]  # For one call: "cycles", "instructions" and so on.
+    runtime: str | None  # Of a model: what ran it,
+    threads: int | None  # and on how many threads.
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

@@ -7,7 +7,7 @@ instances, so no Python code runs in a call.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Unpack
 
 import numpy as np
@@ -157,15 +157,29 @@ class Module(_core.Handle):
     __slots__ = ()
 
     def function(
-        self, name: str, *, signature: str | None = None, timeout: float | None = None
+        self,
+        name: str,
+        *,
+        signature: str | None = None,
+        timeout: float | None = None,
+        outputs: str | int | Sequence[str | int] = (),
+        quantize: bool = False,
+        dequantize: bool = False,
+        threads: int = 0,
     ) -> Function:
         """Looks a function up without waiting, so a missing one fails when it is used.
 
         `signature` takes the place of the function's own; a plain C function needs one.
         `timeout`, in seconds, takes the place of the session's; `math.inf` means no limit.
+
+        The rest are for a .tflite or .circle model. `outputs` is what to return, in order: each an
+        output's name or index, or an inner tensor's name. `quantize` takes quantised inputs as
+        float32, and `dequantize` returns quantised outputs so. `threads` is the runtime's.
         """
         limit = None if timeout is None else nanoseconds(timeout)
-        return self._function(name, signature or "", limit)
+        wanted = [outputs] if isinstance(outputs, str | int) else outputs
+        names = [str(output).encode(errors="surrogateescape") for output in wanted]
+        return self._function(name, signature or "", limit, names, quantize, dequantize, threads)
 
     def functions(self) -> dict[str, str | None]:
         """Each function's name, and its signature if it has one. Waits."""

@@ -298,6 +298,10 @@ class Benchmark {
       timing.set_stop_reason(static_cast<v1::Timing::StopReason>(stop));
       timing.mutable_dimensions()->insert(side.contender->dimensions().begin(),
                                           side.contender->dimensions().end());
+      if (const auto& [runtime, threads] = side.contender->runtime(); !runtime.empty()) {
+        timing.mutable_conditions()->set_runtime(runtime);
+        timing.mutable_conditions()->set_threads(threads);
+      }
     }
     if (comparing()) WriteComparison(report);
     return report;

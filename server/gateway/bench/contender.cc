@@ -4,6 +4,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "absl/strings/escaping.h"
 #include "common/value/elements.h"
 #include "server/ipc/glance.h"
 
@@ -14,6 +15,7 @@ namespace {
 constexpr char kPoison = '\xff';
 // How long another thread gets to show that it is still writing.
 constexpr std::chrono::milliseconds kStragglerWait{25};
+constexpr size_t kLongestRuntimeName = 200;
 
 // It depends on the place, so that a loop which copies past the ends of two tensors is caught too.
 // Any run of them is a float below 2, which a stray `+=` changes; a huge one would absorb it.
@@ -122,8 +124,9 @@ absl::StatusOr<RetValue> Contender::Bring(ArgValue object) {
   }
   if (const auto* function = std::get_if<FunctionSource>(&recipe)) {
     FARCALL_ASSIGN_OR_RETURN(RetValue module, Bring(function->module));
-    return executor_->FindFunction({std::move(module), function->name, function->signature},
-                                   turn_.ActivityFor(name_));
+    return executor_->FindFunction(
+        {std::move(module), function->name, function->signature, function->model},
+        turn_.ActivityFor(name_));
   }
   return Failure(ErrorKind::kUnsupported, Resident::NameOf(object),
                  " exists only in the session's own worker, but a reference, a thread count and a "
@@ -147,6 +150,8 @@ absl::Status Contender::Bind(RetValue function, const std::vector<RetValue>& arg
                            fields[2].As<Tensor>()});
     }
     dimensions_ = parts[2].As<std::map<std::string, int64_t>>();
+    runtime_ = {absl::CHexEscape(parts[3].As<std::string>().substr(0, kLongestRuntimeName)),
+                parts[4].As<int>()};
   });
   const auto is_null = [](const Operand& operand) { return !operand.tensor.defined(); };
   if (!read.ok() || std::ranges::any_of(operands_, is_null)) {

@@ -79,6 +79,7 @@ class Contender {
   const std::vector<Input>& inputs() const { return inputs_; }
   uint64_t tensor_bytes() const;
   const std::map<std::string, int64_t>& dimensions() const { return dimensions_; }
+  const RuntimeInUse& runtime() const { return runtime_; }
 
  private:
   Contender(Executor& home, Turn& turn) : executor_(&home), turn_(turn) {}
@@ -96,6 +97,7 @@ class Contender {
   std::vector<Input> inputs_;
   std::vector<Operand> operands_;
   std::map<std::string, int64_t> dimensions_;
+  RuntimeInUse runtime_;
   RetValue stopwatch_;
   bool suspended_ = false;
 };

@@ -15,7 +15,8 @@ add_library(farcall_tvm MODULE plugin.cc runtime.cc tensors.cc values.cc)
 # First, because TVM-FFI needs its own dlpack.h, which is newer than the system's. DLTensor is the
 # same in both.
 target_include_directories(farcall_tvm SYSTEM BEFORE PRIVATE ${TVM_FFI_INCLUDE_DIR})
-target_link_libraries(farcall_tvm PRIVATE farcall_elf farcall_posix absl::cleanup absl::fixed_array)
+target_link_libraries(farcall_tvm PRIVATE
+  farcall_elf farcall_runtime_library absl::cleanup absl::fixed_array)
 set_target_properties(farcall_tvm PROPERTIES
   PREFIX "" OUTPUT_NAME tvm LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/farcall)
 install(TARGETS farcall_tvm DESTINATION lib/farcall)

@@ -2,15 +2,12 @@
 #include "server/loaders/tvm/runtime.h"
 
 #include <dlfcn.h>
-#include <unistd.h>
 
 #include <csignal>
-#include <cstdlib>
-#include <vector>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/str_split.h"
 #include "common/value/status.h"
+#include "server/loaders/runtime_library.h"
 
 namespace farcall::server::tvm {
 namespace {
@@ -18,38 +15,8 @@ namespace {
 // The type of a TVM error that began as a Farcall one is this, then the name of its kind.
 constexpr std::string_view kOwnErrorPrefix = "farcall.";
 
-struct Library {
-  void* handle = nullptr;  // Never closed.
-  std::string why_not;
-};
-
-// Looks in the owner's folders, then where the system does. Generated code leaves the runtime's
-// symbols undefined, so they are made global.
-Library Open(std::string_view name) {
-  const char* folders = std::getenv("FARCALL_RUNTIME_PATH");
-  std::vector<std::string> paths;
-  for (const auto folder : absl::StrSplit(folders ? folders : "", ':', absl::SkipEmpty())) {
-    if (std::string path = Cat(folder, "/", name); access(path.c_str(), F_OK) == 0) {
-      paths.push_back(std::move(path));
-    }
-  }
-  paths.emplace_back(name);
-  Library library;
-  for (const std::string& path : paths) {
-    library.handle = dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);
-    if (library.handle != nullptr) return {library.handle, ""};
-    if (library.why_not.empty()) library.why_not = dlerror();
-  }
-  return library;
-}
-
-std::string Missing(std::string_view name, std::string_view package, std::string_view folder,
-                    const Library& library) {
-  return Cat("the server cannot open ", name, " (", library.why_not, "). Install ", package,
-             " from PyPI on the device, or copy the library there, and start farcall-server with "
-             "--runtime-dir DIR, where DIR holds it (",
-             folder, " in the package)");
-}
+// Generated code leaves the runtime's symbols undefined, so they are made global.
+RuntimeLibrary Open(std::string_view name) { return RuntimeLibrary::Open(name, RTLD_GLOBAL); }
 
 template <typename Function>
 void Resolve(void* library, const char* name, Function*& function) {
@@ -76,10 +43,10 @@ Runtime OpenRuntime() {
   sigaction(SIGSEGV, nullptr, &on_segfault);
   const absl::Cleanup restore = [&] { sigaction(SIGSEGV, &on_segfault, nullptr); };
 
-  const Library ffi = Open("libtvm_ffi.so");
+  const RuntimeLibrary ffi = Open("libtvm_ffi.so");
   if (ffi.handle == nullptr) {
     throw Error(ErrorKind::kUnsupported,
-                Cat(Missing("libtvm_ffi.so", "apache-tvm-ffi", "tvm_ffi/lib", ffi),
+                Cat(ffi.Advice("apache-tvm-ffi", "tvm_ffi/lib"),
                     ". What TVM compiles may need libtvm_runtime.so too, from apache-tvm"));
   }
   Runtime runtime;
@@ -88,8 +55,8 @@ Runtime OpenRuntime() {
 #undef FARCALL_TVM_RESOLVE
   CheckVersion(runtime);
 
-  if (const Library core = Open("libtvm_runtime.so"); core.handle == nullptr) {
-    runtime.why_no_libtvm_runtime = Missing("libtvm_runtime.so", "apache-tvm", "tvm/lib", core);
+  if (const RuntimeLibrary core = Open("libtvm_runtime.so"); core.handle == nullptr) {
+    runtime.why_no_libtvm_runtime = core.Advice("apache-tvm", "tvm/lib");
   } else {
     Open("libtvm_runtime_extra.so");  // Optional: the tvm.contrib functions, such as sorting.
   }

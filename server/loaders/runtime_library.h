@@ -1,0 +1,25 @@
+// How plug-ins find the libraries of other projects' runtimes.
+#ifndef FARCALL_SERVER_LOADERS_RUNTIME_LIBRARY_H_
+#define FARCALL_SERVER_LOADERS_RUNTIME_LIBRARY_H_
+
+#include <string>
+#include <string_view>
+
+namespace farcall::server {
+
+struct RuntimeLibrary {
+  // Looks in the owner's folders, then beside the plug-in, then where the system does. `scope` is
+  // RTLD_GLOBAL or RTLD_LOCAL.
+  static RuntimeLibrary Open(std::string_view name, int scope);
+
+  // What to tell a person when it could not be opened. `folder` holds it in the PyPI `package`.
+  std::string Advice(std::string_view package, std::string_view folder) const;
+
+  std::string name;
+  void* handle = nullptr;  // Never closed.
+  std::string why_not;
+};
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_LOADERS_RUNTIME_LIBRARY_H_
