@@ -117,15 +117,24 @@ void CheckKeygen(const KeygenOptions& options, const Lab& lab, bool is_new) {
     }
     if (!seen.insert(name).second) RefuseKeygen("--client '", name, "' is given twice");
     if (fs::exists(lab.clients / name)) {
-      RefuseKeygen((lab.clients / name).string(), " exists already; pick another name");
+      RefuseKeygen((lab.clients / name).string(),
+                   " exists already; pick another name, or to replace its token, revoke it and "
+                   "remove that folder");
     }
   }
 }
 
-std::string ReadTokenList(const fs::path& path) {
+// Refuses to give a client a second token while its first still works.
+std::string ReadTokenList(const fs::path& path, const std::vector<std::string>& new_clients) {
   std::string text =
       ValueOrThrow(credentials::ReadIfThere(path)).value_or(credentials::kEmptyTokenList);
-  ThrowIfError(WithContext(credentials::ParseTokenList(text).status(), path.string()));
+  const auto list = credentials::ParseTokenList(text);
+  ThrowIfError(WithContext(list.status(), path.string()));
+  for (const auto& [hash, token] : *list) {
+    if (token.revoked || std::ranges::count(new_clients, token.name) == 0) continue;
+    RefuseKeygen(path.string(), " has a token of ", token.name,
+                 " that still works; add 'revoked' to its line first");
+  }
   return text.ends_with('\n') ? text : text + "\n";
 }
 
@@ -140,7 +149,7 @@ void PrintCommands(const KeygenOptions& options, const Lab& lab) {
     return ForShell(wire::Address{.host = std::move(name), .port = wire::kDefaultPort}.ToString());
   };
   std::string text =
-      Cat("# On the device, with a copy of the folder:\nfarcall-server --listen ",
+      Cat("# On the device, with a copy of this one folder:\nfarcall-server --listen ",
           address(IsIpv6(host) ? "::" : "0.0.0.0"), " --credentials ", ForShell(lab.server), "\n");
   for (const std::string& name : options.clients) {
     text += Cat("# As the client ", name, ":\nfarcall info --server ", address(host),
@@ -159,7 +168,7 @@ ExitStatus RunKeygen(KeygenOptions options) {
   if (is_new && options.hosts.empty()) options.hosts = NamesOfThisMachine();
   if (is_new && options.clients.empty()) options.clients = {"default"};
   CheckKeygen(options, lab, is_new);
-  std::string tokens = ReadTokenList(lab.server / credentials::kTokenListFile);
+  std::string tokens = ReadTokenList(lab.server / credentials::kTokenListFile, options.clients);
 
   umask(0077);
   const credentials::Signer authority = ReadOrMakeAuthority(lab);

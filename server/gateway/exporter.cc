@@ -25,16 +25,30 @@ MetricFamily GaugeFamily(const char* name, const char* help, uint64_t value) {
   return {name, help, MetricType::Gauge, {ClientMetric{.gauge = {static_cast<double>(value)}}}};
 }
 
-// Every outcome is there from the start, so that a rate sees the first crash too.
+// The outcomes that are worth an alert are there from the start, so that a rate sees the first.
 MetricFamily OutcomeFamily(const char* name, const char* help,
                            const std::array<Counter, kOutcomes>& counters) {
   std::map<std::string, double> totals;
   for (size_t i = 0; i < kOutcomes; ++i) totals[NameOfOutcome(i)] += counters[i].value();
   MetricFamily family = {name, help, MetricType::Counter};
   for (const auto& [outcome, total] : totals) {
+    if (total == 0 && outcome != "crashed" && outcome != "timed_out" && outcome != "over_quota") {
+      continue;
+    }
     family.metric.push_back({.label = {{"outcome", outcome}}, .counter = {total}});
   }
   return family;
+}
+
+MetricFamily RefusalFamily(const Metrics& metrics) {
+  const auto of = [](const char* reason, const Counter& counter) {
+    return ClientMetric{.label = {{"reason", reason}},
+                        .counter = {static_cast<double>(counter.value())}};
+  };
+  return {"farcall_refusals_total",
+          "Requests refused before a session began.",
+          MetricType::Counter,
+          {of("credentials", metrics.refusals), of("capacity", metrics.turned_away)}};
 }
 
 MetricFamily HistogramFamily(const char* name, const char* help, const Histogram& histogram) {
@@ -57,8 +71,7 @@ class Collector final : public prometheus::Collectable {
     const Metrics& metrics = gateway_.metrics();
     return {
         GaugeFamily("farcall_sessions", "Open sessions.", gateway_.roster().size()),
-        CounterFamily("farcall_refusals_total", "Requests refused for their credentials.",
-                      metrics.refusals),
+        RefusalFamily(metrics),
         OutcomeFamily("farcall_calls_total", "Calls, by how they ended.", metrics.calls),
         HistogramFamily("farcall_call_duration_seconds",
                         "From the start of a call to its result, as the gateway sees them.",

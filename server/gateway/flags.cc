@@ -3,10 +3,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <iostream>
 
 #include <CLI/CLI.hpp>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/time.h"
 #include "common/posix/file.h"
@@ -24,8 +26,8 @@ void AddDuration(CLI::App& app, const char* name, Duration& target, Duration lea
     absl::Duration time;
     if (!absl::ParseDuration(text, &time) || time < absl::FromChrono(least) ||
         time > absl::FromChrono(most)) {
-      throw CLI::ValidationError(name,
-                                 Cat("give a time from ", format(least), " to ", format(most)));
+      throw CLI::ValidationError(name, Cat("give a time from ", format(least), " to ", format(most),
+                                           ", with a unit: us, ms, s, m or h"));
     }
     target = absl::ToChronoNanoseconds(time);
   };
@@ -33,11 +35,24 @@ void AddDuration(CLI::App& app, const char* name, Duration& target, Duration lea
       ->option_text(Cat("TIME [", format(target), "]"));
 }
 
+// "2KiB" gives "2048". Empty if it is no size.
+std::string InBytes(std::string text) {
+  try {
+    return CLI::AsSizeValue(/*kb_is_1000=*/true)(text).empty() ? text : "";
+  } catch (const CLI::ValidationError&) {
+    return "";
+  }
+}
+
 void AddSize(CLI::App& app, const char* name, uint64_t& target, const char* help,
-             uint64_t least = 1, uint64_t most = uint64_t{1} << 44) {
-  app.add_option(name, target, help)
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
-      ->check(CLI::Range(least, most))
+             uint64_t least = 1 << 10, uint64_t most = uint64_t{1} << 44) {
+  const auto parse = [=, &target](const std::string& text) {
+    if (!absl::SimpleAtoi(InBytes(text), &target) || target < least || target > most) {
+      throw CLI::ValidationError(name, Cat("give a size from ", least >> 10, "KiB to ", most >> 20,
+                                           "MiB, as a whole number with a unit"));
+    }
+  };
+  app.add_option_function<std::string>(name, parse, help)
       ->option_text(Cat("SIZE [", target >> 20, "MiB]"));
 }
 
@@ -151,7 +166,9 @@ std::optional<int> ParseFlags(int argc, char** argv, Flags& flags) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? EXIT_SUCCESS : kBadUsage;
+    if (error.get_exit_code() == 0) return app.exit(error);
+    std::cerr << "farcall-server: " << error.what() << "; see --help\n";
+    return kBadUsage;
   }
   return std::nullopt;
 }

@@ -26,6 +26,11 @@ absl::StatusOr<std::unique_ptr<Gatekeeper>> Gatekeeper::Create(
   if (folder.empty()) return keeper;
   FARCALL_RETURN_IF_ERROR(credentials::RequireFolder(folder));
   FARCALL_ASSIGN_OR_RETURN(keeper->key_pair_, credentials::ReadKeyPair(folder));
+  if (keeper->key_pair_ && std::filesystem::canonical(folder).filename() == "authority") {
+    return BadArgument(folder.string(), " holds the key that signs certificates, which no server ",
+                       "should have; give DIR/server of farcall keygen");
+  }
+  keeper->folder_ = folder;
   FARCALL_ASSIGN_OR_RETURN(const auto authority,
                            credentials::ReadAuthority(folder / credentials::kClientAuthorityFile));
   if (authority) keeper->authorities_ = credentials::ParseCertificates(*authority);
@@ -64,6 +69,13 @@ void Gatekeeper::Refresh() {
 }
 
 absl::StatusOr<Caller> Gatekeeper::Admit(const Proof& proof) {
+  // The owner may be counting on it to shut someone out.
+  if (std::error_code ignored;
+      !wants_token() && !folder_.empty() &&
+      std::filesystem::exists(folder_ / credentials::kTokenListFile, ignored)) {
+    return Failure(ErrorKind::kUnavailable, "the server was started without a list of tokens and ",
+                   "now has one; its owner must restart it");
+  }
   Caller caller;
   if (wants_certificate()) {
     if (proof.certificates.empty()) {

@@ -49,6 +49,7 @@ class Gatekeeper {
 
   std::optional<credentials::KeyPair> key_pair_;
   std::vector<credentials::Certificate> authorities_;
+  std::filesystem::path folder_;
   std::filesystem::path token_path_;
 
   std::mutex mutex_;

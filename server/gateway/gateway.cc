@@ -1,6 +1,7 @@
 #include "server/gateway/gateway.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
 
@@ -24,10 +25,12 @@ Fd LockFolder(const fs::path& folder, int flags) {
   return flock(lock.get(), LOCK_EX | flags) == 0 ? std::move(lock) : Fd();
 }
 
-// A server that was killed could not remove its folder, but its lock went with it.
+// A server that was killed could not remove its folder, but its lock went with it. Only a name that
+// TemporaryFolder gives counts, since --cache-dir may have had a "sessions" of the owner's own.
 void RemoveLeftovers(const fs::path& parent) {
   std::error_code error;
   for (fs::directory_iterator next(parent, error), end; next != end; next.increment(error)) {
+    if (fnmatch("farcall-??????", next->path().filename().c_str(), 0) != 0) continue;
     if (LockFolder(*next, LOCK_NB).valid()) fs::remove_all(*next, error);
   }
 }

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_split.h"
 #include "common/value/status.h"
+#include "server/ipc/system_files.h"
 
 namespace farcall::server {
 namespace {
@@ -28,6 +29,16 @@ constexpr const char* kHarmlessVariables[] = {"PATH",
                                               "OMP_NUM_THREADS",
                                               "OPENBLAS_NUM_THREADS",
                                               "TVM_NUM_THREADS"};
+
+// Whether `inner` is `outer` or is somewhere in it, through whatever links and mounts.
+bool LiesUnder(const fs::path& inner, const fs::path& outer) {
+  std::error_code ignored;
+  for (fs::path next = fs::weakly_canonical(fs::absolute(inner), ignored);;
+       next = next.parent_path()) {
+    if (fs::equivalent(next, outer, ignored)) return true;
+    if (!next.has_relative_path()) return false;
+  }
+}
 
 }  // namespace
 
@@ -67,14 +78,11 @@ std::vector<fs::path> ReadablePaths(const Config& config) {
 std::optional<fs::path> GrantThatExposes(const Config& config, const fs::path& path) {
   std::vector<fs::path> grants = ReadablePaths(config);
   grants.insert(grants.end(), config.writable.begin(), config.writable.end());
-  std::error_code ignored;
-  for (fs::path next = fs::weakly_canonical(fs::absolute(path), ignored);;
-       next = next.parent_path()) {
-    for (const fs::path& grant : grants) {
-      if (fs::equivalent(next, grant, ignored)) return grant;
-    }
-    if (!next.has_relative_path()) return std::nullopt;
+  grants.insert(grants.end(), std::begin(ipc::kSystemFiles), std::end(ipc::kSystemFiles));
+  for (const fs::path& grant : grants) {
+    if (LiesUnder(path, grant) || LiesUnder(grant, path)) return grant;
   }
+  return std::nullopt;
 }
 
 std::string GrantsVersion(const Config& config) {

@@ -38,6 +38,12 @@ void Journal::Write(Level level, std::string_view event, LogFields fields) const
   Log(level, event, fields);
 }
 
+void Journal::OnTurnedAway(const absl::Status& why) {
+  metrics_.turned_away.Add();
+  LogSparingly(Level::kWarning, "refused",
+               {{"address", caller_.address}, {"message", std::string(why.message())}});
+}
+
 void Journal::OnBegin() {
   Write(Level::kInfo, "session_began",
         {{"address", caller_.address}, {"credential", caller_.credential}});
@@ -52,6 +58,12 @@ void Journal::OnEnd(const absl::Status& ending) {
 }
 
 void Journal::OnLoad(const ModuleSource& module) { Write(Level::kInfo, "load", FieldsOf(module)); }
+
+void Journal::OnLoadFailed(const ModuleSource& module, const absl::Status& failure) {
+  LogFields fields = FieldsOf(module);
+  AddOutcome(failure, fields);
+  Write(Level::kWarning, "load_failed", std::move(fields));
+}
 
 void Journal::OnWorkerLost(const ModuleSource* module, const absl::Status& failure) {
   metrics_.workers_lost[OutcomeOf(failure)].Add();

@@ -20,11 +20,13 @@ class Journal {
 
   const Caller& caller() const { return caller_; }
 
+  void OnTurnedAway(const absl::Status& why);
   void OnBegin();
   void OnEnd(const absl::Status& ending);
 
   // Comes before any of the module's code runs.
   void OnLoad(const ModuleSource& module);
+  void OnLoadFailed(const ModuleSource& module, const absl::Status& failure);
   // `module` is null if what the worker was running belongs to none, as a closure does.
   void OnWorkerLost(const ModuleSource* module, const absl::Status& failure);
   void OnBenchmark(const absl::Status& outcome);

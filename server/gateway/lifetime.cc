@@ -36,7 +36,9 @@ Fd CatchStopSignals() {
   sigemptyset(&stops);
   sigaddset(&stops, SIGINT);
   sigaddset(&stops, SIGTERM);
-  sigprocmask(SIG_BLOCK, &stops, nullptr);
+  sigset_t blocked = stops;
+  sigaddset(&blocked, SIGHUP);  // Owners send it after editing the tokens, which need no signal.
+  sigprocmask(SIG_BLOCK, &blocked, nullptr);
   return Fd(signalfd(-1, &stops, SFD_CLOEXEC));
 }
 

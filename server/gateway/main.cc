@@ -37,24 +37,37 @@ absl::StatusOr<wire::Address> ChooseAddress(const Flags& flags, const Gatekeeper
   }
   Log(Level::kWarning, "no_credentials",
       {{"message", Cat(is_local ? "every local user" : "whoever can reach this server",
-                       " can run code on it; see --credentials")}});
+                       " can run code on it; ",
+                       flags.credentials.empty()
+                           ? "see --credentials"
+                           : flags.credentials + " has neither tokens nor client-ca.crt")}});
   return address;
 }
 
 absl::Status CheckGrants(const Flags& flags) {
-  if (const auto grant = GrantThatExposes(flags.config, flags.config.cache_folder)) {
+  for (const char* part : {"content-v1", "sessions"}) {
+    const auto grant = GrantThatExposes(flags.config, flags.config.cache_folder / part);
+    if (!grant) continue;
     Log(Level::kWarning, "weak_sandbox",
-        {{"message", Cat("code can reach the cache and other sessions' files, because they are ",
-                         "under ", grant->string())}});
+        {{"message", Cat("code can reach the cache or other sessions' files, because it is ",
+                         "granted ", grant->string())}});
+    break;
   }
   if (flags.credentials.empty()) return absl::OkStatus();
-  const auto grant = GrantThatExposes(flags.config, flags.credentials);
-  if (!grant) return absl::OkStatus();
-  return BadArgument("clients' code could read the credentials in ", flags.credentials,
-                     ", because it is granted ", grant->string(), "; move them, or grant less");
+  // Its files may be links, and the rest of what keygen made may have come with it.
+  for (const char* part :
+       {".", credentials::kKeyFile, credentials::kTokenListFile, "../authority", "../clients"}) {
+    const fs::path secret = fs::path(flags.credentials) / part;
+    const auto grant = fs::exists(secret) ? GrantThatExposes(flags.config, secret) : std::nullopt;
+    if (!grant) continue;
+    return BadArgument("clients' code could read the credentials in ",
+                       fs::canonical(secret).string(), ", because it is granted ", grant->string(),
+                       "; move them, or grant less");
+  }
+  return absl::OkStatus();
 }
 
-// Call it before any thread starts. The descriptor becomes readable on SIGINT or SIGTERM.
+// Call it before any thread starts. The descriptor becomes readable on a signal to stop.
 Fd PrepareProcess() {
   umask(0077);
   signal(SIGPIPE, SIG_IGN);
@@ -86,6 +99,9 @@ absl::Status Run(Flags flags) {
   }
   std::unique_ptr<Exporter> exporter;
   if (!flags.metrics.empty()) {
+    if (flags.metrics.find(':') == std::string::npos) {
+      return BadArgument("--metrics ", flags.metrics, ": write HOST:PORT");
+    }
     FARCALL_ASSIGN_OR_RETURN(wire::Address wanted, wire::Address::Parse(flags.metrics));
     FARCALL_ASSIGN_OR_RETURN(exporter, Exporter::Start(*gateway, std::move(wanted)));
   }

@@ -56,7 +56,8 @@ struct Metrics {
   Histogram call_times;
   std::array<Counter, kOutcomes> benchmarks;
   std::array<Counter, kOutcomes> workers_lost;
-  Counter refusals;
+  Counter refusals;     // For credentials.
+  Counter turned_away;  // By a server that is full or draining.
   Counter received_bytes;
   Counter sent_bytes;
   Counter cache_hits;

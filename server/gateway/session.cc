@@ -63,9 +63,13 @@ absl::Status Session::Serve(Gateway& gateway, Transport& transport, const Caller
     transport.Stop(why);
   };
   // Before the first message, so that a silent stream counts, and can be stopped.
-  FARCALL_ASSIGN_OR_RETURN(
-      const std::string secret,
-      gateway.roster().Enter({caller, [&](uint64_t id) { peer.Cancel(id); }, stop}));
+  const absl::StatusOr<std::string> entered =
+      gateway.roster().Enter({caller, [&](uint64_t id) { peer.Cancel(id); }, stop});
+  if (!entered.ok()) {
+    journal.OnTurnedAway(entered.status());
+    return entered.status();
+  }
+  const std::string& secret = *entered;
   absl::Status logged = Failure(ErrorKind::kInternal, "the gateway threw an exception");
   const absl::Cleanup leave = [&] {
     gateway.roster().Leave(secret);
@@ -249,7 +253,9 @@ absl::StatusOr<RetValue> Session::Make(const v1::Operation& operation) {
   if (operation.has_load()) {
     FARCALL_ASSIGN_OR_RETURN(ModuleSource source, files_.ResolveModule(operation.load()));
     peer_.journal().OnLoad(source);
-    return executor_->Load(std::move(source), ActivityOf(operation));
+    absl::StatusOr<RetValue> module = executor_->Load(source, ActivityOf(operation));
+    if (!module.ok()) peer_.journal().OnLoadFailed(source, module.status());
+    return module;
   }
   const v1::FindFunction& find = operation.find_function();
   if (find.name().size() + find.signature().size() + find.model().ByteSizeLong() >

@@ -149,6 +149,8 @@ absl::StatusOr<ModuleSource> SessionFiles::FindModule(const std::string& name) c
 absl::Status SessionFiles::Put(const v1::PutFile& put) {
   FARCALL_ASSIGN_OR_RETURN(const fs::path path, PathOfFile(put.name()));
   FARCALL_ASSIGN_OR_RETURN(const std::shared_ptr<Blob> blob, Receive(put.content()));
+  // A blob that is held for this alone has been counted, and goes when the copy has been made.
+  if (blob.use_count() > 1) FARCALL_RETURN_IF_ERROR(CheckRoom(blob->size));
   // A copy, because the session's code may write to it.
   FARCALL_ASSIGN_OR_RETURN(const InputFile source, InputFile::Open(blob->path));
   FARCALL_ASSIGN_OR_RETURN(OutputFile copy, OutputFile::Create(executor_.own_folder()));

@@ -385,3 +385,29 @@ def test_a_flood_of_refusals_does_not_flood_the_log(start_server, lab, tmp_path)
         time.sleep(1)
         knock()
     assert sum(1 + event.get("lines_skipped", 0) for event in server.events("refused")) == 501
+
+
+def test_a_server_refuses_to_put_secrets_within_reach(tmp_path):
+    lab = keygen(tmp_path / "lab")
+    for granted in ["server/tls.key", "clients/default", "authority"]:
+        message = refusal("--credentials", lab / "server", "--allow-read", lab / granted)
+        assert "could read the credentials" in message
+    assert "signs certificates" in refusal("--credentials", lab / "authority")
+
+
+def test_a_list_of_tokens_that_comes_late_is_not_ignored(start_server, tmp_path):
+    lab = keygen(tmp_path / "lab", "--mutual")
+    tokens = (lab / "server/tokens").rename(tmp_path / "tokens")
+    server = start_server("--credentials", lab / "server")
+    assert echo(server.address, lab / "clients/default").returncode == 0
+    tokens.rename(lab / "server/tokens")
+    assert "must restart it" in echo(server.address, lab / "clients/default").stderr
+
+
+def test_a_token_is_replaced_only_once_it_is_revoked(tmp_path):
+    lab = keygen(tmp_path / "lab", "--client", "bob")
+    shutil.rmtree(lab / "clients/bob")
+    assert "still works" in run_farcall("keygen", lab, "--client", "bob").stderr
+    tokens = lab / "server/tokens"
+    tokens.write_text(tokens.read_text().rstrip() + " revoked\n")
+    assert token_of(keygen(lab, "--client", "bob"), "bob")

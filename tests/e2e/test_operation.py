@@ -255,3 +255,36 @@ def test_a_damaged_entry_is_sent_again(start_server, tmp_path, damage):
         entry.write_bytes(wrong.get(damage, FIXTURES.read_bytes()))
     assert run_farcall(*call).stdout == "2xf32=1,1\n"
     assert entry.read_bytes() == data
+
+
+def test_the_log_has_failed_loads_crashes_in_benchmarks_and_a_full_server(start_server, tmp_path):
+    server = start_server("--max-sessions", 1, "--metrics", "127.0.0.1:0", log=tmp_path / "log")
+    (tmp_path / "junk.so").write_text("junk")
+    with farcall.connect(server.address) as session:
+        with pytest.raises(farcall.BadModuleError):
+            session.load(tmp_path / "junk.so")
+        with pytest.raises(farcall.CrashedError):
+            session.load(FAULTS)["aborts"].bench()
+        assert run_farcall("info", "--server", server.address).returncode == 3
+        server.process.send_signal(signal.SIGHUP)
+        assert metrics_of(server)['refusals_total{reason="capacity"}'] == 1
+    assert [event["outcome"] for event in server.events("load_failed")] == ["bad_module"]
+    assert [event["sha256"] for event in server.events("worker_lost")] == [sha256_of(FAULTS)]
+    assert "--max-sessions" in server.events("refused")[0]["message"]
+
+
+def test_a_start_leaves_alone_what_it_did_not_make(start_server, tmp_path):
+    mine = tmp_path / "server-cache/sessions/experiment"
+    mine.mkdir(parents=True)
+    start_server()
+    assert mine.exists()
+
+
+def test_copies_of_a_loaded_module_count_as_disk(start_server):
+    server = start_server("--max-disk", f"{FIXTURES.stat().st_size * 5 // 2}B")
+    with farcall.connect(server.address) as session:
+        fixtures = session.load(FIXTURES)
+        session.put_file(FIXTURES, "first")
+        with pytest.raises(farcall.OverQuotaError, match="--max-disk"):
+            session.put_file(FIXTURES, "second")
+        assert fixtures["add"](1, 2) == 3

@@ -46,6 +46,8 @@ def test_a_port_in_use_and_bad_flags_are_named(server):
     assert "NAME=PATH" in refusal("--module", "lib.so")
     assert "no/such.so" in refusal("--module", "x=no/such.so")
     assert "cannot run no-such-launcher" in refusal("--worker-launcher", "no-such-launcher -v")
+    for size in ["512", "1.5GiB", "lots"]:
+        assert "a whole number with a unit" in refusal("--max-disk", size)
     assert "--poll" in refusal("--poll", "soon")
 
 

@@ -137,8 +137,8 @@ absl::Status Contender::Bind(RetValue function, const std::vector<RetValue>& arg
                              const ipc::Bind& bind) {
   // Checking the arguments reads no tensor, but `restore` remembers what they hold.
   if (bind.restore()) Reset();
-  Job job = {
-      .activity = turn_.ActivityFor(name_), .subject = std::move(function), .arguments = arguments};
+  function_ = std::move(function);
+  Job job = {.activity = turn_.ActivityFor(name_), .subject = function_, .arguments = arguments};
   *job.task.mutable_bind() = bind;
   FARCALL_ASSIGN_OR_RETURN(const RetValue answer, executor_->Run(std::move(job)));
   const absl::Status read = Catch([&] {
@@ -170,6 +170,7 @@ absl::Status Contender::Bind(RetValue function, const std::vector<RetValue>& arg
 absl::StatusOr<RetValue> Contender::Run(Job job, const ipc::Batch& batch, Lap& lap) {
   job.activity = turn_.ActivityFor(name_);
   job.activity.may_poll = false;
+  job.subject = function_;  // So that the log can name the module of a crash.
   job.arguments = {stopwatch_};
   *job.task.mutable_batch() = batch;
   executor_->BeforeSample();

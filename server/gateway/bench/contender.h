@@ -98,6 +98,7 @@ class Contender {
   std::vector<Operand> operands_;
   std::map<std::string, int64_t> dimensions_;
   RuntimeInUse runtime_;
+  RetValue function_;
   RetValue stopwatch_;
   bool suspended_ = false;
 };

@@ -11,6 +11,7 @@
 #include <set>
 
 #include "common/posix/file.h"
+#include "server/ipc/system_files.h"
 
 namespace farcall::server {
 namespace {
@@ -36,14 +37,6 @@ constexpr uint64_t kWrite =
 constexpr uint64_t kOfFiles = LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE |
                               LANDLOCK_ACCESS_FS_WRITE_FILE | kTruncate | kDeviceIoctl;
 
-// Not all of /usr: people keep their own things in /usr/local/etc and /usr/src.
-constexpr const char* kSystemFiles[] = {
-    // Libraries, and the programs and data that runtimes use to compile.
-    "/bin", "/lib", "/lib64", "/usr/bin", "/usr/include", "/usr/lib", "/usr/lib64", "/usr/libexec",
-    "/usr/local/lib", "/usr/local/lib64", "/usr/share", "/etc/ld.so.cache", "/etc/localtime",
-    // What they read to size their thread pools and pick their code.
-    "/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/kernel/mm/transparent_hugepage",
-    "/dev/random", "/dev/urandom"};
 constexpr const char* kProcFiles[] = {"/proc/self", "/proc/cpuinfo", "/proc/meminfo", "/proc/stat",
                                       "/proc/loadavg"};
 constexpr const char* kSinks[] = {"/dev/null", "/dev/zero"};
@@ -94,7 +87,7 @@ absl::Status EnterLandlock(int version, const ipc::Launch& launch) {
     }
     return file;
   };
-  for (const char* path : kSystemFiles) allow(path, kRead);
+  for (const char* path : ipc::kSystemFiles) allow(path, kRead);
   // A rule names an inode, and /proc makes a new one once its cache has dropped the old.
   static Fd pinned[std::size(kProcFiles)];
   for (size_t i = 0; i < std::size(kProcFiles); ++i) pinned[i] = allow(kProcFiles[i], kRead);

@@ -1,6 +1,7 @@
 """What a call costs: alone, pipelined, among many handles and sessions, and when polling."""
 
 import contextlib
+import itertools
 import os
 import statistics
 import subprocess
@@ -32,7 +33,7 @@ def call_times(function, calls=CALLS):
     for _ in range(calls + 1):
         function()
         moments.append(clock())
-    return [after - before for before, after in zip(moments, moments[1:], strict=False)]
+    return [after - before for before, after in itertools.pairwise(moments)]
 
 
 def mean_call(function):
