@@ -1,8 +1,10 @@
 #include "client/cli/bench.h"
 
 #include <algorithm>
+#include <set>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "client/cli/console.h"
 #include "client/cli/model.h"
@@ -100,6 +102,21 @@ void ShowProgress(const std::string& title, const BenchProgress& progress) {
                  results::TimeText(progress.median_ns)));
 }
 
+// Those that would make two runs of one function differ.
+std::string ControlsText(const TimingOptions& options) {
+  const BenchOptions& bench = options.bench;
+  std::vector<std::string> words;
+  if (bench.cold_cache) words.emplace_back("--cold-cache");
+  if (bench.restore) words.emplace_back("--restore");
+  if (!bench.cpus.empty()) words.push_back(Cat("--cpus ", absl::StrJoin(bench.cpus, ",")));
+  if (bench.threads != 0) words.push_back(Cat("--threads ", bench.threads));
+  if (bench.cooldown.count() != 0) {
+    words.push_back(Cat("--cooldown ", absl::FormatDuration(absl::FromChrono(bench.cooldown))));
+  }
+  if (options.invocation.seed != 0) words.push_back(Cat("--seed ", options.invocation.seed));
+  return absl::StrJoin(words, " ");
+}
+
 // A function that is ready to be timed, and its part of a record but for the result.
 struct Entrant {
   PackedFunc function;
@@ -115,9 +132,9 @@ Entrant Enter(Session& session, const CommonOptions& common, const TimingOptions
   const FunctionOptions lookup =
       OptionsFor(module.name, all, common.signature, options.invocation.model);
   const LoadedModule loaded = LoadModule(session, module);
-  results::Side side = {module.name, name};
+  results::Side side = {.module = module.name, .function = name, .controls = ControlsText(options)};
   if (!loaded.build.is_null()) {
-    side.flags = compile::JoinWords(module.compile.flags);
+    side.cflags = compile::JoinWords(module.compile.flags);
     side.commands = loaded.build.As<Map>()["commands"].As<std::vector<compile::Command>>();
   }
   const bool uses_saved_sizes = MakesInputs(options.invocation) && lookup.signature.empty();
@@ -145,6 +162,11 @@ PackedFunc LoadReference(Session& session, const CommonOptions& common,
                          const TimingOptions& options, const std::string& function) {
   ModuleOptions module = options.module;
   module.name = options.reference;
+  if (module.name == options.module.name &&
+      (options.reference_function.empty() || options.reference_function == function)) {
+    PrintNote(Cat("the reference is ", function, " in ", module.name, " itself, so the checks ",
+                  "cannot show that it is right; --reference-function names another"));
+  }
   return Enter(session, common, options, module,
                options.reference_function.empty() ? function : options.reference_function)
       .function;
@@ -154,6 +176,7 @@ Record Measure(Session& session, const std::vector<Entrant>& entrants, BenchOpti
                std::vector<RetValue> arguments, const Point& point, DLDevice device) {
   Record record = {.date = absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::Now(), absl::UTCTimeZone()),
                    .device = ToString(device),
+                   .server_version = session.Info().version,
                    .point = point.swept};
   for (const RetValue& argument : arguments) {
     record.arguments.push_back(argument.IsObjectRef<Tensor>() ? argument.TypeName()
@@ -196,6 +219,24 @@ ExitStatus Gate(const std::vector<Record>& records, double slower) {
   return status;
 }
 
+ResultFormat FormatOf(const std::string& file) {
+  if (file.ends_with(".csv")) return ResultFormat::kCsv;
+  return file.ends_with(".json") ? ResultFormat::kJson : ResultFormat::kHtml;
+}
+
+// Adds the file's name to each label that an earlier file has too, as after.json's would be.
+void TellApart(std::vector<Record>& read, const std::vector<Record>& earlier,
+               const std::string& file) {
+  std::set<std::string> taken;
+  for (const Record& record : earlier) {
+    if (!record.comparison) taken.insert(results::SideText(record.sides[0]));
+  }
+  for (Record& record : read) {
+    if (record.comparison || !taken.contains(results::SideText(record.sides[0]))) continue;
+    record.sides[0].module += Cat(" [", file, "]");
+  }
+}
+
 }  // namespace
 
 ExitStatus RunTiming(const CommonOptions& common, const TimingOptions& options) {
@@ -207,6 +248,10 @@ ExitStatus RunTiming(const CommonOptions& common, const TimingOptions& options) 
   }
   const Inputs inputs(invocation);
   std::vector<Point> points = Sweep(invocation.dims);
+  if (!options.output.empty() && !options.output.ends_with(".json")) {
+    ThrowIfError(BadArgument("--save ", options.output, ": results are saved as FILE.json; ",
+                             "--format and farcall report give the other forms"));
+  }
   const fs::path output = CheckOutput(options.output);
   BenchOptions bench = options.bench;
   ThrowIfError(invocation.tolerance.Validate());
@@ -243,6 +288,8 @@ ExitStatus RunTiming(const CommonOptions& common, const TimingOptions& options) 
 
 ExitStatus RunReport(const ReportOptions& options) {
   const fs::path output = CheckOutput(options.output);
+  const ResultFormat format = options.format.value_or(FormatOf(options.output));
+  const bool is_for_people = format == ResultFormat::kHtml || format == ResultFormat::kTable;
   std::vector<Record> records;
   for (const std::string& file : options.files) {
     const Mapping text = ValueOrThrow(Mapping::OfFile(file));
@@ -255,9 +302,10 @@ ExitStatus RunReport(const ReportOptions& options) {
     }
     absl::StatusOr<std::vector<Record>> read = results::FromJson(text.view());
     ThrowIfError(WithContext(read.status(), file));
+    if (is_for_people) TellApart(*read, records, file);
     std::ranges::move(*read, std::back_inserter(records));
   }
-  const std::string text = Render(options.format.value_or(ResultFormat::kHtml), records);
+  const std::string text = Render(format, records);
   output.empty() ? PrintResult(text) : ThrowIfError(WriteFile(output, text));
   return kExitDone;
 }

@@ -25,25 +25,26 @@ std::string CsvNumber(std::optional<double> number) {
 }  // namespace
 
 std::string ToCsv(std::span<const Record> records) {
-  std::map<std::string, int64_t> swept;
-  for (const Record& record : records) swept.insert(record.point.begin(), record.point.end());
-  std::string text = "module,function,flags,side,";
-  for (const auto& [name, size] : swept) text += CsvText("dim_" + name) + ",";
+  std::map<std::string, int64_t> columns;
+  for (const Record& record : records) columns.merge(SizesOf(record));
+  std::string text = "module,function,cflags,controls,side,";
+  for (const auto& [name, size] : columns) text += CsvText("dim_" + name) + ",";
   text +=
       "median_ns,ci_low_ns,ci_high_ns,mean_ns,min_ns,max_ns,iqr_ns,outliers,samples,number,checks,"
       "stop_reason,gflops,gbytes_per_s,ratio,ratio_low,ratio_high,verdict,cpu,runtime,threads,date,"
       "warnings\r\n";
   for (const Record& record : records) {
+    const std::map<std::string, int64_t> sizes = SizesOf(record);
     for (const Side& side : record.sides) {
       const BenchResult& r = side.result;
       const bool is_b = &side != record.sides.data();
       std::vector<std::string> row = {CsvText(side.module), CsvText(side.function),
-                                      CsvText(side.flags),
+                                      CsvText(side.cflags), CsvText(side.controls),
                                       is_b                ? "B"
                                       : record.comparison ? "A"
                                                           : ""};
-      for (const auto& [name, size] : swept) {
-        row.push_back(record.point.contains(name) ? Cat(record.point.at(name)) : "");
+      for (const auto& [name, size] : columns) {
+        row.push_back(sizes.contains(name) ? Cat(sizes.at(name)) : "");
       }
       for (const double time :
            {r.median_ns, r.ci_ns.low, r.ci_ns.high, r.mean_ns, r.min_ns, r.max_ns, r.iqr_ns}) {

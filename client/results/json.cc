@@ -39,7 +39,8 @@ template <typename Visitor, typename T>
 void SideFields(Visitor field, T& side) {
   field("module", side.module);
   field("function", side.function);
-  field("flags", side.flags);
+  field("cflags", side.cflags);
+  field("controls", side.controls);
   field.Inside("build")("commands", side.commands);
   auto& result = side.result;
   field("median_ns", result.median_ns);
@@ -65,6 +66,7 @@ template <typename Visitor, typename T>
 void RecordFields(Visitor field, T& record) {
   field("date", record.date);
   field("device", record.device);
+  field("server_version", record.server_version);
   field("arguments", record.arguments);
   field("point", record.point);
   if (!record.comparison) return SideFields(field, record.sides[0]);
@@ -182,7 +184,7 @@ Json GoogleEntry(const Record& record, size_t side_index, size_t index) {
   const BenchResult& result = side.result;
   std::string name = side.function;
   if (record.comparison) name += side_index == 0 ? "/A" : "/B";
-  for (const auto& [dimension, size] : record.point) name += Cat("/", dimension, ":", size);
+  for (const auto& [dimension, size] : SizesOf(record)) name += Cat("/", dimension, ":", size);
   Json entry = {{"name", name},
                 {"family_index", index},
                 {"per_family_instance_index", 0},
@@ -215,6 +217,10 @@ std::string ToJson(std::span<const Record> records) {
 absl::StatusOr<std::vector<Record>> FromJson(std::string_view text) {
   return Catch([&] {
     const Json json = Parse(text);
+    if (json.contains("error")) {
+      throw Error(ErrorKind::kBadArgument,
+                  "it holds the error of a run that failed, and no results");
+    }
     if (!json.contains("format") || json["format"] != kFormat) {
       throw Error(ErrorKind::kBadArgument,
                   "it does not hold Farcall's results; save them with farcall bench --json");

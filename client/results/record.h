@@ -16,7 +16,8 @@ namespace farcall::results {
 struct Side {
   std::string module;
   std::string function;
-  std::string flags;                               // The compiler flags that the user gave.
+  std::string cflags;                              // The compiler flags that the user gave.
+  std::string controls;                            // The flags that change what is measured.
   std::vector<std::vector<std::string>> commands;  // Those that built the module.
   BenchResult result;                              // It has at least one sample.
 };
@@ -31,11 +32,19 @@ struct Comparison {
 struct Record {
   std::string date;  // ISO 8601, in UTC.
   std::string device;
+  std::string server_version;
   std::vector<std::string> arguments;
   std::map<std::string, int64_t> point;  // The dimensions that a sweep varies.
   std::vector<Side> sides;               // Two if there is a comparison, and else one.
   std::optional<Comparison> comparison;
 };
+
+// The dimensions of the signature, and any others that were swept.
+inline std::map<std::string, int64_t> SizesOf(const Record& record) {
+  std::map<std::string, int64_t> sizes = record.sides[0].result.dimensions;
+  sizes.insert(record.point.begin(), record.point.end());
+  return sizes;
+}
 
 // Each of these needs at least one record. docs/benchmarking.md describes the formats.
 std::string ToTable(std::span<const Record> records);

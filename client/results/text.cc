@@ -216,8 +216,9 @@ std::string SizeText(const Record& record) {
 }
 
 std::string SideText(const Side& side) {
-  return Cat(side.function, " in ", side.module,
-             side.flags.empty() ? "" : Cat(" (", side.flags, ")"));
+  const std::string flags =
+      Cat(side.cflags, side.cflags.empty() || side.controls.empty() ? "" : "; ", side.controls);
+  return Cat(side.function, " in ", side.module, flags.empty() ? "" : Cat(" (", flags, ")"));
 }
 
 std::string VerdictText(const Comparison& comparison) {

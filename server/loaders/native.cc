@@ -151,8 +151,9 @@ absl::StatusOr<std::shared_ptr<const Callable>> NativeLibrary::FindCallable(
     return MakeCallable(function, std::move(packed), signature);
   }
   if (signature.empty()) {
-    return BadArgument(function, " in ", name_, " is a plain C function, so it needs a signature, ",
-                       "such as --signature '(x: f32[n], out y: f32[n], n: i64)'");
+    return BadArgument(function, " in ", name_, " is a plain C function, so it needs a signature ",
+                       "(--signature, or signature= in Python), such as ",
+                       "'(x: f32[n], out y: f32[n], n: i64)'");
   }
   if (PassesPointers(signature)) KeepForever();
   return MakePlainCallable(function, dlsym(handle_, function.c_str()), signature,

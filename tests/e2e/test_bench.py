@@ -97,6 +97,19 @@ def test_restore_gives_each_call_the_first_contents():
     assert bench(*words, "--restore", "--expect", "1xf32=2")["checks"] == 2
 
 
+def test_timing_a_function_on_its_own_output_is_warned_of(tmp_path):
+    source = tmp_path / "k.c"
+    source.write_text("void negate(float* x) { *x = -*x; }")
+    words = ["bench", source, "negate", "1xf32=1", "--signature", "(inout x: f32[1])", *QUICK]
+    assert any("--restore" in warning for warning in measure(*words)["warnings"])
+    restored = measure(*words, "--restore")
+    assert not any("--restore" in warning for warning in restored["warnings"])
+    assert restored["controls"] == "--restore"
+    assert "itself" in run_farcall(*words, "--reference", source).stderr
+    assert run_farcall(*words, "--save", source).returncode == 2
+    assert "negate" in source.read_text()
+
+
 def test_a_cold_cache_is_slower_than_a_warm_one():
     words = ["chase", "16384xi32=0", "--signature", "(x: i32[16384]) -> i64", "--repeat=9"]
     cold = bench(*words, "--cold-cache", *QUICK)
@@ -281,6 +294,6 @@ def test_one_source_is_compared_under_two_sets_of_flags(tmp_path):
     source.write_text("void loop(void) { for (volatile int i = 0; i < N; ++i) {} }\n")
     flags = ["--cflags-a=-DN=100", "--cflags-b=-DN=100000", "--signature", "()"]
     result = measure("compare", source, source, "loop", *flags, *QUICK)
-    assert (result["a"]["flags"], result["b"]["flags"]) == ("-DN=100", "-DN=100000")
+    assert (result["a"]["cflags"], result["b"]["cflags"]) == ("-DN=100", "-DN=100000")
     assert "-DN=100000" in result["b"]["build"]["commands"][0]
     assert result["ratio"] > 10

@@ -82,10 +82,22 @@ def test_csv_has_a_row_for_each_side(saved):
             io.StringIO(report(saved / "sweep.json", saved / "versus.json", "--format=csv"))
         )
     )
-    assert [(row["side"], row["dim_n"]) for row in rows[2:]] == [("", "512"), ("A", ""), ("B", "")]
+    assert [(row["side"], row["dim_n"]) for row in rows[2:]] == [
+        ("", "512"),
+        ("A", "8"),
+        ("B", "8"),
+    ]
     versus = json.loads((saved / "versus.json").read_text())
     assert float(rows[-1]["ratio"]) == pytest.approx(versus["ratio"])
     assert float(rows[-1]["median_ns"]) == pytest.approx(versus["b"]["median_ns"])
+
+
+def test_a_report_tells_two_runs_of_one_function_apart(saved, tmp_path):
+    after = tmp_path / "after.json"
+    after.write_bytes((saved / "sweep.json").read_bytes())
+    assert report(saved / "sweep.json", after, "--format=table").count(f"[{after}]") == 3
+    report(after, "--output", tmp_path / "after.csv")
+    assert (tmp_path / "after.csv").read_text().startswith("module,")
 
 
 def test_google_benchmarks_json_has_the_keys_of_the_real_one(saved):

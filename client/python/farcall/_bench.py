@@ -128,7 +128,11 @@ def _duration(ns: float) -> str:
 
 
 def _summary(result: BenchResult | CompareResult, figures: str) -> str:
-    warnings = "".join(f"; warning: {warning}" for warning in result.warnings)
+    notes = list(result.warnings)
+    if isinstance(result, CompareResult):
+        notes += [f"A: {note}" for note in result.a.warnings]
+        notes += [f"B: {note}" for note in result.b.warnings]
+    warnings = "".join(f"; warning: {note}" for note in notes)
     return f"<farcall.{type(result).__name__} {figures}{warnings}>"
 
 

@@ -159,7 +159,14 @@ absl::Status Checker::CheckInputs(const Contender& contender, const std::vector<
                                   Findings& findings) const {
   for (size_t i = 0; i < contents.size(); ++i) {
     const Operand& input = contender.inputs()[i].copy;
-    if (input.role != Operand::Role::kIn || SameBytes(input.tensor, contents[i])) continue;
+    const bool drifts = input.role == Operand::Role::kInOut && !contender.restores();
+    if (!drifts && input.role != Operand::Role::kIn) continue;
+    if (SameBytes(input.tensor, contents[i])) continue;
+    if (drifts) {
+      findings.warnings.insert(Cat(contender.name(), " is timed on what its earlier calls left in ",
+                                   input.name, "; --restore gives each call the first contents"));
+      continue;
+    }
     if (judges()) return ChangedInput(contender, input);
     findings.warnings.emplace(ChangedInput(contender, input).message());
   }
@@ -209,7 +216,7 @@ absl::StatusOr<double> Checker::CheckKnown(Contender& contender, Findings& findi
   FARCALL_RETURN_IF_ERROR(CheckInputs(contender, contents, findings));
   if (const std::optional<std::string> output = contender.UnwrittenOutput()) {
     std::string fault = Cat(contender.name(), " did not write its output ", *output,
-                            ", or added to what was there");
+                            ", or added to what was there; clear it first, or mark it inout");
     if (judges()) return Failure(ErrorKind::kWrongResult, fault);
     findings.warnings.insert(std::move(fault));
   }

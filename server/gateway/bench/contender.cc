@@ -136,7 +136,8 @@ absl::StatusOr<RetValue> Contender::Bring(ArgValue object) {
 absl::Status Contender::Bind(RetValue function, const std::vector<RetValue>& arguments,
                              const ipc::Bind& bind) {
   // Checking the arguments reads no tensor, but `restore` remembers what they hold.
-  if (bind.restore()) Reset();
+  restores_ = bind.restore();
+  if (restores_) Reset();
   function_ = std::move(function);
   Job job = {.activity = turn_.ActivityFor(name_), .subject = function_, .arguments = arguments};
   *job.task.mutable_bind() = bind;

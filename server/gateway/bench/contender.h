@@ -77,6 +77,8 @@ class Contender {
 
   const std::string& name() const { return name_; }
   const std::vector<Input>& inputs() const { return inputs_; }
+  // Whether each call gets the first contents of its `inout` tensors.
+  bool restores() const { return restores_; }
   uint64_t tensor_bytes() const;
   const std::map<std::string, int64_t>& dimensions() const { return dimensions_; }
   const RuntimeInUse& runtime() const { return runtime_; }
@@ -100,6 +102,7 @@ class Contender {
   RuntimeInUse runtime_;
   RetValue function_;
   RetValue stopwatch_;
+  bool restores_ = false;
   bool suspended_ = false;
 };
 

@@ -24,6 +24,11 @@ def _to_farcall(value: Any, session: farcall.Session) -> Any:
     if ffi := sys.modules.get("tvm_ffi"):
         if isinstance(value, ffi.Shape):
             return session.load(REGISTRY)["ffi.Shape"].submit(*value)
+        if isinstance(value, ffi.Tensor):  # What a kernel wrote to an uploaded copy would be lost.
+            raise farcall.BadArgumentError(
+                "a tensor of this process's TVM cannot be used on the device; "
+                "make it with farcall.tvm.tensor or farcall.tvm.empty"
+            )
         if isinstance(value, ffi.dtype):
             return farcall.DType(str(value))
     if isinstance(value, Mapping):
