@@ -10,6 +10,7 @@
 #include "absl/strings/charconv.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/npy.h"
+#include "client/cli/refuse.h"
 #include "common/value/elements.h"
 #include "common/value/status.h"
 
@@ -18,11 +19,6 @@ namespace {
 
 // How much of a long ARG an error repeats.
 constexpr size_t kQuotedSize = 60;
-
-template <typename... Pieces>
-[[noreturn]] void Refuse(const Pieces&... pieces) {
-  throw Error(ErrorKind::kBadArgument, Cat(pieces...));
-}
 
 std::string Quote(std::string_view text) {
   return Cat("'", text.substr(0, kQuotedSize), text.size() > kQuotedSize ? "...'" : "'");

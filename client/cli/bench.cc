@@ -19,7 +19,7 @@ using results::Record;
 
 constexpr size_t kMostPoints = 1000;
 constexpr uint64_t kLargestResultsFile = 256 << 20;
-constexpr int kBarWidth = 20;
+constexpr int kSamplingBarWidth = 20;
 
 // One setting of every --dim.
 struct Point {
@@ -96,8 +96,9 @@ void ShowProgress(const std::string& title, const BenchProgress& progress) {
     const bool queued = progress.phase == BenchProgress::Phase::kQueued;
     return ShowStatus(Cat(title, queued ? ": waiting for the device" : ": warming up"));
   }
-  std::string bar(static_cast<size_t>(std::clamp(progress.fraction, 0.0, 1.0) * kBarWidth), '#');
-  bar.resize(kBarWidth, '-');
+  std::string bar(static_cast<size_t>(std::clamp(progress.fraction, 0.0, 1.0) * kSamplingBarWidth),
+                  '#');
+  bar.resize(kSamplingBarWidth, '-');
   ShowStatus(Cat(title, ": [", bar, "] ", progress.samples, " samples, median ",
                  results::TimeText(progress.median_ns)));
 }

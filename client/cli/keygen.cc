@@ -15,6 +15,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "client/cli/console.h"
+#include "client/cli/refuse.h"
 #include "common/credentials/folder.h"
 #include "common/credentials/token_list.h"
 #include "common/credentials/x509.h"
@@ -33,11 +34,6 @@ struct Lab {
   fs::path server;
   fs::path clients;
 };
-
-template <typename... Pieces>
-[[noreturn]] void RefuseKeygen(const Pieces&... why) {
-  throw Error(ErrorKind::kBadArgument, Cat(why...));
-}
 
 bool IsMadeOf(const std::string& text, std::string_view punctuation) {
   return !text.empty() && std::ranges::all_of(text, [&](char c) {
@@ -89,7 +85,7 @@ credentials::Signer ReadOrMakeAuthority(const Lab& lab) {
             credentials::ParseKey(pair->key)};
   }
   if (fs::exists(lab.server)) {
-    RefuseKeygen(lab.authority.string(), " is missing, and nothing can be added without it");
+    Refuse(lab.authority.string(), " is missing, and nothing can be added without it");
   }
   const credentials::Key key = credentials::MakeKey();
   const credentials::Certificate certificate = credentials::MakeAuthority(key);
@@ -100,26 +96,26 @@ credentials::Signer ReadOrMakeAuthority(const Lab& lab) {
 // Nothing is written until all of this holds.
 void CheckKeygen(const KeygenOptions& options, const Lab& lab, bool is_new) {
   if (!is_new && options.hosts.empty() && options.clients.empty()) {
-    RefuseKeygen(options.folder, " has credentials already; add a client with --client NAME, or ",
-                 "certify the server again with --host NAME");
+    Refuse(options.folder, " has credentials already; add a client with --client NAME, or ",
+           "certify the server again with --host NAME");
   }
   if (!is_new && options.mutual && !fs::exists(lab.server / credentials::kClientAuthorityFile)) {
-    RefuseKeygen("--mutual would shut out the clients that ", options.folder,
-                 " has, which lack certificates; use a new folder");
+    Refuse("--mutual would shut out the clients that ", options.folder,
+           " has, which lack certificates; use a new folder");
   }
   for (const std::string& host : options.hosts) {
-    if (!IsHost(host)) RefuseKeygen("--host: '", host, "' is not a name or address without a port");
+    if (!IsHost(host)) Refuse("--host: '", host, "' is not a name or address without a port");
   }
   std::set<std::string> seen;
   for (const std::string& name : options.clients) {
     if (!credentials::IsClientName(name)) {
-      RefuseKeygen("--client '", name, "': ", credentials::kClientNameRule);
+      Refuse("--client '", name, "': ", credentials::kClientNameRule);
     }
-    if (!seen.insert(name).second) RefuseKeygen("--client '", name, "' is given twice");
+    if (!seen.insert(name).second) Refuse("--client '", name, "' is given twice");
     if (fs::exists(lab.clients / name)) {
-      RefuseKeygen((lab.clients / name).string(),
-                   " exists already; pick another name, or to replace its token, revoke it and "
-                   "remove that folder");
+      Refuse((lab.clients / name).string(),
+             " exists already; pick another name, or to replace its token, revoke it and "
+             "remove that folder");
     }
   }
 }
@@ -132,8 +128,8 @@ std::string ReadTokenList(const fs::path& path, const std::vector<std::string>& 
   ThrowIfError(WithContext(list.status(), path.string()));
   for (const auto& [hash, token] : *list) {
     if (token.revoked || std::ranges::count(new_clients, token.name) == 0) continue;
-    RefuseKeygen(path.string(), " has a token of ", token.name,
-                 " that still works; add 'revoked' to its line first");
+    Refuse(path.string(), " has a token of ", token.name,
+           " that still works; add 'revoked' to its line first");
   }
   return text.ends_with('\n') ? text : text + "\n";
 }
@@ -161,7 +157,7 @@ void PrintCommands(const KeygenOptions& options, const Lab& lab) {
 }  // namespace
 
 ExitStatus RunKeygen(KeygenOptions options) {
-  if (options.folder.empty()) RefuseKeygen("DIR is empty");
+  if (options.folder.empty()) Refuse("DIR is empty");
   const fs::path folder = options.folder;
   const Lab lab = {folder / "authority", folder / "server", folder / "clients"};
   const bool is_new = !fs::exists(lab.server);

@@ -41,7 +41,7 @@ std::string QuantizationText(const Map& quantization) {
 }
 
 // "  i8[?,640], scale 0.39, zero point 89  input_1"
-std::string TensorText(const Map& node) {
+std::string ModelTensorText(const Map& node) {
   std::string text;
   if (node.find("dtype") != nullptr) {
     const std::optional<DLDataType> dtype = ParseDataType(node["dtype"].As<std::string>());
@@ -65,7 +65,7 @@ std::string NodeText(const Map& node) {
   const RetValue* version = node.find("version");
   return Cat("  %", node["id"].As<int64_t>(), " = ", EscapedField(node, "opcode"),
              version == nullptr ? "" : Cat(" v", version->As<int64_t>()),
-             operands.empty() ? "" : Cat(" (", operands, ")"), TensorText(node), "\n");
+             operands.empty() ? "" : Cat(" (", operands, ")"), ModelTensorText(node), "\n");
 }
 
 std::string OperatorsText(const Map& counts) {
@@ -143,7 +143,7 @@ std::string GraphText(const Map& graph) {
   for (const auto& [key, label] : {std::pair("inputs", "input "), {"outputs", "output"}}) {
     size_t index = 0;
     for (const Map& port : graph[key].As<std::vector<Map>>()) {
-      text += Cat("  ", label, " ", index++, TensorText(port), "\n");
+      text += Cat("  ", label, " ", index++, ModelTensorText(port), "\n");
     }
   }
   text += OperatorsText(graph["operators"].As<Map>());

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "absl/strings/str_join.h"
+#include "client/cli/refuse.h"
 #include "common/posix/file.h"
 #include "common/value/elements.h"
 
@@ -23,11 +24,6 @@ constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kDataAlignment = 64;
 constexpr std::pair<char, uint8_t> kKinds[] = {
     {'f', kDLFloat}, {'i', kDLInt}, {'u', kDLUInt}, {'c', kDLComplex}, {'b', internal::kBool}};
-
-template <typename... Pieces>
-[[noreturn]] void Refuse(const Pieces&... pieces) {
-  throw Error(ErrorKind::kBadArgument, Cat(pieces...));
-}
 
 struct Header {
   DLDataType dtype = {};

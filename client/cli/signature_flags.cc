@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/console.h"
 #include "client/cli/model.h"
+#include "client/cli/refuse.h"
 #include "common/posix/file.h"
 #include "common/types/generate.h"
 #include "common/types/parser.h"
@@ -19,11 +20,6 @@ using types::LoggedSpec;
 using types::Signature;
 using types::TensorLayout;
 using types::TensorSpec;
-
-template <typename... Pieces>
-[[noreturn]] void Refuse(const Pieces&... pieces) {
-  throw Error(ErrorKind::kBadArgument, Cat(pieces...));
-}
 
 template <typename T>
 T OrThrow(absl::StatusOr<T> result, std::string_view context) {

@@ -67,7 +67,7 @@ class Outputs {
 };
 
 // Adds "input_specs" and "output_specs", each if `dims` settles the shapes of all those tensors.
-void AddSpecs(const std::string& signature, const types::Bindings& dims, JsonFields& fields);
+void AddSpecs(const std::string& text, const types::Bindings& dims, JsonFields& fields);
 
 }  // namespace farcall::cli
 

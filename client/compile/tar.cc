@@ -19,7 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // Together these stop a small compressed file from filling the disk. Linkers fail on less.
-constexpr uint64_t kMaxBytes = uint64_t{4} << 30;
+constexpr uint64_t kMaxUnpackedBytes = uint64_t{4} << 30;
 constexpr int kMaxMembers = 4096;
 
 constexpr size_t kBlockSize = 512;
@@ -48,7 +48,7 @@ absl::Status Damaged(std::string_view why) {
 }
 
 absl::Status TooLarge() {
-  return Failure(ErrorKind::kBadModule, "it holds more than ", kMaxBytes >> 30, " GiB or ",
+  return Failure(ErrorKind::kBadModule, "it holds more than ", kMaxUnpackedBytes >> 30, " GiB or ",
                  kMaxMembers, " files; link it yourself and load the library");
 }
 
@@ -67,7 +67,7 @@ class Reader {
       return Damaged("a size cannot be read");
     }
     total_ += size_;
-    if (total_ > kMaxBytes || ++members_ > kMaxMembers) return TooLarge();
+    if (total_ > kMaxUnpackedBytes || ++members_ > kMaxMembers) return TooLarge();
     return header;
   }
 
