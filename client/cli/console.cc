@@ -21,7 +21,7 @@ using Clock = std::chrono::steady_clock;
 // A bar that came and went sooner than this would only flicker.
 constexpr std::chrono::milliseconds kFirstDraw(200);
 constexpr std::chrono::milliseconds kRedraw(100);
-constexpr size_t kBarWidth = 20;
+constexpr size_t kTransferBarWidth = 20;
 
 std::atomic<int> caught_signal = 0;
 
@@ -99,8 +99,8 @@ void ShowTransfer(uint64_t done, uint64_t total) {
   } else if (now >= screen.next_draw) {
     screen.next_draw = now + kRedraw;
     const double seconds = std::chrono::duration<double>(now - *screen.transfer_start).count();
-    std::string bar(kBarWidth * done / total, '#');
-    bar.resize(kBarWidth, '-');
+    std::string bar(kTransferBarWidth * done / total, '#');
+    bar.resize(kTransferBarWidth, '-');
     screen.DrawStatus(Cat("transferring [", bar, "] ", FormatBytes(done), " of ",
                           FormatBytes(total), ", ",
                           FormatBytes(static_cast<uint64_t>(done / seconds)), "/s"));

@@ -14,7 +14,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // Room for hundreds of C++ kernels with their debug information.
-constexpr uint64_t kMaxBytes = uint64_t{256} << 20;
+constexpr uint64_t kMaxCachedBytes = uint64_t{256} << 20;
 // Each store lists the folder, which must stay quick when a tuner makes many tiny objects.
 constexpr size_t kMaxEntries = 2000;
 
@@ -40,7 +40,7 @@ void Trim() {
   uint64_t bytes = 0;
   for (size_t i = 0; i < entries.size(); ++i) {
     bytes += entries[i].size;
-    if (bytes > kMaxBytes || i >= kMaxEntries) fs::remove(entries[i].path, error);
+    if (bytes > kMaxCachedBytes || i >= kMaxEntries) fs::remove(entries[i].path, error);
   }
 }
 
@@ -58,7 +58,7 @@ bool FetchObject(const std::string& key, const fs::path& object) {
 
 void StoreObject(const std::string& key, const fs::path& object) {
   const absl::StatusOr<Mapping> bytes = Mapping::OfFile(object);
-  if (!bytes.ok() || bytes->size() > kMaxBytes || !MakeFolders(Folder()).ok()) return;
+  if (!bytes.ok() || bytes->size() > kMaxCachedBytes || !MakeFolders(Folder()).ok()) return;
   WriteFile(EntryOf(key), Cat(Sha256().Add(bytes->view()).Finish(), bytes->view())).IgnoreError();
   Trim();
 }

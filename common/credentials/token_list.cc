@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "common/wire/sha256.h"
 
@@ -42,10 +43,12 @@ absl::StatusOr<TokenList> ParseTokenList(std::string_view text) {
   TokenList list;
   bool has_format = false;
   int number = 0;
-  for (const absl::string_view line : absl::StrSplit(internal::Piece(text), '\n')) {
+  const std::string lines =
+      absl::StrReplaceAll(internal::Piece(text), {{"\r\n", "\n"}, {"\r", "\n"}});
+  for (const absl::string_view line : absl::StrSplit(lines, '\n')) {
     ++number;
     const std::vector<std::string> words =
-        absl::StrSplit(line.substr(0, line.find('#')), absl::ByAnyChar(" \t\r"), absl::SkipEmpty());
+        absl::StrSplit(line.substr(0, line.find('#')), absl::ByAnyChar(" \t"), absl::SkipEmpty());
     if (words.empty()) continue;
     if (has_format) {
       FARCALL_RETURN_IF_ERROR(WithContext(AddToken(words, list), Cat("line ", number)));

@@ -56,7 +56,10 @@ absl::Status Peer::ReadChunk(wire::DataSink sink) {
   ++messages_received_;
   if (received == wire::Received::kChunk && fault_.ok()) return absl::OkStatus();
   data_unread_ = 0;
-  if (request.has_data_error()) return wire::Decode(request.data_error());
+  if (request.has_data_error()) {
+    if (!request.operations().empty()) Reject("a message with data_error has operations too");
+    return fault_.ok() ? wire::Decode(request.data_error()) : fault_;
+  }
   Reject("an operation has less data than it announced");
   return fault_;
 }

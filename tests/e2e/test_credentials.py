@@ -250,10 +250,12 @@ def test_a_damaged_list_admits_nobody_and_is_not_quoted(guarded, lab):
     assert echo(guarded.address, alice).stdout == "5\n"
 
 
-def test_files_that_windows_saved_work(start_server, lab):
+def test_files_work_however_an_editor_saved_them(start_server, lab):
     for path in [*(lab / "server").iterdir(), *(lab / "clients/alice").iterdir()]:
         path.write_text(path.read_text() + "\n", encoding="utf-8-sig", newline="\r\n")
     server = start_server("--credentials", lab / "server")
+    assert echo(server.address, lab / "clients/alice").stdout == "5\n"
+    (lab / "server/tokens").write_text((lab / "server/tokens").read_text(), newline="\r")
     assert echo(server.address, lab / "clients/alice").stdout == "5\n"
 
 
