@@ -7,8 +7,7 @@ fuzz() {
   install_packages clang libclang-rt-dev
   build_native farcall-worker scripted_worker test_module_c_module
   configure build-fuzz -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++ -DFARCALL_TESTS=ON \
-    -DFARCALL_SANITIZE=fuzzer-no-link,address,undefined -DFARCALL_FUZZ_PROGRAMS="$PWD/build" \
-    "${unity[@]}"
+    -DFARCALL_SANITIZE=fuzzer-no-link,address,undefined -DFARCALL_FUZZ_PROGRAMS="$PWD/build"
   ninja -C build-fuzz -j "$(nproc)" fuzzer
   for target in "${targets[@]}"; do
     build-fuzz/tests/fuzzer --target="$target" --seeds="build-fuzz/corpus/$target" \

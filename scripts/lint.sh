@@ -17,9 +17,9 @@ format() {
 # one's target, or else the file itself.
 tidy_units() {
   local file units
-  mapfile -t units < <(grep -oP '"file": "\K.*/Unity/[^"]*' build-lint/compile_commands.json)
+  mapfile -t units < <(grep -oP '"file": "\K.*/Unity/[^"]*' build/compile_commands.json)
   sources '\.(c|cc)$' "$@" | while read -r file; do
-    grep -lF "\"$PWD/$file\"" "${units[@]}" || echo "$file"
+    grep -lF "\"$PWD/$file\"" /dev/null "${units[@]}" || echo "$file"
   done | sort -u
 }
 
@@ -31,8 +31,8 @@ lint() {
   sources '\.pyi?$' "$@" | xargs -r .venv/bin/ruff format --check
   sources '\.pyi?$' "$@" | xargs -r .venv/bin/ruff check
   sources '^(client|examples)/.*\.pyi?$' "$@" | xargs -r .venv/bin/mypy
-  configure build-lint -DFARCALL_TESTS=ON "${unity[@]}"
-  ninja -C build-lint --quiet farcall_generated
-  tidy_units "$@" | xargs -r -d '\n' -n 1 -P "$(nproc)" clang-tidy-16 -p build-lint --quiet \
+  configure build -DFARCALL_TESTS=ON
+  ninja -C build --quiet farcall_generated
+  tidy_units "$@" | xargs -r -d '\n' -n 1 -P "$(nproc)" clang-tidy-16 -p build --quiet \
     --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
 }

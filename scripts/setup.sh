@@ -8,10 +8,6 @@ build_tools=(ccache cmake g++ grpc-proto ninja-build pkg-config protobuf-compile
 test_packages=(libbenchmark-dev libgmock-dev libgtest-dev libopenblas0-pthread)
 arm_packages=(g++-aarch64-linux-gnu mmdebstrap qemu-user unzip)
 
-# Compiles each target's sources as one. Most of a compiler's time goes on headers, so this makes a
-# build that is seldom incremental several times quicker.
-unity=(-DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0)
-
 # Lets every checkout share ccache's entries.
 export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
 
@@ -65,7 +61,7 @@ build_native() {
 # build_sanitized SANITIZERS FOLDER
 build_sanitized() {
   set_up
-  configure "$2" -DFARCALL_TESTS=ON -DFARCALL_SANITIZE="$1" "${unity[@]}"
+  configure "$2" -DFARCALL_TESTS=ON -DFARCALL_SANITIZE="$1"
   ninja -C "$2" -j "$(nproc)"
 }
 
@@ -103,6 +99,6 @@ build_arm() {
   install_python # For TVM-FFI's headers.
   make_arm_sysroot "$PWD/build-arm/sysroot"
   configure build-arm --toolchain deploy/toolchains/aarch64-linux-gnu.cmake \
-    -DCMAKE_SYSROOT="$PWD/build-arm/sysroot" -DFARCALL_CLIENT=OFF "${unity[@]}"
+    -DCMAKE_SYSROOT="$PWD/build-arm/sysroot" -DFARCALL_CLIENT=OFF
   ninja -C build-arm -j "$(nproc)"
 }

@@ -77,7 +77,7 @@ absl::Status WithContext(const absl::Status& status, std::string_view context) {
 }
 
 void ThrowIfError(const absl::Status& status) {
-  if (!status.ok()) throw Error(KindOf(status), std::string(status.message()));
+  if (!status.ok()) throw Error(KindOf(status), Cat(status.message()));
 }
 
 }  // namespace farcall

@@ -57,7 +57,7 @@ void Encode(const DLTensor& tensor, v1::TensorLayout* out) {
 void Encode(const absl::Status& failure, v1::Error* out) {
   out->set_kind(static_cast<v1::Error::Kind>(KindOf(failure)));
   const absl::string_view text = failure.message();
-  if (text.size() <= kMaxErrorSize) return out->set_message(std::string(text));
+  if (text.size() <= kMaxErrorSize) return out->set_message(Cat(text));
   // A cause is usually stated first or last.
   constexpr size_t kEach = kMaxErrorSize / 2 - 64;
   out->set_message(Cat(text.substr(0, kEach), "\n[", text.size() - 2 * kEach, " bytes left out]\n",
@@ -194,7 +194,7 @@ absl::StatusOr<RetValue> ValueDecoder::Decode(const v1::Value& value, int depth)
     case v1::Value::kDevice:
       return wire::Decode(value.device());
     case v1::Value::kStringValue:
-      return RetValue(std::string_view(value.string_value()));
+      return RetValue(std::string_view{value.string_value()});
     case v1::Value::kBytesValue:
       return RetValue(Bytes{value.bytes_value()});
     case v1::Value::kLongString:

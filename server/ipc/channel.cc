@@ -82,7 +82,7 @@ bool Channel::Pull() {
 }
 
 absl::StatusOr<bool> Channel::Next(google::protobuf::MessageLite& message, std::string_view& data) {
-  std::string_view rest = std::string_view(incoming_).substr(taken_);
+  std::string_view rest = std::string_view{incoming_}.substr(taken_);
   Header header;
   if (rest.size() < sizeof(header)) return false;
   std::memcpy(&header, rest.data(), sizeof(header));

@@ -1,4 +1,5 @@
 // Benchmarks: keyword arguments in, and dicts out, which farcall/_bench.py makes into records.
+#include <cmath>
 #include <chrono>
 
 #include <nanobind/stl/map.h>
@@ -24,7 +25,8 @@ bool Read(nb::handle value, T& field) {
 
 bool Read(nb::handle value, std::chrono::nanoseconds& field) {
   double seconds = 0;
-  if (!nb::try_cast(value, seconds) || !(seconds >= 0 && seconds <= kMaxSeconds)) return false;
+  if (!nb::try_cast(value, seconds) || std::isnan(seconds) || seconds < 0 || seconds > kMaxSeconds)
+    return false;
   field = std::chrono::round<std::chrono::nanoseconds>(std::chrono::duration<double>(seconds));
   return true;
 }
@@ -72,7 +74,7 @@ BenchOptions ReadOptions(const nb::dict& given, Converter& converter) {
       options.expect.push_back(*value);
     }
   }
-  if (left.size() != 0) {
+  if (!left.empty()) {
     throw nb::type_error(Cat("there is no benchmark option ", nb::repr(left.keys()[0]).c_str(),
                              "; see help(farcall.BenchOptions)")
                              .c_str());

@@ -41,7 +41,8 @@ Tensor Borrow(const nb::ndarray<nb::ro>& memory, std::optional<DLDataType> as = 
   // Memory that a GPU's driver has pinned is the host's all the same.
   const int place = memory.device_type();
   if (place != kDLCPU && place != kDLCUDAHost && place != kDLROCMHost) {
-    Refuse("the tensor is on " + ToString(DLDevice{DLDeviceType(place), memory.device_id()}) +
+    Refuse("the tensor is on " +
+           ToString(DLDevice{static_cast<DLDeviceType>(place), memory.device_id()}) +
            " of this machine; copy it to the CPU first");
   }
   DLTensor view = {.data = const_cast<void*>(memory.data()),
