@@ -50,8 +50,10 @@ absl::Status Run(int argc, char** argv) {
 }  // namespace
 }  // namespace farcall::server
 
-int main(int argc, char** argv) {
-  const absl::Status failure = farcall::server::Run(argc, argv);
-  std::fprintf(stderr, "farcall-worker: %s\n", std::string(failure.message()).c_str());
+int main(int argc, char** argv) try {
+  farcall::ThrowIfError(farcall::server::Run(argc, argv));
+  return EXIT_FAILURE;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "farcall-worker: %s\n", error.what());
   return EXIT_FAILURE;
 }

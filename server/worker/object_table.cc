@@ -73,7 +73,7 @@ absl::Status ObjectTable::Encode(ArgValue value, v1::Value* out, std::string& da
   return absl::OkStatus();
 }
 
-void ObjectTable::EncodeFunction(std::shared_ptr<const Callable> callable, v1::Value* out) {
+void ObjectTable::EncodeFunction(const std::shared_ptr<const Callable>& callable, v1::Value* out) {
   v1::Object* object = out->mutable_object();
   object->set_kind(v1::Object::FUNCTION);
   object->set_signature(callable->signature());

@@ -35,7 +35,7 @@ class ObjectTable {
 
   // Holds the objects in `value`. If it fails, it holds none of them.
   absl::Status Encode(ArgValue value, v1::Value* out, std::string& data);
-  void EncodeFunction(std::shared_ptr<const Callable> callable, v1::Value* out);
+  void EncodeFunction(const std::shared_ptr<const Callable>& callable, v1::Value* out);
 
   void Release(uint64_t id) { entries_.erase(id); }
 

@@ -109,7 +109,7 @@ absl::Status Worker::Find(const ipc::Task& task, ipc::Answer& answer) {
                                   sent.threads()};
   FARCALL_ASSIGN_OR_RETURN(
       auto callable, FindFunction(module, task.find().name(), task.find().signature(), options));
-  objects_.EncodeFunction(std::move(callable), answer.mutable_value());
+  objects_.EncodeFunction(callable, answer.mutable_value());
   return absl::OkStatus();
 }
 
@@ -140,7 +140,7 @@ int Worker::FindModule(const char* name, FarcallValue* result) {
   return internal::Guard(result, [&] {
     ipc::Answer need;
     need.mutable_need()->set_module(name);
-    const Module module = ValueOrThrow(Load(ValueOrThrow(the_worker->gateway_.Ask(need)).module()));
+    Module module = ValueOrThrow(Load(ValueOrThrow(the_worker->gateway_.Ask(need)).module()));
     // Its globals must last from one lookup to the next.
     if (NativeLibrary* library = NativeLibrary::Of(module)) library->KeepForever();
     return module;

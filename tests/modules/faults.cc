@@ -9,7 +9,7 @@
 #include <fstream>
 
 // These two must reach the processor, not a sanitizer.
-[[gnu::noinline, gnu::no_sanitize_address, gnu::no_sanitize_undefined]] static void WriteTo(
+__attribute__((noinline, no_sanitize("address", "undefined"))) static void WriteTo(
     volatile int* place) {
   *place = 1;
   asm volatile("");

@@ -1,6 +1,6 @@
 // Benchmarks: keyword arguments in, and dicts out, which farcall/_bench.py makes into records.
-#include <cmath>
 #include <chrono>
+#include <cmath>
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>

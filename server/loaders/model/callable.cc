@@ -131,7 +131,7 @@ class GraphCallable::Inference final : public Invocation {
   }
 
   absl::Status Run(uint64_t times) override {
-    const absl::Status status = Catch([&] { run_(times); });
+    absl::Status status = Catch([&] { run_(times); });
     if (status.ok()) return status;
     function_.Forget();  // The runtime may have stopped in the middle of planning.
     return WithContext(status, function_.name_);

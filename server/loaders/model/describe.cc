@@ -144,7 +144,7 @@ std::string SignatureText(const Graph& graph) {
     results.push_back(Parameters::TypeText(*graph.nodes[graph.nodes[id].from()].type,
                                            [](size_t) { return std::string("?"); }));
   }
-  const std::string text = Cat("(", absl::StrJoin(Parameters(graph).texts(), ", "), ")");
+  std::string text = Cat("(", absl::StrJoin(Parameters(graph).texts(), ", "), ")");
   if (results.empty()) return text;
   if (results.size() == 1) return Cat(text, " -> ", results[0]);
   return Cat(text, " -> (", absl::StrJoin(results, ", "), ")");

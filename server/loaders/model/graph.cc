@@ -116,9 +116,9 @@ void Graph::Prune() {
     if (id != kNoNode) needed.insert(nodes[id].As<Part>() ? nodes[id].from() : id);
   };
   std::ranges::for_each(Computed(), need);
-  for (auto id = operators.rbegin(); id != operators.rend(); ++id) {
-    if (needed.contains(*id)) std::ranges::for_each(nodes[*id].operands, need);
-  }
+  std::for_each(operators.rbegin(), operators.rend(), [&](NodeId id) {
+    if (needed.contains(id)) std::ranges::for_each(nodes[id].operands, need);
+  });
   std::erase_if(operators, [&](NodeId id) { return !needed.contains(id); });
 }
 

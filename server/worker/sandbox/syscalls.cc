@@ -155,7 +155,7 @@ absl::Status AllowListedCalls(bool signals_confined) {
   Filter filter(kForbidden);
   std::set<int> allowed;
   for (const absl::string_view name : absl::StrSplit(kAllowed, ' ')) {
-    allowed.insert(seccomp_syscall_resolve_name(std::string(name).c_str()));
+    allowed.insert(seccomp_syscall_resolve_name(Cat(name).c_str()));
   }
   for (const int call : allowed) filter.Add(SCMP_ACT_ALLOW, call);
   for (int call = kFirstNewCall; call <= kLastNewCall; ++call) {

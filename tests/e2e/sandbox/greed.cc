@@ -68,7 +68,7 @@ FARCALL_EXPORT(memory_later, [](int mebibytes, int after_ms) {
 });
 FARCALL_EXPORT(tensor, [](int mebibytes, int hold_ms) {
   const auto size = static_cast<int64_t>(mebibytes * kMebibyte);
-  const auto made = farcall::Tensor::Empty({size}, farcall::DataTypeOf<uint8_t>());
+  auto made = farcall::Tensor::Empty({size}, farcall::DataTypeOf<uint8_t>());
   std::memset(made.data(), 1, size);
   Hold(hold_ms);
   return made;

@@ -3,7 +3,8 @@ if(TARGET farcall_tvm)
 endif()
 if(TARGET farcall_tvm AND TVM_FFI_LIBRARY)
   farcall_test_module(tvm_ffi_only ffi_module.cc)
-  target_compile_options(test_module_tvm_ffi_only PRIVATE -O0)
+  # TVM-FFI's export macro has a parameter that it does not use.
+  target_compile_options(test_module_tvm_ffi_only PRIVATE -O0 -Wno-unused-parameter)
   target_include_directories(test_module_tvm_ffi_only SYSTEM BEFORE PRIVATE ${TVM_FFI_INCLUDE_DIR})
   target_link_libraries(test_module_tvm_ffi_only PRIVATE ${TVM_FFI_LIBRARY})
   # As on a device, where only the server knows where the library is.
