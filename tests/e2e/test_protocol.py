@@ -158,6 +158,7 @@ ANNOUNCE = {"id": 1, "put_file": {"name": b"f"}, "more_data": 4}
         ([{"chunk": b"x"}], "no operation had announced"),
         ([{"operations": [ANNOUNCE]}, {"chunk": b"12345"}], "more data than"),
         ([{"operations": [ANNOUNCE]}, {"operations": [{"id": 2}]}], "less data than"),
+        ([{"operations": [ANNOUNCE]}, {"operations": [{"id": 2}], "data_error": {}}], "data_error"),
         ([{"operations": [ANNOUNCE, {"id": 2}]}], "must be the last"),
         ([{"operations": [{"id": 1}], "chunk": b"x"}], "not a valid Request"),
     ],
