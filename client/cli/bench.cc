@@ -114,6 +114,10 @@ std::string ControlsText(const TimingOptions& options) {
   if (bench.cooldown.count() != 0) {
     words.push_back(Cat("--cooldown ", absl::FormatDuration(absl::FromChrono(bench.cooldown))));
   }
+  const ModelOptions& model = options.invocation.model;
+  for (const std::string& output : model.outputs) words.push_back(Cat("--output ", output));
+  if (model.quantize) words.emplace_back("--quantize");
+  if (model.dequantize) words.emplace_back("--dequantize");
   if (options.invocation.seed != 0) words.push_back(Cat("--seed ", options.invocation.seed));
   return absl::StrJoin(words, " ");
 }

@@ -124,7 +124,8 @@ ExitStatus RunCall(const CommonOptions& common, const CallOptions& options) {
   const bool uses_saved_sizes = MakesInputs(invocation) && common.signature.empty();
   std::optional<Map> graph;
   if (uses_saved_sizes || common.json || !options.output_specs.empty()) {
-    graph = FetchGraph(options.module.name, loaded.module, invocation.function);
+    graph = FetchGraph(options.module.name, loaded.module, invocation.function,
+                       !options.output_specs.empty());
   }
   ModelOptions model = invocation.model;
   if (graph) outputs.AskOfModel(*graph, model);

@@ -127,13 +127,15 @@ std::string OutputOf(const types::LoggedSpec& logged, const Map& graph) {
   // As TensorFlow names a tensor.
   const std::string with_port = Cat(name, ":", logged.spec.port());
   const auto outputs = graph["outputs"].As<std::vector<Map>>();
+  const auto nodes = graph["nodes"].As<std::vector<Map>>();
   for (const std::string& wanted : {with_port, name, logged.logging_name}) {
+    if (wanted.empty()) continue;
     for (const Map& output : outputs) {
       auto own = output["name"].As<std::string>();
-      if (!wanted.empty() && (own == wanted || output["tensor"].As<std::string>() == wanted)) {
-        return own;
-      }
+      if (own == wanted || output["tensor"].As<std::string>() == wanted) return own;
     }
+    const auto is_it = [&](const Map& node) { return node["name"].As<std::string>() == wanted; };
+    if (wanted != logged.logging_name && std::ranges::any_of(nodes, is_it)) return wanted;
   }
   return logged.spec.port() == 0 ? name : with_port;
 }

@@ -28,7 +28,8 @@ bool MakesInputs(const InvocationOptions& invocation);
 // The texts of --dim, with the model's own size for each dimension that they leave out.
 std::vector<std::string> WithSavedSizes(const std::vector<std::string>& dims, const Map& graph);
 
-// The output or inner tensor that a spec means, as ModelOptions::outputs takes it.
+// The output or inner tensor that a spec means, as ModelOptions::outputs takes it. `graph` must
+// have its nodes.
 std::string OutputOf(const types::LoggedSpec& logged, const Map& graph);
 
 // Indented lines: the inputs, the outputs, the operators' counts, and the nodes if it has them.

@@ -26,6 +26,34 @@ int ThreadsFor(uint32_t asked) {
   return std::max(static_cast<int>(asked), 1);
 }
 
+// Leaves out what CALL_ONCE runs, which is where a model gives its variables their first values.
+bool Runs(const Model& model, size_t start, std::string_view opcode) {
+  std::set<size_t> seen = {start};
+  for (std::vector<size_t> open = {start}; !open.empty();) {
+    const Graph& graph = model.graphs[open.back()];
+    open.pop_back();
+    for (const NodeId id : graph.operators) {
+      const Operator& step = *graph.nodes[id].As<Operator>();
+      if (step.opcode.name == opcode) return true;
+      if (step.opcode.code == OperatorCode::kCallOnce) continue;
+      std::ranges::copy_if(step.calls, std::back_inserter(open),
+                           [&](size_t callee) { return seen.insert(callee).second; });
+    }
+  }
+  return false;
+}
+
+// Each function has variables of its own, so what one leaves for another would be lost.
+void RequireOwnState(const Model& model, const Entry& entry) {
+  if (!Runs(model, entry.graph, "ASSIGN_VARIABLE")) return;
+  for (const Entry& other : model.entries) {
+    if (other.graph == entry.graph || !Runs(model, other.graph, "READ_VARIABLE")) continue;
+    throw Error(ErrorKind::kUnsupported,
+                Cat("it assigns to variables that '", other.name,
+                    "' may read, but the functions of a model do not share variables"));
+  }
+}
+
 // The state of a model's module. Copies share the file.
 class LoadedModel {
  public:
@@ -56,6 +84,7 @@ class LoadedModel {
                                                const std::string& signature,
                                                const Options& options) const {
     Graph graph = GraphOf(function);
+    RequireOwnState(*model_, *std::ranges::find(model_->entries, function, &Entry::name));
     if (!options.outputs.empty()) {
       graph.PickOutputs(options.outputs);
       if (!model_->HasEffects()) graph.Prune();

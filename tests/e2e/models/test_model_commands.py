@@ -96,6 +96,9 @@ def test_an_output_spec_file_names_outputs_and_inner_tensors(net, tmp_path):
     assert_results(report, "negated", "relu", "scores", "negated")
     assert report["result_names"] == ["a", "b", "c", "negated"]
 
+    file.write_text(json.dumps([spec("scores", "net/relu", 0)]))
+    assert_results(report_of("call", net, "main", X, "--output-specs", file), "relu")
+
     file.write_text(json.dumps([spec("a", "scores", 0, [2, 9])]))
     wrong = run_farcall("call", net, "main", X, "--output-specs", file)
     assert wrong.returncode == 1 and "must be f32[2,9], but is f32[2,3]" in wrong.stderr

@@ -234,3 +234,23 @@ def test_a_server_without_the_runtime_still_lists(tmp_path, monkeypatch, files, 
         assert model["__graph__"]("main", False)["runtime"] is None
         with pytest.raises(farcall.UnsupportedError, match=message):
             model["main"](X)
+
+
+def test_a_signature_that_leaves_state_for_another_is_refused(load):
+    m = Model()
+
+    def handle():
+        options = m.new("VarHandleOptions", sharedName="v", container="")
+        return m.op("VAR_HANDLE", [], m.tensor("h", [], "resource"), options=options)
+
+    x = m.input("x", [4])
+    m.op("ASSIGN_VARIABLE", [handle(), x])
+    y = m.op("NEG", [x], m.tensor("y", [4]))
+    m.returns(y)
+    m.signature("set", {"x": x}, {"y": y})
+    m.subgraph()
+    v = m.op("READ_VARIABLE", [handle()], m.tensor("v", [4]))
+    m.returns(v)
+    m.signature("get", {}, {"v": v})
+    with pytest.raises(farcall.UnsupportedError, match="'get' may read"):
+        load(m)["set"](X[0])
