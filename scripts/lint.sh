@@ -26,7 +26,7 @@ tidy_units() {
 # lint [FILE...]
 lint() {
   set_up
-  install_packages clang-format-16 clang-tidy-16
+  install_packages clang-format-16 clang-tidy-16 libclang-rt-16-dev # For the sanitizers' headers.
   sources '\.(c|cc|h)$' "$@" | xargs -r clang-format-16 --dry-run -Werror
   sources '\.pyi?$' "$@" | xargs -r .venv/bin/ruff format --check
   sources '\.pyi?$' "$@" | xargs -r .venv/bin/ruff check

@@ -54,7 +54,8 @@ absl::StatusOr<std::shared_ptr<Arena::Block>> Arena::Allocate(uint64_t size) {
     return Failure(ErrorKind::kOverQuota, "a tensor of ", size, " bytes does not fit: the server ",
                    "allows ", budget_.limit, " (--max-memory), and ", others, " are in use");
   };
-  if ((budget_.used += length) > budget_.limit) return refuse();
+  const uint64_t used = budget_.used += length;
+  if (used > budget_.limit) return refuse();
 
   uint64_t start = 0;
   if (const auto pooled = pool_.lower_bound({length, 0});

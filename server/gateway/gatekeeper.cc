@@ -65,7 +65,7 @@ void Gatekeeper::Refresh() {
   const std::lock_guard lock(mutex_);
   const absl::Status fault = ReadTokens();
   if (std::exchange(token_fault_, fault) == fault || fault.ok()) return;
-  Log(Level::kError, "tokens_damaged", {{"message", std::string(fault.message())}});
+  Log(Level::kError, "tokens_damaged", {{"message", Cat(fault.message())}});
 }
 
 absl::StatusOr<Caller> Gatekeeper::Admit(const Proof& proof) {

@@ -69,7 +69,7 @@ std::vector<fs::path> ReadablePaths(const Config& config) {
   for (const char* variable : kSearchPaths) {
     const char* folders = std::getenv(variable);
     for (const auto folder : absl::StrSplit(folders == nullptr ? "" : folders, ':')) {
-      if (fs::path path = std::string(folder); path.is_absolute()) paths.push_back(std::move(path));
+      if (fs::path path = Cat(folder); path.is_absolute()) paths.push_back(std::move(path));
     }
   }
   return paths;

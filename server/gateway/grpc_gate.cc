@@ -7,7 +7,7 @@
 namespace farcall::server {
 namespace {
 
-std::string TextOf(grpc::string_ref text) { return {text.begin(), text.end()}; }
+std::string TextOf(const grpc::string_ref& text) { return {text.begin(), text.end()}; }
 
 std::string HeaderOf(const grpc::AuthMetadataProcessor::InputMetadata& headers, const char* name) {
   const auto found = headers.find(name);
@@ -73,7 +73,7 @@ absl::StatusOr<Caller> GrpcGate::Admit(const Headers& headers, const grpc::AuthC
   } else {
     metrics_.refusals.Add();
     LogSparingly(Level::kWarning, "refused",
-                 {{"address", address}, {"message", std::string(caller.status().message())}});
+                 {{"address", address}, {"message", Cat(caller.status().message())}});
   }
   return caller;
 }
@@ -82,7 +82,7 @@ grpc::Status ToGrpc(const absl::Status& status) {
   // A status travels in a header, and proxies limit those.
   constexpr size_t kMaxStatusSize = 1024;
   return {static_cast<grpc::StatusCode>(status.code()),
-          std::string(status.message().substr(0, kMaxStatusSize))};
+          Cat(status.message().substr(0, kMaxStatusSize))};
 }
 
 void CaptureGrpcLog() {

@@ -24,8 +24,7 @@ LogFields FieldsOf(const ModuleSource& module) {
 // The lines after the first hold what the client's code printed, which is the client's business.
 void AddOutcome(const absl::Status& outcome, LogFields& fields) {
   fields.emplace_back("outcome", NameOfOutcome(OutcomeOf(outcome)));
-  fields.emplace_back("message",
-                      std::string(outcome.message().substr(0, outcome.message().find('\n'))));
+  fields.emplace_back("message", Cat(outcome.message().substr(0, outcome.message().find('\n'))));
 }
 
 }  // namespace
@@ -41,7 +40,7 @@ void Journal::Write(Level level, std::string_view event, LogFields fields) const
 void Journal::OnTurnedAway(const absl::Status& why) {
   metrics_.turned_away.Add();
   LogSparingly(Level::kWarning, "refused",
-               {{"address", caller_.address}, {"message", std::string(why.message())}});
+               {{"address", caller_.address}, {"message", Cat(why.message())}});
 }
 
 void Journal::OnBegin() {

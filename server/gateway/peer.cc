@@ -88,7 +88,7 @@ void Peer::Send(v1::Reply& reply, const InputFile& file) {
     transport_.AwaitWrites();
     buffer.resize(size);
     FARCALL_RETURN_IF_ERROR(file.Read(at, buffer));
-    return std::string_view(buffer);
+    return std::string_view{buffer};
   });
 }
 
@@ -158,7 +158,7 @@ absl::Status Peer::Interruption(uint64_t operation) {
 absl::Status Peer::SleepUntil(Clock::time_point time, uint64_t operation) {
   FARCALL_RETURN_IF_ERROR(Cancellation(operation));
   BeforeSleep();
-  const int64_t ns = std::max<int64_t>(Duration(time - Clock::now()).count(), 0);
+  const int64_t ns = std::max<Duration>(time - Clock::now(), Duration::zero()).count();
   const timespec length = {ns / std::nano::den, ns % std::nano::den};
   pollfd watched = {alarm(), POLLIN};
   if (uint64_t count = 0; ppoll(&watched, 1, &length, nullptr) > 0) {

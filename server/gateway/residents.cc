@@ -49,8 +49,9 @@ std::shared_ptr<Resident> Residents::Track(Resident resident) {
 }
 
 Tensor Residents::TensorOver(std::shared_ptr<Arena::Block> block, const wire::Layout& layout) {
+  const uint64_t offset = block->offset;
   const std::shared_ptr<Resident> resident =
-      Track({.kind = v1::Object::TENSOR, .id = block->offset, .block = std::move(block)});
+      Track({.kind = v1::Object::TENSOR, .id = offset, .block = std::move(block)});
   Tensor tensor = Tensor::Wrap(layout.View(resident->block->data()), resident);
   tensor.get()->host = resident.get();
   tensors_[resident->id] = tensor.get();

@@ -149,8 +149,9 @@ void Session::Handle(const v1::Operation& operation) {
     if (!status.ok()) Fulfil(id, status, operation.call().objects_only());
   } else if (LeavesHandle(operation)) {
     Fulfil(id, status.ok() ? Make(operation) : status, /*objects_only=*/false);
-  } else if (!status.ok() || !(status = Perform(operation)).ok()) {
-    Fail(id, status);
+  } else {
+    if (status.ok()) status = Perform(operation);
+    if (!status.ok()) Fail(id, status);
   }
   ReleaseMoved(operation.bench().arguments());
   ReleaseMoved(operation.bench().expect());

@@ -3,6 +3,7 @@
 #include <sys/timerfd.h>
 
 #include <deque>
+#include <iostream>
 #include <span>
 
 #include "server/gateway/session.h"
@@ -50,6 +51,9 @@ class ScriptedClient final : public server::Transport {
       Demand(!due_.empty() && due_.front() == reply.id(), "replies come in order");
       due_.pop_front();
       failed_ |= reply.has_error();
+#ifndef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+      if (reply.has_error()) std::cerr << reply.id() << ": " << reply.error().message() << "\n";
+#endif
     }
   }
 

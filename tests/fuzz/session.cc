@@ -56,7 +56,7 @@ std::vector<std::string> SessionSeeds() {
                      controls { number: 1 repeat: 2 in_place: true } progress: true } })"},
       {opening, R"(operations { id: 6 bench { function { handle: 4 } other { handle: 4 }
                      reference { handle: 4 } arguments { int_value: 3 }
-                     controls { number: 1 repeat: 2 } } })"},
+                     controls { number: 1 repeat: 8 } } })"},
   };
   std::vector<std::string> seeds;
   for (const std::vector<std::string>& texts : sessions) {

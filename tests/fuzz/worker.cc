@@ -75,7 +75,8 @@ std::vector<std::string> WorkerSeeds() {
                  items { list { items { list { items { string_value: "x" } items { int_value: 1 }
                                                items { )",
           tensor(argument->offset), R"( } } } } }
-                 items { map { entries { key: "n" value { int_value: 4 } } } } } })")};
+                 items { map { entries { key: "n" value { int_value: 4 } } } }
+                 items { string_value: "" } items { int_value: 0 } } })")};
   Shape shape = {4};
   char elements[] = "abcdabcdabcdabcd";
   const Tensor operand = Tensor::Wrap({elements, kCpu, 1, DataTypeOf<float>(), shape.data()});

@@ -179,7 +179,8 @@ absl::StatusOr<RetValue> Contender::Run(Job job, const ipc::Batch& batch, Lap& l
   ipc::Answer answer;
   const Clock::time_point begin = Clock::now();
   absl::StatusOr<RetValue> result = executor_->Run(std::move(job), &answer);
-  lap = {answer.lap(), batch.times(), static_cast<double>(Duration(Clock::now() - begin).count())};
+  const Duration took = Clock::now() - begin;
+  lap = {answer.lap(), batch.times(), static_cast<double>(took.count())};
   return result;
 }
 
