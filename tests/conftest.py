@@ -1,12 +1,15 @@
 """Fixtures for the tests that drive real programs. support.py has what they are made of."""
 
 import contextlib
+import signal
 import sys
 
 import pytest
 from support import BUILD, PYTHON_BUILD, Server, arm_server_command
 
 sys.path.insert(0, str(PYTHON_BUILD))
+# A shell's background job ignores SIGINT, and the programs that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True, scope="session")
