@@ -20,8 +20,8 @@ namespace farcall::server {
 namespace {
 
 constexpr int kMostFrames = 24;
-// The handler's own frame, and the kernel's trampoline.
-constexpr int kHandlerFrames = 2;
+// At most: a sanitizer's backtrace(), the handler, and the trampoline that the handler returns to.
+constexpr int kHandlerFrames = 3;
 // The process is damaged, so the report itself may hang.
 constexpr unsigned kReportSeconds = 2;
 // How far past the stack's limit a frame with a large array may reach.
@@ -50,6 +50,7 @@ struct CodePlace {
   std::string_view file;  // Empty if the code is in none.
   bool in_module = false;
   ptrdiff_t offset = 0;
+  const char* exported = nullptr;  // The function's name, if the file exports it.
 };
 
 CodePlace PlaceOf(const char* pc) {
@@ -60,15 +61,18 @@ CodePlace PlaceOf(const char* pc) {
   const auto module = library_names.find(file);
   const bool in_module = module != library_names.end();
   return {in_module ? module->second : file, in_module,
-          pc - static_cast<const char*>(found.dli_fbase)};
+          pc - static_cast<const char*>(found.dli_fbase), found.dli_sname};
 }
 
 // Gives the offset in the file, which addr2line takes, and never the address.
 void SayFrame(const char* pc) {
   char name[256];
   Say("  at ");
-  Say(absl::Symbolize(pc, name, sizeof(name)) ? name : "?");
-  if (const CodePlace place = PlaceOf(pc); !place.file.empty()) {
+  const CodePlace place = PlaceOf(pc);
+  // Symbolize knows static functions too, but under qemu it finds none.
+  const char* function = absl::Symbolize(pc, name, sizeof(name)) ? name : place.exported;
+  Say(function != nullptr ? function : "?");
+  if (!place.file.empty()) {
     Say(" (");
     Say(place.file);
     Say("+0x");
@@ -103,8 +107,9 @@ void OnFatalSignal(int number, siginfo_t* about, void*) {
     Say(Detail(*about));
     Say("\n");
     void* frames[kHandlerFrames + kMostFrames];
-    const int count = backtrace(frames, std::size(frames));
-    if (count > kHandlerFrames) SayBacktrace({frames + kHandlerFrames, frames + count});
+    void** const end = frames + backtrace(frames, std::size(frames));
+    void** const trampoline = std::find(frames, end, __builtin_return_address(0));
+    SayBacktrace({trampoline == end ? frames : trampoline + 1, end});
   } else if (first != gettid()) {
     sleep(kReportSeconds);
   }

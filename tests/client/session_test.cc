@@ -1,5 +1,6 @@
 // Modules, tensors, files and output through a session.
 #include <cstring>
+#include <future>
 #include <numeric>
 #include <thread>
 
@@ -138,10 +139,11 @@ TEST_F(Sessions, APipelinedJobUsesResultsBeforeTheyExistAndInheritsErrors) {
 }
 
 TEST_F(Sessions, ASubmittedCallRunsThoughNobodyWaits) {
-  const std::filesystem::path flag = folder_.path() / "flag";
-  session_.Submit(module_["append_to_file"], flag.string(), "ran");
-  while (ReadFile(flag).value_or("") != "ran") std::this_thread::yield();
-  EXPECT_TRUE(std::filesystem::exists(flag));
+  std::promise<std::string> printed;
+  Session session =
+      StartSession({.on_stdout = [&](std::string_view text) { printed.set_value(Cat(text)); }});
+  session.Submit(session.Load(TestModule("fixtures"))["print"], "ran", "");
+  EXPECT_EQ(printed.get_future().get(), "ran");
 }
 
 TEST_F(Sessions, ModulesInCReportErrorsAndANewerAbiIsRefused) {
