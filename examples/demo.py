@@ -38,12 +38,16 @@ def running_server(arm: bool) -> Iterator[str]:
     """Starts a server, and gives its address."""
     command = server_command(arm)
     show("Start a server. It would usually run on another machine.", command)
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True) as server,
+    ):
         try:
             assert server.stdout is not None
             line = server.stdout.readline().strip()
             if not line.startswith("listening on "):
-                sys.exit("The server did not start.")
+                log.seek(0)
+                sys.exit(f"{log.read()}The server did not start.")
             print(line)
             yield line.removeprefix("listening on ")
         finally:
