@@ -14,12 +14,16 @@ format() {
 }
 
 # tidy_units [FILE...]: what clang-tidy must read to see those files. That is the unity file of each
-# one's target, or else the file itself.
+# one's target, or else the file itself. A file of no target is an error, because clang-tidy would
+# borrow the flags of any other.
 tidy_units() {
   local file units
   mapfile -t units < <(grep -oP '"file": "\K.*/Unity/[^"]*' build/compile_commands.json)
   sources '\.(c|cc)$' "$@" | while read -r file; do
-    grep -lF "\"$PWD/$file\"" /dev/null "${units[@]}" || echo "$file"
+    grep -lF "\"$PWD/$file\"" /dev/null "${units[@]}" && continue
+    grep -qF "\"$PWD/$file\"" build/compile_commands.json && echo "$file" && continue
+    echo "$file belongs to no CMake target" >&2
+    exit 1
   done | sort -u
 }
 
