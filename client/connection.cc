@@ -20,6 +20,9 @@ constexpr std::chrono::milliseconds kWaitSlice{100};
 constexpr std::chrono::milliseconds kIdleSlice{500};
 // With more than this unwritten, a thread that adds to it waits.
 constexpr size_t kMostUnwritten = 4 * wire::kBatchSize;
+// A burst adds at least this many operations in this time, and so fills a batch within 8 ms.
+constexpr uint64_t kLeastBurst = 64;
+constexpr std::chrono::microseconds kBurstSlice{500};
 // Keeps an operation within the limit of a message.
 constexpr int kMostReleasesInOperation = 10'000;
 
@@ -102,9 +105,11 @@ absl::Status Connection::Send(v1::Operation& operation, std::string_view data,
     AwaitChunks(lock, operation.id(), data.size());
   } else if (outbox_.batch_bytes() > kMostUnwritten) {
     Await(lock, [this] { return outbox_.batch_bytes() <= kMostUnwritten; });
-  } else if (pace == Pace::kPipelined && was_empty) {
+  } else if (pace == Pace::kPipelined && was_empty && !in_burst_) {
     // Whatever is added while the other thread wakes up joins the batch.
     driving_ ? link_->Wake() : needed_.notify_one();
+  } else if (outbox_.has_full_batch() && last_id_ % kLeastBurst == 0) {
+    DriveWithoutWaiting(lock);
   }
   return absl::OkStatus();
 }
@@ -235,6 +240,14 @@ bool Connection::Drive(Lock& lock, Duration poll, Duration sleep) {
   return event != Link::Event::kNone;
 }
 
+void Connection::DriveWithoutWaiting(Lock& lock) {
+  if (driving_) return;
+  WriteIfPossible();
+  while (link_ != nullptr && !driving_ && Drive(lock, Duration::zero(), Duration::zero())) {
+  }
+  if (!in_burst_) needed_.notify_one();
+}
+
 void Connection::DriveInBackground() {
   // The program's signals are for its own threads.
   sigset_t all;
@@ -244,7 +257,12 @@ void Connection::DriveInBackground() {
   Lock lock(mutex_);
   const auto is_busy = [this] { return !unanswered_.empty() || !outbox_.empty() || !welcome_; };
   const auto is_free = [this] { return !driving_ && waiters_ == 0; };
-  while (link_ != nullptr) {
+  for (uint64_t seen = 0; link_ != nullptr;) {
+    in_burst_ = last_id_ >= std::exchange(seen, last_id_) + kLeastBurst && waiters_ == 0;
+    if (in_burst_) {
+      needed_.wait_for(lock, kBurstSlice, [this] { return link_ == nullptr; });
+      continue;
+    }
     const bool busy = needed_.wait_for(
         lock, kIdleSlice, [&] { return link_ == nullptr || (is_busy() && is_free()); });
     if (link_ == nullptr || !is_free()) continue;

@@ -2,7 +2,8 @@
 //
 // Some thread must drive the link for anything to be read or written. A thread that waits for a
 // reply does it itself, so a plain call changes threads nowhere. A background thread takes over
-// only when operations are outstanding and nobody waits.
+// only when operations are outstanding and nobody waits. During a burst of operations it stays
+// away, and the thread that makes them drives after each full batch.
 #ifndef FARCALL_CLIENT_CONNECTION_H_
 #define FARCALL_CLIENT_CONNECTION_H_
 
@@ -91,6 +92,7 @@ class Connection {
   void CancelIfAsked(Lock& lock);
   void WriteIfPossible();
   bool Drive(Lock& lock, Duration poll, Duration sleep);
+  void DriveWithoutWaiting(Lock& lock);
   void DriveInBackground();
   void End();
 
@@ -117,6 +119,7 @@ class Connection {
   uint64_t to_cancel_ = 0;
   bool writable_ = false;
   bool driving_ = false;
+  bool in_burst_ = false;  // The background thread will look again soon, without being told.
   int waiters_ = 0;
 
   // The driving thread's own.

@@ -76,7 +76,6 @@ class GrpcLink final : public Link {
     stream_ = grpc::GenericStub(channel_).PrepareCall(
         &context_, Cat("/", v1::Farcall::service_full_name(), "/Session"), &queue_);
     stream_->StartCall(Begin(writing_));
-    stream_->Read(&incoming_, Begin(reading_));
   }
 
   ~GrpcLink() override {
@@ -87,6 +86,7 @@ class GrpcLink final : public Link {
   }
 
   Event Next(Duration poll, Duration sleep) override {
+    if (!reading_ && !finished_) stream_->Read(&incoming_, Begin(reading_));
     void* tag = nullptr;
     bool ok = false;
     const auto next = [&](auto deadline) {
@@ -110,7 +110,7 @@ class GrpcLink final : public Link {
   wire::Received Take(v1::Response& response, wire::DataSink sink) override {
     grpc::ByteBuffer message;
     message.Swap(&incoming_);
-    stream_->Read(&incoming_, Begin(reading_));
+    if (wire::ReadsAhead(message)) stream_->Read(&incoming_, Begin(reading_));
     answered_ = true;
     return wire::Unpack(message, response, sink);
   }

@@ -12,8 +12,6 @@ Outbox::Outbox() {
 }
 
 void Outbox::Add(const v1::Operation& operation, std::string_view chunks) {
-  // So many small operations still fit in the server's cache once they are parsed.
-  constexpr int kMostInBatch = 1024;
   if (items_.empty() || items_.back().id != 0 || items_.back().batch.size() >= wire::kBatchSize ||
       items_.back().operations == kMostInBatch) {
     items_.emplace_back();

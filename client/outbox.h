@@ -28,12 +28,17 @@ class Outbox {
   void Clear();
 
   bool empty() const { return items_.empty(); }
+  // Whether the first thing to write can gain nothing by waiting.
+  bool has_full_batch() const { return items_.size() > 1; }
   size_t batch_bytes() const { return batch_bytes_; }
   uint64_t writes() const { return writes_; }
   // How much of an operation's chunks is left.
   size_t Unwritten(uint64_t id) const;
 
  private:
+  // So many small operations still fit in the server's cache once they are parsed.
+  static constexpr int kMostInBatch = 1024;
+
   // One of the two is empty.
   struct Item {
     std::string batch;  // A serialised Request.

@@ -116,15 +116,29 @@ FutureState& StateOf(ArgValue future) {
   return internal::Box<internal::Opaque, FutureState>::From(future.value().v_object)->state;
 }
 
+uint64_t TimeoutNs(const Connection& connection, std::optional<Duration> timeout) {
+  const Duration limit = timeout.value_or(connection.options().timeout);
+  if (limit < Duration::zero()) throw Error(ErrorKind::kBadArgument, "a timeout is negative");
+  return limit.count();
+}
+
 void SendCall(const Handle& function, PackedArgs args, std::shared_ptr<Outcome> outcome,
               Pace pace) {
-  v1::Operation operation = Timed(*function.connection, function.timeout);
+  // A message that is used again allocates nothing. Sending may run a callback that makes a call.
+  constexpr int kLargestKept = 4096;
+  thread_local std::unique_ptr<v1::Operation> kept;
+  std::unique_ptr<v1::Operation> owner = kept ? std::move(kept) : std::make_unique<v1::Operation>();
+  v1::Operation& operation = *owner;
+  operation.set_timeout_ns(TimeoutNs(*function.connection, function.timeout));
+  operation.clear_release();
   v1::Call* call = operation.mutable_call();
+  call->clear_arguments();
   function.Write(call->mutable_function());
   call->set_objects_only(pace == Pace::kWaiting);
   Arguments arguments(function.connection, args, call->mutable_arguments());
   ThrowIfError(function.connection->Send(operation, arguments.data(), std::move(outcome), pace));
   arguments.Commit();
+  if (arguments.data().empty() && operation.GetCachedSize() <= kLargestKept) kept = std::move(owner);
 }
 
 RetValue Call(const Handle& function, PackedArgs args) {
@@ -209,10 +223,8 @@ void Perform(Connection& connection, v1::Operation& operation,
 }
 
 v1::Operation Timed(const Connection& connection, std::optional<Duration> timeout) {
-  const Duration limit = timeout.value_or(connection.options().timeout);
-  if (limit < Duration::zero()) throw Error(ErrorKind::kBadArgument, "a timeout is negative");
   v1::Operation operation;
-  operation.set_timeout_ns(limit.count());
+  operation.set_timeout_ns(TimeoutNs(connection, timeout));
   return operation;
 }
 

@@ -29,6 +29,12 @@ grpc::ByteBuffer LendAsChunk(std::string_view bytes, Loans& loans);
 template <typename Message>
 Received Unpack(grpc::ByteBuffer& buffer, Message& message, DataSink sink);
 
+// Whether to ask for the next message before this one is dealt with. gRPC 1.51 answers each such
+// request with a packet of its own, a window update, which must not go ahead of a short reply.
+inline bool ReadsAhead(const grpc::ByteBuffer& message) {
+  return message.Length() > kMaxInlineData;
+}
+
 // Call it before making a channel or a server.
 void TuneProcess();
 

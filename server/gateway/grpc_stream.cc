@@ -87,7 +87,6 @@ void GrpcStream::Await(const Slot& slot) {
 }
 
 absl::Status GrpcStream::Begin() {
-  call_->stream.Read(&incoming_, Start(read_));
   if (alarm_.valid()) return absl::OkStatus();
   return Failure(ErrorKind::kOverQuota, "the server has run out of file descriptors");
 }
@@ -105,6 +104,8 @@ void GrpcStream::End(const absl::Status& status) {
 }
 
 wire::Received GrpcStream::Read(v1::Request& request, wire::DataSink sink) {
+  if (!read_.ok || broken()) return wire::Received::kEnd;
+  if (!reading_ahead_) call_->stream.Read(&incoming_, Start(read_));
   if (!AwaitUnlessIdle(read_, /*unless_stopped=*/true)) {
     Stop(Failure(ErrorKind::kOverQuota, "the server ended the session, which was idle for ",
                  absl::FormatDuration(absl::FromChrono(max_idle_time_)), " (--max-idle-time)"));
@@ -113,7 +114,8 @@ wire::Received GrpcStream::Read(v1::Request& request, wire::DataSink sink) {
   grpc::ByteBuffer message;
   message.Swap(&incoming_);
   metrics_.received_bytes.Add(message.Length());
-  call_->stream.Read(&incoming_, Start(read_));
+  reading_ahead_ = wire::ReadsAhead(message);
+  if (reading_ahead_) call_->stream.Read(&incoming_, Start(read_));
   return wire::Unpack(message, request, sink);
 }
 

@@ -97,6 +97,7 @@ class GrpcStream final : public Transport {
   wire::Loans loans_ = 0;
   std::unique_ptr<Call> call_ = std::make_unique<Call>();  // Null after End.
   grpc::ByteBuffer incoming_;
+  bool reading_ahead_ = false;
   Fd alarm_;
   std::mutex mutex_;
   std::condition_variable completed_;

@@ -207,7 +207,7 @@ absl::Status Session::QueueCall(const v1::Operation& operation) {
   FARCALL_ASSIGN_OR_RETURN(std::vector<RetValue> arguments,
                            ResolveArguments(operation.call().arguments()));
   Job& job = calls_.emplace_back();
-  job.task.mutable_call();
+  job.task.set_call(true);
   job.activity = ActivityOf(operation);
   job.activity.name = resident->name.empty() ? std::string_view("closure") : resident->name;
   job.subject = std::move(function);
@@ -235,11 +235,13 @@ void Session::RunCalls() {
 }
 
 void Session::Fulfil(uint64_t id, absl::StatusOr<RetValue> outcome, bool objects_only) {
-  v1::Reply reply;
-  reply.set_id(id);
+  reply_.set_id(id);
+  reply_.mutable_value()->Clear();
   std::string data;
-  handles_.Fulfil(id, std::move(outcome), objects_only, reply, data);
-  peer_.Send(reply, data);
+  handles_.Fulfil(id, std::move(outcome), objects_only, reply_, data);
+  if (data.empty()) return peer_.Send(reply_);
+  peer_.Send(reply_, data);
+  reply_ = {};
 }
 
 void Session::Fail(uint64_t id, const absl::Status& failure) {

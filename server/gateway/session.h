@@ -60,6 +60,7 @@ class Session {
   HandleTable handles_;
   std::vector<Job> calls_;
   std::vector<bool> objects_only_;  // For each of `calls_`.
+  v1::Reply reply_;  // Fulfil keeps it, so that a plain result allocates nothing.
   uint64_t last_id_ = 0;
   uint64_t releases_ = 0;
 };

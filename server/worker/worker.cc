@@ -81,6 +81,7 @@ absl::Status Worker::Call(const ipc::Task& task, std::string& data, ipc::Answer&
                            objects_.Decode(task.arguments(), std::exchange(data, {})));
   FARCALL_ASSIGN_OR_RETURN(const auto callable, objects_.FindCallable(task.subject()));
   FARCALL_ASSIGN_OR_RETURN(const RetValue result, CallOnce(*callable, arguments.packed()));
+  if (result.is_null()) return absl::OkStatus();
   return WithContext(objects_.Encode(result, answer.mutable_value(), data),
                      "the result cannot be sent");
 }
