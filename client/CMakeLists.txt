@@ -1,7 +1,7 @@
 farcall_library(farcall_client
   SOURCES
     c_api.cc connection.cc credentials.cc grpc_link.cc local_server.cc outbox.cc remote.cc session.cc
-    session_bench.cc session_data.cc
+    session_bench.cc session_data.cc ssh.cc ssh_server.cc
   DEPS farcall_credentials farcall_grpc farcall_posix farcall_sha256 farcall_types absl::time Threads::Threads)
 target_include_directories(farcall_client PUBLIC include)
 

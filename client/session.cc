@@ -3,6 +3,7 @@
 
 #include "client/local_server.h"
 #include "client/remote.h"
+#include "client/ssh_server.h"
 
 namespace farcall {
 
@@ -20,6 +21,11 @@ Module Await(Module loading) {
 }  // namespace
 
 Session Session::Connect(const std::string& address, SessionOptions options) {
+  if (address.starts_with(client::kSshScheme)) {
+    const auto started = ValueOrThrow(client::SshServer::Start(address, options.interrupted));
+    return Session(
+        ValueOrThrow(Connection::Open(started->address(), {}, std::move(options), started)));
+  }
   const wire::Address server = ValueOrThrow(wire::Address::Parse(address));
   const auto credentials = ValueOrThrow(client::Credentials::Read(options.credentials, server));
   return Session(ValueOrThrow(Connection::Open(server, credentials, std::move(options))));

@@ -30,6 +30,11 @@ namespace fs = std::filesystem;
 
 // The folders that keygen makes in DIR.
 struct Lab {
+  explicit Lab(const fs::path& folder)
+      : authority(folder / credentials::kAuthorityFolder),
+        server(folder / credentials::kServerFolder),
+        clients(folder / credentials::kClientsFolder) {}
+
   fs::path authority;
   fs::path server;
   fs::path clients;
@@ -134,11 +139,6 @@ std::string ReadTokenList(const fs::path& path, const std::vector<std::string>& 
   return text.ends_with('\n') ? text : text + "\n";
 }
 
-std::string ForShell(const std::string& word) {
-  if (IsMadeOf(word, "/.-_:@")) return word;
-  return Cat("'", absl::StrReplaceAll(word, {{"'", "'\\''"}}), "'");
-}
-
 void PrintCommands(const KeygenOptions& options, const Lab& lab) {
   const std::string host = options.hosts.empty() ? "HOST" : options.hosts.front();
   const auto address = [](std::string name) {
@@ -156,10 +156,14 @@ void PrintCommands(const KeygenOptions& options, const Lab& lab) {
 
 }  // namespace
 
-ExitStatus RunKeygen(KeygenOptions options) {
+std::string ForShell(const std::string& word) {
+  if (IsMadeOf(word, "/.-_:@")) return word;
+  return Cat("'", absl::StrReplaceAll(word, {{"'", "'\\''"}}), "'");
+}
+
+void MakeCredentials(KeygenOptions& options) {
   if (options.folder.empty()) Refuse("DIR is empty");
-  const fs::path folder = options.folder;
-  const Lab lab = {folder / "authority", folder / "server", folder / "clients"};
+  const Lab lab(options.folder);
   const bool is_new = !fs::exists(lab.server);
   if (is_new && options.hosts.empty()) options.hosts = NamesOfThisMachine();
   if (is_new && options.clients.empty()) options.clients = {"default"};
@@ -173,8 +177,6 @@ ExitStatus RunKeygen(KeygenOptions options) {
   if (!options.hosts.empty()) {
     const credentials::Key key = credentials::MakeKey();
     WriteKeyPair(lab.server, credentials::IssueToServer(authority, key, options.hosts), key);
-    PrintNote(Cat("clients may call the server ", absl::StrJoin(options.hosts, ", "),
-                  "; --host gives it other names"));
   }
   for (const std::string& name : options.clients) {
     const std::string token = MakeToken();
@@ -186,7 +188,15 @@ ExitStatus RunKeygen(KeygenOptions options) {
     WriteKeyPair(lab.clients / name, credentials::IssueToClient(authority, key, name), key);
   }
   if (!options.clients.empty()) WriteIn(lab.server, credentials::kTokenListFile, tokens);
-  PrintCommands(options, lab);
+}
+
+ExitStatus RunKeygen(KeygenOptions options) {
+  MakeCredentials(options);
+  if (!options.hosts.empty()) {
+    PrintNote(Cat("clients may call the server ", absl::StrJoin(options.hosts, ", "),
+                  "; --host gives it other names"));
+  }
+  PrintCommands(options, Lab(options.folder));
   return kExitDone;
 }
 

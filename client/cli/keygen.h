@@ -19,6 +19,11 @@ struct KeygenOptions {
 
 // On a folder that it made before, it adds clients, or certifies the server for other hosts.
 ExitStatus RunKeygen(KeygenOptions options);
+// The same, but it prints nothing. It fills in the default hosts and clients.
+void MakeCredentials(KeygenOptions& options);
+
+// A word of a command that is printed for the user to paste.
+std::string ForShell(const std::string& word);
 
 }  // namespace farcall::cli
 

@@ -13,6 +13,7 @@
 #include "client/cli/bench.h"
 #include "client/cli/commands.h"
 #include "client/cli/console.h"
+#include "client/cli/deploy/deploy.h"
 #include "client/cli/format.h"
 #include "client/cli/keygen.h"
 #include "client/cli/signature_flags.h"
@@ -81,7 +82,8 @@ CLI::Option* AddCount(CLI::App& app, const std::string& name, const std::string&
 
 void AddCommonOptions(CLI::App& app, CommonOptions& options) {
   app.add_option("--server", options.server,
-                 "HOST[:PORT] or unix:PATH; by default $FARCALL_SERVER, or else a private server")
+                 "HOST[:PORT], unix:PATH or ssh://USER@HOST; by default $FARCALL_SERVER, or else a "
+                 "private server")
       ->type_name("ADDRESS");
   app.add_option("--credentials", options.credentials,
                  "A client's folder from farcall keygen; by default $FARCALL_CREDENTIALS")
@@ -335,6 +337,30 @@ Command KeygenCommand(CLI::App& parent) {
   return {app, [options] { return RunKeygen(*options); }, /*uses_server=*/false};
 }
 
+Command DeployCommand(CLI::App& parent) {
+  CLI::App* app = parent.add_subcommand("deploy", "Install and start a server, through ssh");
+  const auto options = std::make_shared<DeployOptions>();
+  app->add_option("DEVICE", options->destination, "[USER@]HOST[:PORT], for ssh")
+      ->type_name("")
+      ->required();
+  app->add_option("--from", options->from, "An archive of ./dev package, or a folder of them")
+      ->type_name("PATH");
+  AddRepeated(*app, "--with", "tvm,litert", "Also bring these runtimes", options->runtimes)
+      ->delimiter(',');
+  app->add_option("--keys", options->keys,
+                  "As farcall keygen's DIR; by default ~/.config/farcall/keys/DEVICE")
+      ->type_name("DIR");
+  app->add_option("--listen", options->listen, "By default 0.0.0.0:9470; none if only for ssh://")
+      ->type_name("ADDRESS");
+  app->add_option("--sandbox", options->sandbox, "As farcall-server's")
+      ->check(CLI::IsMember({"required", "seccomp", "auto", "off"}))
+      ->type_name("MODE");
+  AddParsed(*app, "--server-flags", "FLAGS", "Further flags for farcall-server",
+            [options](const std::string& text) { options->server_flags = text; });
+  app->footer("Example:\n  farcall deploy pi@board --with tvm,litert");
+  return {app, [options] { return RunDeploy(*options); }, /*uses_server=*/false};
+}
+
 // CLI11 would take -inf and -.5 for flags, and split [1,2] into two values. A leading space hides
 // them from it, and an ARG ignores that space.
 std::string Shield(const std::string& word) {
@@ -369,9 +395,10 @@ ExitStatus ParseAndRun(const std::vector<std::string>& words) {
   // Not CLI11's envname, by which the commands that were not chosen would override the flag.
   if (const char* server = std::getenv("FARCALL_SERVER")) common.server = server;
   const Command commands[] = {
-      InfoCommand(app, common),  FunctionsCommand(app, common), CallCommand(app, common),
-      BenchCommand(app, common), CompareCommand(app, common),   ReportCommand(app),
-      KeygenCommand(app),
+      InfoCommand(app, common),    FunctionsCommand(app, common),
+      CallCommand(app, common),    BenchCommand(app, common),
+      CompareCommand(app, common), ReportCommand(app),
+      KeygenCommand(app),          DeployCommand(app),
   };
   for (const Command& command : commands) {
     if (command.uses_server) AddCommonOptions(*command.app, common);

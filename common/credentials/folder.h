@@ -22,6 +22,11 @@ inline constexpr char kTokenFile[] = "token";
 inline constexpr char kClientAuthorityFile[] = "client-ca.crt";
 inline constexpr char kTokenListFile[] = "tokens";
 
+// What `farcall keygen` makes in its DIR. The last has a folder for each client.
+inline constexpr char kAuthorityFolder[] = "authority";
+inline constexpr char kServerFolder[] = "server";
+inline constexpr char kClientsFolder[] = "clients";
+
 // A token travels in this header, after this prefix.
 inline constexpr char kTokenHeader[] = "authorization";
 inline constexpr char kTokenPrefix[] = "Bearer ";

@@ -56,13 +56,14 @@ absl::StatusOr<Address> Address::Parse(std::string_view text) {
 }
 
 std::string Address::ToString() const {
-  if (!socket.empty()) return Cat(kUnix, socket);
+  if (!socket.empty()) return alias.empty() ? Cat(kUnix, socket) : alias;
   return host.find(':') == std::string::npos ? Cat(host, ":", port) : Cat("[", host, "]:", port);
 }
 
 std::string Address::ToTarget() const {
   const std::string escaped =
-      absl::StrReplaceAll(ToString(), {{"%", "%25"}, {"?", "%3F"}, {"#", "%23"}, {" ", "%20"}});
+      absl::StrReplaceAll(socket.empty() ? ToString() : Cat(kUnix, socket),
+                          {{"%", "%25"}, {"?", "%3F"}, {"#", "%23"}, {" ", "%20"}});
   return socket.empty() ? "dns:///" + escaped : escaped;
 }
 

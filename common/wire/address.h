@@ -23,6 +23,7 @@ struct Address {
   std::string socket;  // Of a Unix socket, which has no host.
   std::string host;
   int port = 0;
+  std::string alias;  // What ToString gives for a socket that leads somewhere else.
 };
 
 }  // namespace farcall::wire

@@ -121,6 +121,7 @@ class Connection;
 class FARCALL_API Session {
  public:
   // `address` is HOST:PORT, HOST (port 9470) or unix:PATH. Does not wait for the server.
+  // With ssh://[USER@]HOST[:PORT], it starts a private server there, and waits for that.
   static Session Connect(const std::string& address, SessionOptions options = {});
 
   // Starts a private server, which ends with the session. `server` is the farcall-server program;

@@ -264,6 +264,8 @@ def connect(
 
     `credentials` is a client's folder, as `farcall keygen` makes them; by default it is
     $FARCALL_CREDENTIALS. $FARCALL_TOKEN takes the place of its token.
+
+    With ssh://[USER@]HOST[:PORT], it starts a private server there, and waits for that.
     """
     session = Session(address, progress)
     session._connect(address, credentials or "", 0 if timeout is None else nanoseconds(timeout))

@@ -1,0 +1,184 @@
+#include "client/cli/deploy/deploy.h"
+
+#include <chrono>
+#include <cstdlib>
+#include <set>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "client/cli/console.h"
+#include "client/cli/deploy/parcel.h"
+#include "client/cli/keygen.h"
+#include "client/cli/refuse.h"
+#include "client/ssh.h"
+#include "common/credentials/folder.h"
+#include "common/wire/address.h"
+
+namespace farcall::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using client::SshDestination;
+
+constexpr char kNoListener[] = "none";
+constexpr std::chrono::seconds kTrialTime{5};
+
+// Describes the device, and then runs the install.sh of the parcel on its stdin: all in one login,
+// so that a password is asked for once.
+constexpr char kReceiveScript[] =
+    R"(umask 077; test -d "$HOME/.farcall/credentials" && keys=yes || keys=no; )"
+    R"(echo farcall-device $(uname -sm) $keys; )"
+    R"(parcel=$(mktemp -d "$HOME/.farcall-XXXXXX") || exit; trap : HUP PIPE; )"
+    R"(cd "$parcel" && tar -xof - && sh install; cd /; rm -rf "$parcel"; echo farcall-done)";
+
+struct DeviceFacts {
+  std::string architecture;
+  bool has_credentials;
+};
+
+DeviceFacts AwaitFacts(const client::SshScript& script) {
+  const std::string line = ValueOrThrow(script.AwaitLine("farcall-device "));
+  const std::vector<std::string> words = absl::StrSplit(line, ' ');
+  if (words.size() == 3 && words[0] == "Linux" && (words[1] == "x86_64" || words[1] == "aarch64")) {
+    return {words[1], words[2] == "yes"};
+  }
+  throw Error(ErrorKind::kUnsupported, Cat("the device is ", line.substr(0, line.rfind(' ')),
+                                           ", but the server is for Linux on x86_64 or aarch64"));
+}
+
+// The destination's host may be only an alias in ssh's configuration.
+std::string HostNameOf(const SshDestination& destination) {
+  std::vector<std::string> command = destination.Words();
+  command.insert(command.begin(), {"ssh", "-G"});
+  const Finished settings = ValueOrThrow(RunCommand(command));
+  for (auto line : absl::StrSplit(settings.output, '\n')) {
+    if (absl::ConsumePrefix(&line, "hostname ")) return Cat(line);
+  }
+  return destination.host;
+}
+
+fs::path DefaultKeysFolder(const SshDestination& destination) {
+  const char* config = std::getenv("XDG_CONFIG_HOME");
+  const char* home = std::getenv("HOME");
+  if (config != nullptr && *config != '\0') {
+    return fs::path(config) / "farcall/keys" / destination.ToString();
+  }
+  if (home == nullptr) Refuse("$HOME is not set; say where the credentials go with --keys");
+  return fs::path(home) / ".config/farcall/keys" / destination.ToString();
+}
+
+bool IsEveryInterface(const std::string& host) { return host == "0.0.0.0" || host == "::"; }
+
+// The loopback names are for tunnels.
+void MakeKeys(const fs::path& keys, std::set<std::string> hosts) {
+  hosts.insert({"localhost", "127.0.0.1", "::1"});
+  std::erase_if(hosts, [](const std::string& host) {
+    return host.empty() || IsEveryInterface(host) || host.find('%') != std::string::npos;
+  });
+  KeygenOptions options = {.folder = keys, .hosts = {hosts.begin(), hosts.end()}};
+  MakeCredentials(options);
+}
+
+// Empty if there is none.
+fs::path AnyClientIn(const fs::path& keys) {
+  std::error_code absent;
+  const std::set<fs::path> clients(
+      fs::directory_iterator(keys / credentials::kClientsFolder, absent), {});
+  return clients.empty() ? "" : *clients.begin();
+}
+
+// A firewall, or credentials that the device has from someone else, would show only later.
+void TryToReach(const std::string& address, const fs::path& client) {
+  const auto end = std::chrono::steady_clock::now() + kTrialTime;
+  const auto is_late = [end] { return Interrupted() || std::chrono::steady_clock::now() > end; };
+  const absl::Status reached = Catch(
+      [&] { Session::Connect(address, {.interrupted = is_late, .credentials = client}).Sync(); });
+  if (reached.ok()) return;
+  PrintNote(Cat("the server runs, but a session from here failed: ",
+                is_late() ? Cat(address, " does not answer") : Cat(reached.message())));
+}
+
+// How to use the server that stays, which listens on `address` of the device `host`.
+std::string DescribeListener(wire::Address address, const std::string& host, const fs::path& keys) {
+  const auto is_local = [](const wire::Address& some) { return some.IsLocal().value_or(false); };
+  if (is_local(address) && !is_local({.host = host})) {
+    return "# Only the device itself, or a tunnel to it, can reach that address.\n";
+  }
+  if (IsEveryInterface(address.host)) address.host = host;
+  const fs::path client = AnyClientIn(keys);
+  if (client.empty()) {
+    return "# It kept its credentials, but this machine has none for it; see --keys.\n";
+  }
+  TryToReach(address.ToString(), client);
+  return Cat("# To connect:\nfarcall info --server ", ForShell(address.ToString()),
+             " --credentials ", ForShell(client), "\n");
+}
+
+// `outcome` is the last line of install.sh: ALLOWED_TIER [TIER_IN_FORCE ADDRESS].
+std::string DescribeOutcome(const std::string& outcome, const SshDestination& destination,
+                            const std::string& host, const fs::path& keys) {
+  const std::vector<std::string> words = absl::StrSplit(outcome, absl::MaxSplits(' ', 2));
+  std::string text = Cat("# The device allows the sandbox '", words[0], "'.\n");
+  if (words.size() == 3) {
+    text += Cat("# The server listens on ", words[2], ", with the sandbox '", words[1], "'.\n",
+                DescribeListener(ValueOrThrow(wire::Address::Parse(words[2])), host, keys),
+                "# To stop it:\nssh ", absl::StrJoin(destination.Words(), " "),
+                " '~/.farcall/service' stop\n");
+  }
+  return Cat(text, "# For a private server, with no open port:\nfarcall info --server ",
+             ForShell(Cat(client::kSshScheme, destination.ToString())), "\n");
+}
+
+// Returns the host of --listen, if it has one.
+std::string AddSettings(const DeployOptions& options, Parcel& parcel) {
+  if (options.sandbox) parcel.AddSetting("sandbox", {*options.sandbox});
+  if (options.server_flags) {
+    parcel.AddSetting("flags", ValueOrThrow(compile::SplitWords(*options.server_flags)));
+  }
+  if (!options.listen) return "";
+  parcel.AddSetting("listen", {*options.listen});
+  if (options.listen == kNoListener) return "";
+  return ValueOrThrow(wire::Address::Parse(*options.listen)).host;
+}
+
+}  // namespace
+
+ExitStatus RunDeploy(const DeployOptions& options) {
+  const SshDestination destination = ValueOrThrow(SshDestination::Parse(options.destination));
+  const std::set<std::string> runtimes(options.runtimes.begin(), options.runtimes.end());
+  for (const std::string& name : runtimes) Parcel::CheckRuntime(name);
+  if (!options.from.empty() && !fs::exists(options.from)) {
+    Refuse("--from: ", options.from, " does not exist");
+  }
+  const fs::path keys =
+      options.keys.empty() ? DefaultKeysFolder(destination) : fs::path(options.keys);
+  Parcel parcel;
+  const std::string listen_host = AddSettings(options, parcel);
+
+  const TemporaryFolder scratch = ValueOrThrow(TemporaryFolder::Create());
+  auto script = ValueOrThrow(client::SshScript::Start({.destination = destination,
+                                                       .script = kReceiveScript,
+                                                       .flags = {"-o", "ClearAllForwardings=yes"},
+                                                       .log = scratch.path() / "log",
+                                                       .interrupted = Interrupted}));
+  const DeviceFacts device = AwaitFacts(script);
+  const std::string release = parcel.AddArchive(options.from, device.architecture);
+  for (const std::string& name : runtimes) parcel.AddRuntime(name, device.architecture);
+  const std::string host = HostNameOf(destination);
+  if (!device.has_credentials) {
+    const fs::path server = keys / credentials::kServerFolder;
+    if (!fs::exists(server)) MakeKeys(keys, {host, destination.host, listen_host});
+    parcel.AddCredentials(server);
+  }
+
+  ShowStatus(Cat("sending ", release));
+  parcel.SendTo(script.TakeInput());
+  ShowStatus(Cat("installing ", release));
+  const std::string outcome = ValueOrThrow(script.AwaitLine("farcall-installed "));
+  ThrowIfError(script.AwaitLine("farcall-done").status());
+  PrintResult(Cat("# ", release, " is in ~/.farcall on ", destination.ToString(), ".\n",
+                  DescribeOutcome(outcome, destination, host, keys)));
+  return kExitDone;
+}
+
+}  // namespace farcall::cli

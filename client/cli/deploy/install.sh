@@ -1,0 +1,68 @@
+# The device's side of farcall deploy. It runs in a temporary folder that holds what was sent:
+# archive.tar.gz, runtimes/, settings/, service, and credentials/ if the device had none.
+set -eu
+trap '' HUP PIPE # A lost connection must not leave an upgrade half done.
+root=$HOME/.farcall
+
+fail() {
+  echo "$@" >&2
+  exit 1
+}
+
+# copy FOLDER FILE...: a pattern that matched nothing is skipped.
+copy() {
+  to=$1
+  shift
+  [ ! -e "$1" ] || cp "$@" "$to"
+}
+
+# The tier in the last `started` event of a log.
+sandbox_in() {
+  sed -n '/"event":"started"/s/.*"sandbox":"\([a-z]*\)".*/\1/p' "$1" | tail -n 1
+}
+
+mkdir -p "$root"
+exec 9>"$root/lock"
+flock -n 9 || fail "another farcall deploy is at work there, or flock is missing"
+
+mkdir unpacked
+tar -xzof archive.tar.gz -C unpacked
+mv unpacked/farcall-* new
+mkdir -p new/lib/farcall new/settings new/runtimes
+copy new/settings "$root"/current/settings/*
+copy new/settings settings/*
+copy new/runtimes "$root"/current/runtimes/*
+copy new/runtimes runtimes/*
+for library in new/runtimes/*; do
+  [ ! -e "$library" ] || ln -f "$library" new/lib/farcall
+done
+
+# Before the old server is touched, see that the new one runs here, and with which sandbox.
+mkfifo ready
+new/bin/farcall-server --listen unix:probe --cache-dir cache --sandbox auto >ready 2>log 9>&- &
+read -r _ <ready || fail "the archive's server does not run there: $(cat log)"
+kill $!
+wait
+allowed=$(sandbox_in log)
+
+[ -d "$root/credentials" ] || mv credentials "$root"
+chmod 700 service
+mv service "$root"
+was_running=false
+! "$root/service" status >/dev/null || was_running=true
+"$root/service" stop
+[ ! -d "$root/current" ] || mv "$root/current" old
+mv new "$root/current"
+
+if ! listening=$("$root/service" start); then
+  if [ -d old ]; then
+    mv "$root/current" new
+    mv old "$root/current"
+    ! $was_running || "$root/service" start >/dev/null
+    fail "The earlier installation is back. The device allows the sandbox '$allowed'."
+  fi
+  rm -f "$root"/current/settings/*
+  fail "The files are installed, for ssh://. The device allows the sandbox '$allowed'."
+fi
+[ -z "$listening" ] || listening="$(sandbox_in "$root/log") ${listening#listening on }"
+echo "farcall-installed $allowed $listening"
