@@ -156,11 +156,12 @@ ExitStatus RunDeploy(const DeployOptions& options) {
   const std::string listen_host = AddSettings(options, parcel);
 
   const TemporaryFolder scratch = ValueOrThrow(TemporaryFolder::Create());
-  auto script = ValueOrThrow(client::SshScript::Start({.destination = destination,
-                                                       .script = kReceiveScript,
-                                                       .flags = {"-o", "ClearAllForwardings=yes"},
-                                                       .log = scratch.path() / "log",
-                                                       .interrupted = Interrupted}));
+  auto script = ValueOrThrow(
+      client::SshScript::Start({.destination = destination,
+                                .script = kReceiveScript,
+                                .flags = {"-oClearAllForwardings=yes", "-oControlMaster=no"},
+                                .log = scratch.path() / "log",
+                                .interrupted = Interrupted}));
   const DeviceFacts device = AwaitFacts(script);
   const std::string release = parcel.AddArchive(options.from, device.architecture);
   for (const std::string& name : runtimes) parcel.AddRuntime(name, device.architecture);

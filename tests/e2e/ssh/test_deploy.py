@@ -1,0 +1,216 @@
+"""farcall deploy, with an archive of this build."""
+
+import importlib.metadata
+import json
+import os
+import platform
+import shlex
+import shutil
+import socket
+import sys
+import tarfile
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from e2e.models.builder import network, network_values
+from support import BUILD, ROOT, module_path, run_farcall, wait_until
+
+import farcall
+
+pytestmark = pytest.mark.plain_build
+
+RELEASE = f"farcall-{farcall.__version__}-linux-{platform.machine()}"
+LOOPBACK = ["--listen", "127.0.0.1:0"]
+
+
+def pack(folder, files, top=RELEASE):
+    path = folder / f"{top}.tar.gz"
+    with tarfile.open(path, "w:gz", compresslevel=0) as archive:
+        for name, source in files.items():
+            archive.add(source, f"{top}/{name}")
+    return path
+
+
+@pytest.fixture(scope="module")
+def archive(tmp_path_factory):
+    names = [
+        "bin/farcall-server",
+        "bin/farcall-worker",
+        "lib/farcall/tvm.so",
+        "lib/farcall/litert.so",
+    ]
+    return pack(tmp_path_factory.mktemp("dist"), {name: BUILD / name for name in names})
+
+
+def stand_in(folder, top=RELEASE):
+    """An archive whose programs only fail."""
+    files = dict.fromkeys(["bin/farcall-server", "bin/farcall-worker"], shutil.which("false"))
+    return pack(folder, files, top)
+
+
+def deploy(device, archive, *flags, status=0):
+    ran = run_farcall("deploy", device.destination, "--from", archive, *LOOPBACK, *flags)
+    assert ran.returncode == status, ran.stderr
+    return ran
+
+
+def printed(ran, beginning):
+    """The commands that deploy gave, without their first word."""
+    return [shlex.split(line)[1:] for line in ran.stdout.splitlines() if line.startswith(beginning)]
+
+
+def connect(ran):
+    _, _, address, _, credentials = printed(ran, "farcall info")[0]
+    return farcall.connect(address, credentials=credentials)
+
+
+def server_words(device):
+    pid = int((device.home / ".farcall/pid").read_text())
+    return Path(f"/proc/{pid}/cmdline").read_text().split("\0")
+
+
+def test_the_printed_commands_work(device, archive, tmp_path):
+    ran = deploy(device, archive.parent, "--sandbox", "required")
+    assert ran.stderr == ""
+    assert "The device allows the sandbox 'full'" in ran.stdout
+    direct, private = printed(ran, "farcall info")
+    for command in (direct, private):
+        assert json.loads(run_farcall(*command, "--json").stdout)["sandbox"] == "full"
+    assert direct[-1].startswith(f"{tmp_path}/home/.config/farcall/keys/{device.destination}/")
+    assert run_farcall(*direct[:3]).returncode == 3  # Without credentials.
+
+    kept = device.home / ".farcall"
+    assert kept.stat().st_mode & 0o077 == 0
+    assert {path.name for path in (kept / "credentials").iterdir()} == {
+        "tls.crt",
+        "tls.key",
+        "tokens",
+    }
+    assert {path.name for path in device.home.iterdir()} == {".farcall", ".cache"}
+    assert not list((tmp_path / "tmp").iterdir())
+
+    ((_, *stop),) = printed(ran, "ssh ")
+    assert device.run(" ".join(stop)).returncode == 0
+    assert run_farcall(*direct).returncode == 3
+    assert device.run(".farcall/service status").stdout == "stopped\n"
+    assert device.run(".farcall/service start").stdout.startswith("listening on 127.0.0.1:")
+
+
+def test_an_upgrade_keeps_credentials_and_settings_and_a_bad_one_is_undone(
+    device, archive, tmp_path
+):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        listen = f"127.0.0.1:{free.getsockname()[1]}"
+    odd = "A=$(echo 'b')  `c` * \\n"
+    command = ["deploy", device.destination, "--from", archive]
+    flags = shlex.join(["--worker-env", odd])
+    first = run_farcall(*command, "--listen", listen, "--server-flags", flags)
+    pid = (device.home / ".farcall/pid").read_text()
+
+    elsewhere = run_farcall(*command, "--keys", tmp_path / "another laptop")
+    assert "It kept its credentials, but this machine has none" in elsewhere.stdout
+    assert (device.home / ".farcall/pid").read_text() != pid
+    assert odd in server_words(device)
+    with connect(first) as session:
+        session.sync()
+
+    assert "does not run there" in deploy(device, stand_in(tmp_path), status=3).stderr
+    failed = deploy(device, archive, "--server-flags=--no-such-flag", status=3)
+    assert "--no-such-flag" in failed.stderr and "earlier installation is back" in failed.stderr
+    with connect(first) as session:
+        session.sync()
+
+    closed = run_farcall(*command, "--listen", "none")
+    assert device.run(".farcall/service status").returncode == 3
+    (private,) = printed(closed, "farcall info")
+    assert run_farcall(*private).returncode == 0
+
+
+def test_credentials_that_do_not_fit_are_reported(device, archive, tmp_path):
+    assert run_farcall("keygen", tmp_path / "lab", "--host", "another").returncode == 0
+    assert "another host name" in deploy(device, archive, "--keys", tmp_path / "lab").stderr
+
+
+def test_a_board_without_landlock_is_told_of_the_weaker_tier(start_device, archive):
+    launcher = [sys.executable, ROOT / "tests/e2e/sandbox/without_landlock.py"]
+    device = start_device(launcher=launcher)
+    refused = deploy(device, archive, "--sandbox", "required", status=3).stderr
+    for words in ("no Landlock", "--sandbox=seccomp", "allows the sandbox 'seccomp'"):
+        assert words in refused
+    with connect(deploy(device, archive, "--sandbox=seccomp")) as session:
+        assert session.info().sandbox == "seccomp"
+
+
+def test_a_stale_pid_is_not_signalled(device, archive):
+    deploy(device, archive)
+    device.run(".farcall/service stop")
+    (device.home / ".farcall/pid").write_text(f"{device.process.pid}\n")
+    assert device.run(".farcall/service stop").returncode == 0
+    assert device.process.poll() is None
+
+
+def test_bad_input_changes_nothing_on_the_device(device, archive, tmp_path):
+    (tmp_path / "cut.tar.gz").write_bytes(archive.read_bytes()[:100_000])
+    for source, flags, message in [
+        (tmp_path / "absent", [], "does not exist"),
+        (archive, ["--with", "tvm,onnx"], "'onnx' is not tvm or litert"),
+        (archive, ["--sandbox", "some"], "--sandbox"),
+        (archive, ["--server-flags", "'a\nb'"], "newline"),
+        (device.home, [], f"the device needs {RELEASE}.tar.gz"),
+        (tmp_path / "cut.tar.gz", [], "is damaged"),
+        (pack(tmp_path, {"README.md": ROOT / "README.md"}), [], "not an archive of ./dev package"),
+        (stand_in(tmp_path, "farcall-1-linux-riscv64"), [], f"device is {platform.machine()}"),
+    ]:
+        assert message in deploy(device, source, *flags, status=2).stderr
+    ran = run_farcall("deploy", *LOOPBACK, "--", "-V")
+    assert ran.returncode == 2 and "not a destination for ssh" in ran.stderr
+    wait_until(lambda: not list(device.home.iterdir()))
+    assert not (tmp_path / "home").exists()
+
+
+@pytest.fixture
+def wheels(tmp_path, monkeypatch):
+    """Makes pip's only source a folder, with the libraries and tags of the installed wheels."""
+    folder = tmp_path / "wheels"
+    folder.mkdir()
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(folder))
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    wanted = {"METADATA", "WHEEL", "libLiteRt.so"}
+    wanted |= {f"libtvm_{part}.so" for part in ("ffi", "runtime", "runtime_extra")}
+    for name in ("ai_edge_litert", "apache_tvm", "apache_tvm_ffi"):
+        package = importlib.metadata.distribution(name)
+        tag = package.read_text("WHEEL").split("Tag: ")[-1].split()[0]
+        with zipfile.ZipFile(folder / f"{name}-{package.version}-{tag}.whl", "w") as wheel:
+            wheel.writestr(f"{name}-{package.version}.dist-info/RECORD", "")
+            for file in package.files:
+                if file.name in wanted:
+                    wheel.write(file.locate(), str(file))
+
+
+@pytest.mark.usefixtures("wheels")
+def test_runtimes_come_from_wheels_and_outlast_an_upgrade(device, archive, tmp_path):
+    deploy(device, archive, "--with", "tvm,litert")
+    x = np.ones((2, 4), "float32")
+    with connect(deploy(device, archive)) as session:
+        assert session.load(module_path("tvm_ffi_only"))["echo"](1) == 1
+        _, scores = session.load(network().save(tmp_path))["serving_default"](x)
+        np.testing.assert_allclose(scores.numpy(), network_values(x)["scores"], rtol=1e-5)
+
+
+@pytest.mark.usefixtures("wheels")
+def test_the_architecture_is_the_device_s(start_device, tmp_path):
+    other = "aarch64" if platform.machine() == "x86_64" else "x86_64"
+    uname = tmp_path / "programs/uname"
+    uname.parent.mkdir()
+    uname.write_text(f"#!/bin/sh\necho Linux {other}\n")
+    uname.chmod(0o755)
+    device = start_device(variables={"PATH": f"{uname.parent}:{os.defpath}"})
+    stand_in(tmp_path, RELEASE.replace(platform.machine(), other))
+    ran = deploy(device, tmp_path, "--with", "litert", status=2)
+    assert f"could not fetch it for {other}" in ran.stderr and "ai-edge-litert==" in ran.stderr
+
+    uname.write_text("#!/bin/sh\necho Linux armv7l\n")
+    assert "the device is Linux armv7l" in deploy(device, tmp_path, status=2).stderr
