@@ -14,6 +14,10 @@
 
 namespace farcall::server {
 
+// In the cache's folder.
+inline constexpr char kContentFolder[] = "content-v1";
+inline constexpr char kSessionsFolder[] = "sessions";
+
 struct Config {
   std::filesystem::path cache_folder;
   // The launcher's words, if any, and then farcall-worker.

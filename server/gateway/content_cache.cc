@@ -11,6 +11,7 @@
 #include "absl/strings/escaping.h"
 #include "common/wire/limits.h"
 #include "common/wire/sha256.h"
+#include "server/gateway/config.h"
 
 namespace farcall::server {
 namespace {
@@ -47,7 +48,7 @@ absl::Status ForEachPiece(const InputFile& file,
 }
 
 ContentCache::ContentCache(const fs::path& folder, uint64_t limit)
-    : root_(folder / "content-v1"), limit_(limit) {}
+    : root_(folder / kContentFolder), limit_(limit) {}
 
 fs::path ContentCache::EntryOf(const std::string& owner, std::string_view digest) const {
   return root_ / owner / absl::BytesToHexString(std::string(digest));

@@ -43,7 +43,7 @@ bool IsWithin(const fs::path& path, const fs::path& root) {
 
 absl::StatusOr<std::unique_ptr<Gateway>> Gateway::Create(Config config) {
   // Beside the cache, because uploads enter it as hard links.
-  const fs::path parent = config.cache_folder / "sessions";
+  const fs::path parent = config.cache_folder / kSessionsFolder;
   FARCALL_RETURN_IF_ERROR(MakeFolders(parent));
   std::unique_ptr<Gateway> gateway;
   {

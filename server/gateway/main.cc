@@ -45,7 +45,7 @@ absl::StatusOr<wire::Address> ChooseAddress(const Flags& flags, const Gatekeeper
 }
 
 absl::Status CheckGrants(const Flags& flags) {
-  for (const char* part : {"content-v1", "sessions"}) {
+  for (const char* part : {kContentFolder, kSessionsFolder}) {
     const auto grant = GrantThatExposes(flags.config, flags.config.cache_folder / part);
     if (!grant) continue;
     Log(Level::kWarning, "weak_sandbox",
@@ -55,9 +55,11 @@ absl::Status CheckGrants(const Flags& flags) {
   }
   if (flags.credentials.empty()) return absl::OkStatus();
   // Its files may be links, and the rest of what keygen made may have come with it.
-  for (const char* part :
-       {".", credentials::kKeyFile, credentials::kTokenListFile, "../authority", "../clients"}) {
-    const fs::path secret = fs::path(flags.credentials) / part;
+  const fs::path folder = flags.credentials;
+  for (const fs::path& secret :
+       {folder, folder / credentials::kKeyFile, folder / credentials::kTokenListFile,
+        folder / ".." / credentials::kAuthorityFolder,
+        folder / ".." / credentials::kClientsFolder}) {
     const auto grant = fs::exists(secret) ? GrantThatExposes(flags.config, secret) : std::nullopt;
     if (!grant) continue;
     return BadArgument("clients' code could read the credentials in ",

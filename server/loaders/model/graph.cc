@@ -160,13 +160,15 @@ Graph Model::GraphOf(const Entry& entry) const {
   return graph;
 }
 
-std::set<size_t> Model::CalledBy(const Graph& graph) const {
+std::set<size_t> Model::CalledBy(const Graph& graph, std::optional<int32_t> ignored) const {
   std::set<size_t> called;
   for (std::vector<const Graph*> open = {&graph}; !open.empty();) {
     const Graph& caller = *open.back();
     open.pop_back();
     for (const NodeId id : caller.operators) {
-      for (const size_t callee : caller.nodes[id].As<Operator>()->calls) {
+      const Operator& step = *caller.nodes[id].As<Operator>();
+      if (step.opcode.code == ignored) continue;
+      for (const size_t callee : step.calls) {
         if (called.insert(callee).second) open.push_back(&graphs[callee]);
       }
     }

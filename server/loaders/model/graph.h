@@ -133,8 +133,8 @@ struct Entry {
 struct Model {
   // A copy of the entry's graph, with its names.
   Graph GraphOf(const Entry& entry) const;
-  // The graphs that running `graph` may run too.
-  std::set<size_t> CalledBy(const Graph& graph) const;
+  // The graphs that running `graph` may run too, leaving out calls with the code `ignored`.
+  std::set<size_t> CalledBy(const Graph& graph, std::optional<int32_t> ignored = {}) const;
   // Whether some operator is there only for its effect, such as assigning to a variable.
   bool HasEffects() const;
 

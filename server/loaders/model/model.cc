@@ -28,16 +28,12 @@ int ThreadsFor(uint32_t asked) {
 
 // Leaves out what CALL_ONCE runs, which is where a model gives its variables their first values.
 bool Runs(const Model& model, size_t start, std::string_view opcode) {
-  std::set<size_t> seen = {start};
-  for (std::vector<size_t> open = {start}; !open.empty();) {
-    const Graph& graph = model.graphs[open.back()];
-    open.pop_back();
+  std::set<size_t> run = model.CalledBy(model.graphs[start], OperatorCode::kCallOnce);
+  run.insert(start);
+  for (const size_t index : run) {
+    const Graph& graph = model.graphs[index];
     for (const NodeId id : graph.operators) {
-      const Operator& step = *graph.nodes[id].As<Operator>();
-      if (step.opcode.name == opcode) return true;
-      if (step.opcode.code == OperatorCode::kCallOnce) continue;
-      std::ranges::copy_if(step.calls, std::back_inserter(open),
-                           [&](size_t callee) { return seen.insert(callee).second; });
+      if (graph.nodes[id].As<Operator>()->opcode.name == opcode) return true;
     }
   }
   return false;

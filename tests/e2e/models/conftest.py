@@ -3,14 +3,6 @@
 import pytest
 from support import ROOT
 
-import farcall
-
-
-@pytest.fixture
-def session(server):
-    with farcall.connect(server.address) as opened:
-        yield opened
-
 
 @pytest.fixture
 def load(session, tmp_path):

@@ -36,12 +36,6 @@ def tar(files, mode="w:gz", format=tarfile.GNU_FORMAT):
 
 
 @pytest.fixture
-def session(server):
-    with farcall.connect(server.address) as opened:
-        yield opened
-
-
-@pytest.fixture
 def load(session, tmp_path):
     def load(data):
         (tmp_path / "lib.tar").write_bytes(data)
