@@ -8,7 +8,7 @@ from sshd import Sshd
 
 @pytest.fixture
 def start_device(tmp_path, monkeypatch):
-    """Starts an sshd, which `ssh` then reaches. Whatever was deployed there is stopped at the end."""
+    """Starts an sshd, which `ssh` then reaches. What was deployed there is stopped at the end."""
     (tmp_path / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
