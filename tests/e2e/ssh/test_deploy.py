@@ -196,7 +196,7 @@ def test_runtimes_come_from_wheels_and_outlast_an_upgrade(device, archive, tmp_p
     x = np.ones((2, 4), "float32")
     with connect(deploy(device, archive)) as session:
         assert session.load(module_path("tvm_ffi_only"))["echo"](1) == 1
-        _, scores = session.load(network().save(tmp_path))["serving_default"](x)
+        scores, _ = session.load(network().save(tmp_path))["serving_default"](x)
         np.testing.assert_allclose(scores.numpy(), network_values(x)["scores"], rtol=1e-5)
 
 

@@ -65,9 +65,10 @@ def listens_on_tcp(pid):
 
 def test_the_cli_compiles_and_calls_through_a_shell_that_prints(device, address, tmp_path):
     (device.home / ".bashrc").write_text("echo listening on the radio; printf welcome")
-    call = ["call", ROOT / "examples/matmul.cc", "matmul", "2x3xf32=1,2,3,4,5,6", "3x2xf32=1"]
+    (tmp_path / "twice.c").write_text("int twice(int x) { return 2 * x; }")
+    call = ["call", tmp_path / "twice.c", "twice", "21", "--signature", "(x: i32) -> i32"]
     ran = run_farcall(*call, "--server", address)
-    assert (ran.stdout, ran.stderr, ran.returncode) == ("2x2xf32=6,6,15,15\n", "", 0)
+    assert (ran.stdout, ran.stderr, ran.returncode) == ("42\n", "", 0)
     assert not list((tmp_path / "tmp").iterdir())
 
 
@@ -136,7 +137,9 @@ def test_the_c_api_takes_the_address(address, tmp_path):
     assert subprocess.call([tmp_path / "client", address]) == 0
 
 
-def test_a_port_and_a_jump_host_are_used(device, address):
+def test_a_port_and_a_jump_host_are_used(start_device):
+    device = start_device("board")  # For a jump, ssh puts the path of -F in a command, unquoted.
+    install(device)
     jump = f"Host behind\nProxyJump {device.host}\n"
     device.config.write_text(jump + device.config.read_text())
     with farcall.connect(f"ssh://behind:{device.port}") as session:
