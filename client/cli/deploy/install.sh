@@ -22,8 +22,13 @@ sandbox_in() {
 }
 
 mkdir -p "$root"
-exec 9>"$root/lock"
-flock -n 9 || fail "another farcall deploy is at work there, or flock is missing"
+# BusyBox may lack flock. The link names a process, so one that a power cut left is passed over.
+if ! ln -s $$ "$root/lock" 2>/dev/null; then
+  ! grep -qs install "/proc/$(readlink "$root/lock")/cmdline" ||
+    fail "another farcall deploy is at work there"
+  ln -sf $$ "$root/lock"
+fi
+trap 'rm -f "$root/lock"' EXIT
 
 mkdir unpacked
 tar -xzof archive.tar.gz -C unpacked
@@ -39,7 +44,7 @@ done
 
 # Before the old server is touched, see that the new one runs here, and with which sandbox.
 mkfifo ready
-new/bin/farcall-server --listen unix:probe --cache-dir cache --sandbox auto >ready 2>log 9>&- &
+new/bin/farcall-server --listen unix:probe --cache-dir cache --sandbox auto >ready 2>log &
 read -r _ <ready || fail "the archive's server does not run there: $(cat log)"
 kill $!
 wait

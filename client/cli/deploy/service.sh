@@ -23,7 +23,7 @@ start() {
   fi
   rm -f ready
   mkfifo ready
-  (cd && exec setsid "$root/current/bin/farcall-server" "$@") </dev/null >ready 2>>log 9>&- &
+  (cd && exec setsid "$root/current/bin/farcall-server" "$@") </dev/null >ready 2>>log &
   echo $! >pid
   head -n 1 <ready >address
   rm ready

@@ -7,6 +7,7 @@ import platform
 import shlex
 import shutil
 import socket
+import subprocess
 import sys
 import tarfile
 import zipfile
@@ -143,12 +144,16 @@ def test_a_board_without_landlock_is_told_of_the_weaker_tier(start_device, archi
         assert session.info().sandbox == "seccomp"
 
 
-def test_a_stale_pid_is_not_signalled(device, archive):
-    deploy(device, archive)
-    device.run(".farcall/service stop")
-    (device.home / ".farcall/pid").write_text(f"{device.process.pid}\n")
-    assert device.run(".farcall/service stop").returncode == 0
-    assert device.process.poll() is None
+def test_a_lock_and_a_pid_count_only_while_they_name_what_made_them(device, archive):
+    kept = device.home / ".farcall"
+    kept.mkdir()
+    with subprocess.Popen(["sh", "-s", "install"], stdin=subprocess.PIPE) as other:
+        (kept / "lock").symlink_to(str(other.pid))
+        assert "another farcall deploy" in deploy(device, archive, status=3).stderr
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as bystander:
+        (kept / "pid").write_text(f"{bystander.pid}\n")
+        deploy(device, archive)
+        assert bystander.poll() is None
 
 
 def test_bad_input_changes_nothing_on_the_device(device, archive, tmp_path):
