@@ -52,7 +52,8 @@ def stand_in(folder, top=RELEASE):
 
 
 def deploy(device, archive, *flags, status=0):
-    ran = run_farcall("deploy", device.destination, "--from", archive, *LOOPBACK, *flags)
+    command = ["deploy", device.destination, "--from", archive, *LOOPBACK, *flags]
+    ran = run_farcall(*command, stdin=subprocess.DEVNULL)
     assert ran.returncode == status, ran.stderr
     return ran
 
@@ -127,6 +128,13 @@ def test_an_upgrade_keeps_credentials_and_settings_and_a_bad_one_is_undone(
     assert device.run(".farcall/service status").returncode == 3
     (private,) = printed(closed, "farcall info")
     assert run_farcall(*private).returncode == 0
+
+
+def test_a_copy_that_is_cut_short_installs_nothing(device, archive):
+    whole = device.ssh.read_text()
+    device.ssh.write_text(whole.replace("exec ", "head -c 1000000 | "))
+    assert "tar: " in deploy(device, archive, status=3).stderr
+    assert not list(device.home.iterdir())
 
 
 def test_credentials_that_do_not_fit_are_reported(device, archive, tmp_path):
