@@ -138,7 +138,8 @@ void SendCall(const Handle& function, PackedArgs args, std::shared_ptr<Outcome> 
   Arguments arguments(function.connection, args, call->mutable_arguments());
   ThrowIfError(function.connection->Send(operation, arguments.data(), std::move(outcome), pace));
   arguments.Commit();
-  if (arguments.data().empty() && operation.GetCachedSize() <= kLargestKept) kept = std::move(owner);
+  if (arguments.data().empty() && operation.GetCachedSize() <= kLargestKept)
+    kept = std::move(owner);
 }
 
 RetValue Call(const Handle& function, PackedArgs args) {
@@ -257,6 +258,12 @@ PackedFunc FindFunction(const Handle& module, const std::string& name,
     model->set_dequantize(dequantize);
     model->set_threads(threads);
   }
+  for (const std::string& size : options.grid) {
+    find->mutable_launch()->add_grid(RequireAscii(size, "the grid"));
+  }
+  for (const std::string& size : options.block) {
+    find->mutable_launch()->add_block(RequireAscii(size, "the block"));
+  }
   const std::shared_ptr<Handle> handle = Make(module.connection, operation);
   handle->timeout = options.timeout;
   return FunctionOf(handle);
@@ -283,9 +290,7 @@ Tensor NewTensor(const std::shared_ptr<Connection>& connection, const wire::Layo
 
 Tensor Upload(const std::shared_ptr<Connection>& connection, const Tensor& local, DLDevice device) {
   const Tensor compact = Contiguous(RequireLocal(local));
-  wire::Layout layout = wire::Layout::Of(compact);
-  layout.device = device;
-  return NewTensor(connection, layout, {},
+  return NewTensor(connection, wire::Layout::Of(compact).On(device), {},
                    {static_cast<const char*>(compact.data()), compact.byte_size()});
 }
 

@@ -70,19 +70,27 @@ void Session::Cancel() { connection()->Cancel(); }
 ServerInfo Session::Info() {
   const v1::ServerInfo sent = ValueOrThrow(connection()->AwaitInfo());
   const v1::Target& target = sent.target();
-  ServerInfo info = {.version = sent.version(),
-                     .triple = target.triple(),
-                     .libc = target.libc(),
-                     .cpu_features = {target.cpu_features().begin(), target.cpu_features().end()},
-                     .emulated = target.emulated(),
-                     .modules = {sent.modules().begin(), sent.modules().end()},
-                     .sandbox = sent.sandbox(),
-                     .sandbox_detail = sent.sandbox_detail()};
-  for (const v1::DeviceInfo& device : sent.devices()) {
-    info.devices.push_back({ValueOrThrow(wire::Decode(device.device())), device.name(),
-                            device.memory_bytes(), static_cast<int>(device.cores())});
+  return {.version = sent.version(),
+          .triple = target.triple(),
+          .libc = target.libc(),
+          .cpu_features = {target.cpu_features().begin(), target.cpu_features().end()},
+          .emulated = target.emulated(),
+          .modules = {sent.modules().begin(), sent.modules().end()},
+          .sandbox = sent.sandbox(),
+          .sandbox_detail = sent.sandbox_detail()};
+}
+
+std::vector<DeviceInfo> Session::Devices() {
+  v1::Operation operation;
+  operation.mutable_list_devices();
+  const v1::Reply reply = client::Perform(*connection(), operation);
+  std::vector<DeviceInfo> devices;
+  for (const v1::DeviceInfo& device : reply.devices().devices()) {
+    devices.push_back({ValueOrThrow(wire::Decode(device.device())), device.name(),
+                       device.memory_bytes(), static_cast<int>(device.cores()),
+                       device.architecture()});
   }
-  return info;
+  return devices;
 }
 
 Usage Session::GetUsage() {

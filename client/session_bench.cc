@@ -97,6 +97,15 @@ Conditions Decode(const v1::Conditions& sent) {
   if (sent.has_context_switches()) made.context_switches = sent.context_switches();
   if (sent.has_runtime()) made.runtime = sent.runtime();
   if (sent.has_threads()) made.threads = static_cast<int>(sent.threads());
+  if (sent.has_accelerator()) made.accelerator = sent.accelerator();
+  if (sent.has_accelerator_frequency_hz())
+    made.accelerator_frequency_hz = sent.accelerator_frequency_hz();
+  if (sent.has_accelerator_memory_frequency_hz())
+    made.accelerator_memory_frequency_hz = sent.accelerator_memory_frequency_hz();
+  if (sent.has_accelerator_temperature_c())
+    made.accelerator_temperature_c = sent.accelerator_temperature_c();
+  if (sent.has_accelerator_throttling())
+    made.accelerator_throttling = sent.accelerator_throttling();
   made.counters.insert(sent.counters().begin(), sent.counters().end());
   return made;
 }
@@ -138,6 +147,7 @@ CompareResult Run(Session& session, const std::shared_ptr<Connection>& connectio
   Encode(options, *bench.mutable_controls());
   if (options.rtol) bench.set_rtol(*options.rtol);
   if (options.atol) bench.set_atol(*options.atol);
+  bench.set_reference_on_device(options.reference_on_device);
   bench.set_progress(options.on_progress != nullptr);
   const Work flops("flops", options.flops, session, function);
   const Work bytes("bytes", options.bytes, session, function);

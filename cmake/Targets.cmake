@@ -6,6 +6,18 @@ function(farcall_library name)
   target_link_libraries(${name} PUBLIC ${arg_DEPS})
 endfunction()
 
+# farcall_plugin(NAME SOURCES file... DEPS target...): lib/farcall/NAME.so, which a worker opens.
+function(farcall_plugin name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;DEPS")
+  add_library(farcall_${name} MODULE ${arg_SOURCES})
+  target_link_libraries(farcall_${name} PRIVATE farcall_runtime_library ${arg_DEPS})
+  set_target_properties(farcall_${name} PROPERTIES
+    PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/farcall)
+  add_dependencies(farcall_plugins farcall_${name})
+  install(TARGETS farcall_${name} DESTINATION lib/farcall)
+endfunction()
+add_custom_target(farcall_plugins)
+
 # Every generated source, which is all that clang-tidy needs built.
 add_custom_target(farcall_generated)
 

@@ -30,16 +30,8 @@ struct Point {
 // "n=1,min(2,3)" gives "n=1" and "n=min(2,3)".
 std::vector<std::string> Alternatives(const std::string& text) {
   const std::string name = text.substr(0, text.find('=') + 1);
-  std::vector<std::string> alternatives = {name};
-  int depth = 0;
-  for (const char c : text.substr(name.size())) {
-    depth += (c == '(') - (c == ')');
-    if (c == ',' && depth == 0) {
-      alternatives.push_back(name);
-    } else {
-      alternatives.back() += c;
-    }
-  }
+  std::vector<std::string> alternatives = SplitExpressions(text.substr(name.size()));
+  for (std::string& alternative : alternatives) alternative.insert(0, name);
   return alternatives;
 }
 
@@ -134,10 +126,23 @@ Entrant Enter(Session& session, const CommonOptions& common, const TimingOptions
   std::vector<std::string> all = {options.module.name};
   if (options.module_b) all.push_back(*options.module_b);
   if (!options.reference.empty()) all.push_back(options.reference);
-  const FunctionOptions lookup =
-      OptionsFor(module.name, all, common.signature, options.invocation.model);
-  const LoadedModule loaded = LoadModule(session, module);
+  FunctionOptions lookup = OptionsFor(module.name, all, common.signature, options.invocation.model);
+  // Beside kernels, code for the CPU has no use for their sizes.
+  const auto has_kernels = [](const std::string& file) {
+    return DeviceFor({}, file).device_type != kDLCPU;
+  };
+  if (has_kernels(module.name) ||
+      (std::ranges::none_of(all, has_kernels) && module.name != options.reference)) {
+    lookup.grid = common.grid;
+    lookup.block = common.block;
+  }
+  const LoadedModule loaded = LoadModule(session, module, DeviceFor(common, options.module.name));
   results::Side side = {.module = module.name, .function = name, .controls = ControlsText(options)};
+  for (const auto& [flag, sizes] :
+       {std::pair("--grid ", &lookup.grid), {"--block ", &lookup.block}}) {
+    if (!sizes->empty())
+      side.controls += Cat(side.controls.empty() ? "" : " ", flag, absl::StrJoin(*sizes, ","));
+  }
   if (!loaded.build.is_null()) {
     side.cflags = compile::JoinWords(module.compile.flags);
     side.commands = loaded.build.As<Map>()["commands"].As<std::vector<compile::Command>>();
@@ -272,13 +277,13 @@ ExitStatus RunTiming(const CommonOptions& common, const TimingOptions& options) 
   if (!options.reference.empty()) {
     bench.reference = LoadReference(session, common, options, entrants[0].side.function);
   }
+  const DLDevice device = DeviceFor(common, options.module.name);
   std::vector<Record> records;
   for (const Point& point : points) {
     const absl::Status status = Catch([&] {
       const std::vector<Argument> arguments = inputs.For(session, entrants[0].function, point.dims);
-      records.push_back(Measure(session, entrants, bench,
-                                SendArguments(session, arguments, common.device), point,
-                                common.device));
+      records.push_back(Measure(session, entrants, bench, SendArguments(session, arguments, device),
+                                point, device));
       if (!output.empty()) ThrowIfError(WriteFile(output, results::ToJson(records)));
     });
     if (status.ok()) continue;

@@ -120,7 +120,8 @@ ExitStatus RunCall(const CommonOptions& common, const CallOptions& options) {
   const std::vector<Destination> destinations = CheckDestinations(options.save);
 
   Session session = OpenSession(common);
-  const LoadedModule loaded = LoadModule(session, options.module);
+  const DLDevice device = DeviceFor(common, options.module.name);
+  const LoadedModule loaded = LoadModule(session, options.module, device);
   const bool uses_saved_sizes = MakesInputs(invocation) && common.signature.empty();
   std::optional<Map> graph;
   if (uses_saved_sizes || common.json || !options.output_specs.empty()) {
@@ -130,10 +131,10 @@ ExitStatus RunCall(const CommonOptions& common, const CallOptions& options) {
   ModelOptions model = invocation.model;
   if (graph) outputs.AskOfModel(*graph, model);
   if (graph && uses_saved_sizes) dims = ParseDims(WithSavedSizes(invocation.dims, *graph));
-  const PackedFunc function = session.Function(loaded.module, invocation.function,
-                                               {.signature = common.signature, .model = model});
-  const RetValue all =
-      Invoke(session, function, inputs.For(session, function, dims), common.device);
+  const PackedFunc function = session.Function(
+      loaded.module, invocation.function,
+      {.signature = common.signature, .model = model, .grid = common.grid, .block = common.block});
+  const RetValue all = Invoke(session, function, inputs.For(session, function, dims), device);
   const RetValue returned = Fetch(session, outputs.Pick(session, function, all));
 
   // The results are printed and saved even if they are wrong, since that is when people look.

@@ -11,29 +11,31 @@ namespace farcall::cli {
 namespace {
 
 std::string Row(const std::string& label, const std::string& text) {
-  return absl::StrFormat("%-13s %s\n", label, text);
+  return absl::StrFormat("%-15s %s\n", label, text);
 }
 
-std::string InfoText(const ServerInfo& server) {
+std::string InfoText(const ServerInfo& server, const std::vector<DeviceInfo>& known) {
   std::string text = Row("version", server.version);
   text += Row("target", server.triple + (server.emulated ? " (emulated: times mean nothing)" : ""));
   text += Row("libc", server.libc);
   text += Row("cpu features", absl::StrJoin(server.cpu_features, " "));
-  for (const DeviceInfo& device : server.devices) {
+  for (const DeviceInfo& device : known) {
     text += Row("device " + ToString(device.device),
-                Cat(device.name, ", ", device.cores, device.cores == 1 ? " core, " : " cores, ",
+                Cat(device.name, device.architecture.empty() ? "" : " ", device.architecture, ", ",
+                    device.cores, device.cores == 1 ? " core, " : " cores, ",
                     FormatBytes(device.memory_bytes), " of memory"));
   }
   text += Row("sandbox", Cat(server.sandbox, " (", server.sandbox_detail, ")"));
   return text + Row("modules", absl::StrJoin(server.modules, " "));
 }
 
-JsonFields InfoFields(const ServerInfo& server) {
+JsonFields InfoFields(const ServerInfo& server, const std::vector<DeviceInfo>& known) {
   std::vector<Map> devices;
-  devices.reserve(server.devices.size());
-  for (const DeviceInfo& device : server.devices) {
+  devices.reserve(known.size());
+  for (const DeviceInfo& device : known) {
     devices.push_back(Map::Of({{"device", device.device},
                                {"name", device.name},
+                               {"architecture", device.architecture},
                                {"cores", device.cores},
                                {"memory_bytes", device.memory_bytes}}));
   }
@@ -51,11 +53,13 @@ JsonFields InfoFields(const ServerInfo& server) {
 }  // namespace
 
 ExitStatus RunInfo(const CommonOptions& common) {
-  const ServerInfo server = OpenSession(common).Info();
+  Session session = OpenSession(common);
+  const std::vector<DeviceInfo> devices = session.Devices();
+  const ServerInfo server = session.Info();
   if (common.json) {
-    PrintJson(InfoFields(server));
+    PrintJson(InfoFields(server, devices));
   } else {
-    PrintResult(InfoText(server));
+    PrintResult(InfoText(server, devices));
   }
   return kExitDone;
 }
@@ -63,7 +67,7 @@ ExitStatus RunInfo(const CommonOptions& common) {
 ExitStatus RunFunctions(const CommonOptions& common, const FunctionsOptions& options) {
   const types::Bindings dims = ParseDims(options.dims);
   Session session = OpenSession(common);
-  const LoadedModule loaded = LoadModule(session, options.module);
+  const LoadedModule loaded = LoadModule(session, options.module, common.device.value_or(kCpu));
   std::string text;
   std::vector<Map> functions;
   bool may_be_model = true;

@@ -22,7 +22,7 @@ namespace farcall::cli {
 namespace {
 
 constexpr char kModuleHelp[] =
-    "A registered name, a file (a library, a model, or source to build), or device:PATH";
+    "A registered name, a file (a library, a model, kernels, or source to build), or device:PATH";
 
 constexpr char kArgumentHelp[] = R"(An ARG is one of:
   3  -2.5  true  null  str:text
@@ -91,12 +91,19 @@ void AddCommonOptions(CLI::App& app, CommonOptions& options) {
   AddParsed(app, "--signature", "SIG",
             "The function's signature, or @FILE; a plain C function needs one",
             [&](const std::string& text) { options.signature = ReadSignatureFlag(text); });
-  AddParsed(app, "--device", "DEVICE", "Where tensors are made: cpu (default), opencl:0, cuda:0",
+  AddParsed(app, "--device", "DEVICE",
+            "Where tensors go: cpu, opencl:0, cuda:0; by default, by MODULE's kind",
             [&](const std::string& text) {
               const std::optional<DLDevice> device = ParseDevice(text);
               if (!device) RefuseValue(text, "a device like cpu, opencl:0 or cuda:0");
-              options.device = *device;
+              options.device = device;
             });
+  if (app.get_option_no_throw("FUNCTION") != nullptr) {
+    AddParsed(app, "--grid", "EXPR,...", "A kernel's threads in all, on 1 to 3 axes: n,m",
+              [&](const std::string& text) { options.grid = SplitExpressions(text); });
+    AddParsed(app, "--block", "EXPR,...", "Its threads in a block: 16,16",
+              [&](const std::string& text) { options.block = SplitExpressions(text); });
+  }
   AddParsed(app, "--timeout", "TIME", "Limits each operation on the device: 500ms, 5s, 2m",
             [&](const std::string& text) { options.timeout = ParseDuration(text); });
   app.add_flag("--json", options.json, "Print results and errors as one JSON object");
@@ -262,6 +269,9 @@ void AddTiming(CLI::App& app, TimingOptions& options) {
           ->type_name("MODULE");
   app.add_option("--reference-function", options.reference_function, "By default, FUNCTION")
       ->type_name("NAME")
+      ->needs(reference);
+  app.add_flag("--reference-on-device", options.bench.reference_on_device,
+               "Give it tensors on --device, though it is no kernel")
       ->needs(reference);
   app.add_option("--flops", options.bench.flops, "Operations in a call, for GFLOP/s: 2*m*n*k")
       ->type_name("EXPR");

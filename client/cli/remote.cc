@@ -1,6 +1,5 @@
 #include "client/cli/remote.h"
 
-#include "absl/strings/str_join.h"
 #include "client/cli/console.h"
 
 namespace farcall::cli {
@@ -10,22 +9,12 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kDevicePrefix = "device:";
 
-void CheckDevice(const ServerInfo& server, DLDevice wanted) {
-  std::vector<std::string> names;
-  for (const DeviceInfo& device : server.devices) {
-    if (internal::Same(device.device, wanted)) return;
-    names.push_back(ToString(device.device));
-  }
-  throw Error(ErrorKind::kNotFound, Cat("the server has no device ", ToString(wanted), "; it has ",
-                                        absl::StrJoin(names, ", ")));
-}
-
-LoadedModule BuildAndLoad(Session& session, const ModuleOptions& options) {
+LoadedModule BuildAndLoad(Session& session, const ModuleOptions& options, DLDevice device) {
   std::vector<fs::path> inputs = {options.name};
   inputs.insert(inputs.end(), options.sources.begin(), options.sources.end());
-  const ServerInfo server = session.Info();
-  ShowStatus(Cat("compiling for ", server.triple));
-  const compile::Library library = ValueOrThrow(compile::Build(inputs, server, options.compile));
+  ShowStatus(Cat("compiling for ", session.Info().triple));
+  const compile::Library library =
+      ValueOrThrow(compile::BuildFor(session, inputs, options.compile, device));
   PrintMessage(library.warnings);  // Also erases the status.
   return {session.SubmitLoad(library.path),
           Map::Of({{"commands", library.commands}, {"cached", library.cached}})};
@@ -46,20 +35,42 @@ Session OpenSession(const CommonOptions& options) {
   Session session = options.server.empty()
                         ? Session::Local(std::move(session_options))
                         : Session::Connect(options.server, std::move(session_options));
-  if (!internal::Same(options.device, kCpu)) CheckDevice(session.Info(), options.device);
+  if (options.device) ThrowIfError(compile::RequireDevice(session, *options.device));
   return session;
 }
 
-LoadedModule LoadModule(Session& session, const ModuleOptions& options) {
+LoadedModule LoadModule(Session& session, const ModuleOptions& options, DLDevice device) {
   const std::string& name = options.name;
   const bool on_device = name.starts_with(kDevicePrefix);
-  if (!on_device && compile::NeedsBuilding(name)) return BuildAndLoad(session, options);
+  if (!on_device && compile::NeedsBuilding(name)) return BuildAndLoad(session, options, device);
   if (!options.sources.empty() || !options.compile.flags.empty()) {
     PrintNote(Cat(name, " is not source, so --source and --cflags do not apply to it"));
   }
   if (on_device) return {session.LoadFromDevice(name.substr(kDevicePrefix.size()))};
   if (name.find_first_of("/.") == std::string::npos) return {session.Find(name)};
   return {session.SubmitLoad(name)};
+}
+
+DLDevice DeviceFor(const CommonOptions& common, const std::string& module) {
+  if (common.device) return *common.device;
+  if (module.ends_with(".cl")) return {kDLOpenCL, 0};
+  const bool is_cuda =
+      module.ends_with(".cu") || module.ends_with(".ptx") || module.ends_with(".cubin");
+  return is_cuda ? DLDevice{kDLCUDA, 0} : kCpu;
+}
+
+std::vector<std::string> SplitExpressions(const std::string& text) {
+  std::vector<std::string> parts(1);
+  int depth = 0;
+  for (const char c : text) {
+    depth += (c == '(') - (c == ')');
+    if (c == ',' && depth == 0) {
+      parts.emplace_back();
+    } else {
+      parts.back() += c;
+    }
+  }
+  return parts;
 }
 
 RetValue Fetch(Session& session, ArgValue value) {

@@ -17,7 +17,9 @@ struct CommonOptions {
   std::string server;  // If empty, a private one is started.
   std::string credentials;
   std::string signature;
-  DLDevice device = kCpu;
+  std::optional<DLDevice> device;
+  std::vector<std::string> grid;
+  std::vector<std::string> block;
   std::chrono::nanoseconds timeout{0};
   bool json = false;
 };
@@ -38,7 +40,13 @@ struct LoadedModule {
 Session OpenSession(const CommonOptions& options);
 
 // Does not wait for a file to load, so an error may come from the module's first use.
-LoadedModule LoadModule(Session& session, const ModuleOptions& options);
+LoadedModule LoadModule(Session& session, const ModuleOptions& options, DLDevice device);
+
+// Where tensors go: --device, or else the first device of the kind that MODULE's extension implies.
+DLDevice DeviceFor(const CommonOptions& common, const std::string& module);
+
+// Splits at the commas that are outside parentheses: "n,min(2,3)" has two parts.
+std::vector<std::string> SplitExpressions(const std::string& text);
 
 // `value`, with each tensor in it downloaded.
 RetValue Fetch(Session& session, ArgValue value);

@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
+#include "client/compile/cuda.h"
 #include "client/compile/object_cache.h"
 #include "client/compile/tar.h"
 #include "client/compile/toolchain.h"
@@ -16,14 +17,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-enum class Kind { kC, kCxx, kAssembly, kObject, kArchive, kTar, kOther };
+enum class Kind { kC, kCxx, kAssembly, kObject, kArchive, kTar, kCuda, kOther };
 
 Kind KindOfFile(const fs::path& file) {
   constexpr std::pair<std::string_view, Kind> kExtensions[] = {
       {".c", Kind::kC},        {".cc", Kind::kCxx},   {".cpp", Kind::kCxx},
       {".cxx", Kind::kCxx},    {".C", Kind::kCxx},    {".s", Kind::kAssembly},
       {".S", Kind::kAssembly}, {".o", Kind::kObject}, {".a", Kind::kArchive},
-      {".tar", Kind::kTar}};
+      {".tar", Kind::kTar},    {".cu", Kind::kCuda}};
   for (const auto& [extension, kind] : kExtensions) {
     if (file.extension() == extension) return kind;
   }
@@ -201,6 +202,25 @@ absl::StatusOr<Library> Build(const std::vector<fs::path>& inputs, const ServerI
   }
   FARCALL_RETURN_IF_ERROR(builder.Link(objects, driver));
   return library;
+}
+
+absl::Status RequireDevice(Session& session, DLDevice device) {
+  return Catch([&] { session.Download(session.Empty({0}, DataTypeOf<uint8_t>(), device)); });
+}
+
+absl::StatusOr<Library> BuildFor(Session& session, const std::vector<fs::path>& inputs,
+                                 const Options& options, DLDevice gpu) {
+  if (std::ranges::count(inputs, Kind::kCuda, KindOfFile) == 0) {
+    return Build(inputs, session.Info(), options);
+  }
+  if (inputs.size() > 1) return BadArgument("a .cu file is compiled alone; #include the others");
+  if (gpu.device_type != kDLCUDA) gpu = {kDLCUDA, 0};
+  FARCALL_RETURN_IF_ERROR(RequireDevice(session, gpu));
+  std::string architecture;
+  for (const DeviceInfo& known : session.Devices()) {
+    if (internal::Same(known.device, gpu)) architecture = known.architecture;
+  }
+  return BuildCubin(inputs[0], architecture, options);
 }
 
 absl::StatusOr<std::vector<std::string>> SplitWords(std::string_view text) {

@@ -43,6 +43,14 @@ bool NeedsBuilding(const std::filesystem::path& file);
 absl::StatusOr<Library> Build(const std::vector<std::filesystem::path>& inputs,
                               const ServerInfo& server, const Options& options = {});
 
+// The same for the server of `session`. A .cu file becomes a cubin, for `gpu` if that is a CUDA
+// device and else for cuda:0.
+absl::StatusOr<Library> BuildFor(Session& session, const std::vector<std::filesystem::path>& inputs,
+                                 const Options& options, DLDevice gpu = kCpu);
+
+// Fails, with the server's reason, if it lacks the device. It waits.
+absl::Status RequireDevice(Session& session, DLDevice device);
+
 // Splits at white space, with a POSIX shell's quotes and backslashes. Nothing is expanded.
 absl::StatusOr<std::vector<std::string>> SplitWords(std::string_view text);
 // The reverse: a line that a person can paste into a shell.

@@ -31,7 +31,8 @@ std::string ToCsv(std::span<const Record> records) {
   for (const auto& [name, size] : columns) text += CsvText("dim_" + name) + ",";
   text +=
       "median_ns,ci_low_ns,ci_high_ns,mean_ns,min_ns,max_ns,iqr_ns,outliers,samples,number,checks,"
-      "stop_reason,gflops,gbytes_per_s,ratio,ratio_low,ratio_high,verdict,cpu,runtime,threads,date,"
+      "stop_reason,gflops,gbytes_per_s,ratio,ratio_low,ratio_high,verdict,cpu,accelerator,runtime,"
+      "threads,date,"
       "warnings\r\n";
   for (const Record& record : records) {
     const std::map<std::string, int64_t> sizes = SizesOf(record);
@@ -63,9 +64,10 @@ std::string ToCsv(std::span<const Record> records) {
       if (const auto& c = record.comparison; c && is_b) {
         warnings.insert(warnings.begin(), c->warnings.begin(), c->warnings.end());
       }
-      row.insert(row.end(), {CsvText(r.conditions.cpu), CsvText(r.conditions.runtime.value_or("")),
-                             CsvNumber(r.conditions.threads), CsvText(record.date),
-                             CsvText(absl::StrJoin(warnings, " | "))});
+      row.insert(row.end(),
+                 {CsvText(r.conditions.cpu), CsvText(r.conditions.accelerator.value_or("")),
+                  CsvText(r.conditions.runtime.value_or("")), CsvNumber(r.conditions.threads),
+                  CsvText(record.date), CsvText(absl::StrJoin(warnings, " | "))});
       text += absl::StrJoin(row, ",") + "\r\n";
     }
   }

@@ -33,6 +33,11 @@ void ConditionFields(Visitor field, T& now) {
   field("counters", now.counters);
   field("runtime", now.runtime);
   field("threads", now.threads);
+  field("accelerator", now.accelerator);
+  field("accelerator_frequency_hz", now.accelerator_frequency_hz);
+  field("accelerator_memory_frequency_hz", now.accelerator_memory_frequency_hz);
+  field("accelerator_temperature_c", now.accelerator_temperature_c);
+  field("accelerator_throttling", now.accelerator_throttling);
 }
 
 template <typename Visitor, typename T>

@@ -69,6 +69,18 @@ std::string MachineText(const Conditions& now) {
   return absl::StrJoin(parts, ", ");
 }
 
+std::string AcceleratorText(const Conditions& now) {
+  if (!now.accelerator) return "";
+  Row parts = {*now.accelerator};
+  if (const auto& hz = now.accelerator_frequency_hz)
+    parts.push_back(absl::StrFormat("%.2f GHz", *hz / 1e9));
+  if (const auto& hz = now.accelerator_memory_frequency_hz)
+    parts.push_back(absl::StrFormat("memory %.2f GHz", *hz / 1e9));
+  if (const auto& heat = now.accelerator_temperature_c)
+    parts.push_back(absl::StrFormat("%.0f °C", *heat));
+  return absl::StrJoin(parts, ", ");
+}
+
 std::string RuntimeText(const Conditions& now) {
   return now.runtime ? Cat(*now.runtime, ", ", Count(now.threads.value_or(1), "thread")) : "";
 }
@@ -248,6 +260,7 @@ std::vector<std::pair<std::string, std::string>> Facts(const BenchResult& result
                       StopText(result.stop_reason))},
       {"results", result.checks == 0 ? "not checked" : "right in " + Count(result.checks, "check")},
       {"runtime", RuntimeText(result.conditions)},
+      {"device", AcceleratorText(result.conditions)},
       {"machine", MachineText(result.conditions)},
       {"noise", NoiseText(result.conditions)},
       {"per call", absl::StrJoin(result.conditions.counters, ", ", counter)},

@@ -22,6 +22,8 @@ bool IsFloat(DLDataType scalar);
 double ReadScalar(DLDataType scalar, const void* data, int64_t index);
 void WriteScalar(DLDataType scalar, void* data, int64_t index, double number);
 
+inline bool IsOnHost(const Tensor& tensor) { return tensor.device().device_type == kDLCPU; }
+
 // The bytes of a contiguous local tensor.
 std::span<char> BytesOf(const Tensor& tensor);
 

@@ -24,6 +24,7 @@ inline constexpr const char* kPointerTypeKey = "farcall.Pointer";
 struct Layout {
   static absl::StatusOr<Layout> Of(Shape shape, DLDataType dtype, DLDevice device);
   static Layout Of(const Tensor& tensor);
+  Layout On(DLDevice other) const { return {shape, dtype, other, byte_size}; }
 
   // A compact tensor at `data`. It borrows the shape.
   DLTensor View(void* data) const;

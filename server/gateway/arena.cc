@@ -24,6 +24,22 @@ uint64_t WithGuards(uint64_t size) {
 
 }  // namespace
 
+absl::StatusOr<std::shared_ptr<void>> MemoryBudget::ChargeTo(DLDevice device, uint64_t size) {
+  const std::string name = ToString(device);
+  const std::lock_guard lock(mutex);
+  const uint64_t others = used_by_device.contains(name) ? used_by_device[name] : 0;
+  if (size > device_limit - others) {
+    return Failure(ErrorKind::kOverQuota, "a tensor of ", size, " bytes does not fit on ", name,
+                   ": the server allows ", device_limit, " (--max-device-memory), and ", others,
+                   " are in use");
+  }
+  used_by_device[name] += size;
+  return std::shared_ptr<void>(nullptr, [this, name, size](void*) {
+    const std::lock_guard releasing(mutex);
+    if ((used_by_device[name] -= size) == 0) used_by_device.erase(name);
+  });
+}
+
 absl::StatusOr<Fd> MakeSealedMemory(const char* name, uint64_t size) {
   Fd file(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!file.valid() || ftruncate(file.get(), static_cast<off_t>(size)) != 0 ||

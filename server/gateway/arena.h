@@ -6,17 +6,25 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <set>
 #include <utility>
 
 #include "common/posix/file.h"
+#include "farcall/dtype.h"
 
 namespace farcall::server {
 
 // The tensor memory of all sessions together.
 struct MemoryBudget {
+  // Counts `size` bytes against an accelerator, for as long as the token lives.
+  absl::StatusOr<std::shared_ptr<void>> ChargeTo(DLDevice device, uint64_t size);
+
   const uint64_t limit;
+  const uint64_t device_limit = UINT64_MAX;  // Of each accelerator.
   std::atomic<uint64_t> used = 0;
+  std::mutex mutex;
+  std::map<std::string, uint64_t> used_by_device;
 };
 
 // A file in memory that nobody can resize, so no access to it can fault.

@@ -31,9 +31,11 @@ struct Config {
   std::vector<std::filesystem::path> readable;
   std::vector<std::filesystem::path> writable;
   std::vector<std::string> worker_variables;  // NAME or NAME=VALUE.
+  bool no_accelerators = false;
 
   uint64_t max_memory = 0;                  // For the tensors of all sessions.
   uint64_t max_worker_memory = 0;           // For all else that one worker and its children hold.
+  uint64_t max_device_memory = UINT64_MAX;  // For the tensors on each accelerator.
   uint64_t max_processes = 4096;            // Of one worker. Threads count.
   uint64_t max_output = uint64_t{1} << 30;  // Of one call.
   uint64_t max_in_flight = wire::kDefaultWindow;

@@ -2,6 +2,9 @@
 
 #include <unistd.h>
 
+#include "common/value/elements.h"
+#include "farcall/containers.h"
+
 namespace farcall::server {
 namespace {
 
@@ -31,6 +34,28 @@ const ModuleSource* SourceOf(ArgValue value) {
 }
 
 }  // namespace
+
+absl::StatusOr<RetValue> MapObjects(ArgValue value,
+                                    absl::FunctionRef<absl::StatusOr<RetValue>(ArgValue)> replace) {
+  if (wire::IsHeldByHandle(value)) return replace(value);
+  if (value.IsObjectRef<List>()) {
+    const auto list = value.As<List>();
+    std::vector<RetValue> items;
+    for (const RetValue& item : list) {
+      FARCALL_ASSIGN_OR_RETURN(items.emplace_back(), MapObjects(item, replace));
+    }
+    return RetValue(list.is_tuple() ? List::Tuple(std::move(items)) : List::Of(std::move(items)));
+  }
+  if (value.IsObjectRef<Map>()) {
+    const auto map = value.As<Map>();
+    std::map<std::string, RetValue> entries;
+    for (size_t i = 0; i < map.size(); ++i) {
+      FARCALL_ASSIGN_OR_RETURN(entries[std::string(map.key(i))], MapObjects(map.value(i), replace));
+    }
+    return RetValue(Map::Of(std::move(entries)));
+  }
+  return RetValue(value);
+}
 
 absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(const Config& config,
                                                            MemoryBudget& budget, Watch& watch,
@@ -95,9 +120,45 @@ absl::StatusOr<const v1::ServerInfo*> Executor::Ready(uint64_t operation) {
   return absl::IsCancelled(status) ? status : Failure(ErrorKind::kInternal, status.message());
 }
 
-absl::StatusOr<Tensor> Executor::NewTensor(const wire::Layout& layout) {
+absl::StatusOr<Tensor> Executor::NewTensor(const wire::Layout& layout, Activity activity) {
   Settle();  // So that the memory of a dropped tensor serves this one.
-  return residents_.NewTensor(layout);
+  if (internal::Same(layout.device, kCpu)) return residents_.NewHostTensor(layout);
+  FARCALL_RETURN_IF_ERROR(budget().ChargeTo(layout.device, layout.byte_size).status());
+  Job job = {.activity = activity};
+  job.activity.name = "making a tensor";
+  wire::Encode(layout.View(nullptr), job.task.mutable_allocate());
+  FARCALL_ASSIGN_OR_RETURN(const RetValue made, Run(std::move(job)));
+  if (!made.IsObjectRef<Tensor>() || IsOnHost(made) || made.As<Tensor>().shape() != layout.shape ||
+      !internal::Same(made.As<Tensor>().dtype(), layout.dtype)) {
+    return Failure(ErrorKind::kInternal, "the worker's answer is damaged");
+  }
+  return made.As<Tensor>();
+}
+
+absl::Status Executor::Copy(const Tensor& from, const Tensor& to, Activity activity) {
+  Job job = {.activity = activity, .arguments = {from, to}};
+  job.activity.name = "copying a tensor";
+  job.task.set_copy(true);
+  return Run(std::move(job)).status();
+}
+
+absl::StatusOr<RetValue> Executor::ToHost(ArgValue value, Activity activity) {
+  return MapObjects(value, [&](ArgValue object) -> absl::StatusOr<RetValue> {
+    if (!object.IsObjectRef<Tensor>() || IsOnHost(object)) return RetValue(object);
+    FARCALL_ASSIGN_OR_RETURN(Tensor copy, NewTensor(wire::Layout::Of(object).On(kCpu)));
+    FARCALL_RETURN_IF_ERROR(Copy(object, copy, activity));
+    return RetValue(std::move(copy));
+  });
+}
+
+absl::StatusOr<v1::DeviceList> Executor::ListAccelerators(Activity activity) {
+  Job job = {.activity = activity};
+  job.activity.name = "listing the devices";
+  job.task.set_list_devices(true);
+  ipc::Answer answer;
+  FARCALL_RETURN_IF_ERROR(Run(std::move(job), &answer).status());
+  if (answer.devices().ByteSizeLong() <= wire::kBatchSize) return answer.devices();
+  return Failure(ErrorKind::kInternal, "the worker's answer is damaged");
 }
 
 absl::StatusOr<RetValue> Executor::Load(ModuleSource source, Activity activity) {
@@ -118,10 +179,8 @@ absl::StatusOr<RetValue> Executor::Make(const Recipe& recipe, Activity activity)
     job.task.mutable_load()->set_path(module->path.string());
   } else {
     const auto& function = std::get<FunctionSource>(recipe);
-    name = function.name;
-    job.task.mutable_find()->set_name(name);
-    job.task.mutable_find()->set_signature(function.signature);
-    *job.task.mutable_find()->mutable_model() = function.model;
+    name = function.request.name();
+    *job.task.mutable_find() = function.request;
     job.subject = function.module;
   }
   const std::string doing = Cat("loading ", name);
@@ -129,7 +188,7 @@ absl::StatusOr<RetValue> Executor::Make(const Recipe& recipe, Activity activity)
   job.activity.name = doing;
   FARCALL_ASSIGN_OR_RETURN(RetValue made, Run(std::move(job)));
   Resident* resident = Resident::Of(made);
-  if (resident == nullptr || resident->block != nullptr) {
+  if (resident == nullptr || resident->kind == v1::Object::TENSOR) {
     return Failure(ErrorKind::kInternal, "the worker's answer is damaged");
   }
   resident->name = std::move(name);
@@ -254,6 +313,10 @@ absl::StatusOr<RetValue> Executor::Finish(Job& job, ipc::Answer& answer) {
   }
   // A moved tensor's block may come back as the result, in another shape.
   job.arguments.clear();
+  if (status.ok() && answer.spent()) {
+    status = Failure(ErrorKind::kCrashed, job.activity.name, " crashed on ",
+                     wire::Decode(answer.error()).message());
+  }
   if (!status.ok()) {
     answer.Clear();
     watcher_->OnWorkerLost(SourceOf(job.subject), status);
@@ -261,7 +324,13 @@ absl::StatusOr<RetValue> Executor::Finish(Job& job, ipc::Answer& answer) {
     return status;
   }
   if (answer.has_error()) return wire::Decode(answer.error());
-  const auto adopt = [this](const v1::Value& value) { return residents_.Adopt(value.object()); };
+  const auto adopt = [this](const v1::Value& value) {
+    absl::StatusOr<RetValue> object = residents_.Adopt(value.object());
+    if (object.ok() && object->IsObjectRef<Tensor>() && !IsOnHost(*object)) {
+      watcher_->OnDeviceUsed(object->As<Tensor>().device());
+    }
+    return object;
+  };
   return wire::ValueDecoder(data, adopt, config_.max_nesting).Decode(answer.value());
 }
 

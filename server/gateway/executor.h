@@ -27,6 +27,10 @@ struct Job {
   std::function<void(const std::shared_ptr<Arena::Block>&)> on_allocate;
 };
 
+// `value`, with `replace` applied to everything in it that is held by handle.
+absl::StatusOr<RetValue> MapObjects(ArgValue value,
+                                    absl::FunctionRef<absl::StatusOr<RetValue>(ArgValue)> replace);
+
 // It must outlive the values that it makes, and is not thread-safe.
 class Executor {
  public:
@@ -51,7 +55,14 @@ class Executor {
   // Waits until there is a worker, starting one if need be. Gives what it said of the machine.
   absl::StatusOr<const v1::ServerInfo*> Ready(uint64_t operation = 0);
 
-  absl::StatusOr<Tensor> NewTensor(const wire::Layout& layout);
+  // `activity` matters only on an accelerator, where the worker does the work.
+  absl::StatusOr<Tensor> NewTensor(const wire::Layout& layout, Activity activity = {});
+  // Between a host tensor and one of its size on an accelerator, either way.
+  absl::Status Copy(const Tensor& from, const Tensor& to, Activity activity);
+  // `value`, with a copy on the host in place of each tensor that is on an accelerator.
+  absl::StatusOr<RetValue> ToHost(ArgValue value, Activity activity);
+  absl::StatusOr<v1::DeviceList> ListAccelerators(Activity activity);
+
   absl::StatusOr<RetValue> Load(ModuleSource source, Activity activity);
   absl::StatusOr<RetValue> FindFunction(FunctionSource source, Activity activity);
   absl::StatusOr<v1::FunctionList> ListFunctions(RetValue module, Activity activity);

@@ -44,15 +44,15 @@ std::string InBytes(std::string text) {
   }
 }
 
-void AddSize(CLI::App& app, const char* name, uint64_t& target, const char* help,
-             uint64_t least = 1 << 10, uint64_t most = uint64_t{1} << 44) {
+CLI::Option* AddSize(CLI::App& app, const char* name, uint64_t& target, const char* help,
+                     uint64_t least = 1 << 10, uint64_t most = uint64_t{1} << 44) {
   const auto parse = [=, &target](const std::string& text) {
     if (!absl::SimpleAtoi(InBytes(text), &target) || target < least || target > most) {
       throw CLI::ValidationError(name, Cat("give a size from ", least >> 10, "KiB to ", most >> 20,
                                            "MiB, as a whole number with a unit"));
     }
   };
-  app.add_option_function<std::string>(name, parse, help)
+  return app.add_option_function<std::string>(name, parse, help)
       ->option_text(Cat("SIZE [", target >> 20, "MiB]"));
 }
 
@@ -82,6 +82,8 @@ void DefineSandboxFlags(CLI::App& app, Flags& flags) {
   app.add_option("--allow-write", config.writable, "Let code change this file, folder or device")
       ->check(CLI::ExistingPath)
       ->option_text("PATH ...");
+  app.add_flag("--no-accelerators", config.no_accelerators,
+               "Keep code away from GPUs and their drivers");
   app.add_option("--worker-env", config.worker_variables, "Give code this variable")
       ->option_text("NAME[=VALUE] ...");
 }
@@ -95,6 +97,9 @@ void DefineLimitFlags(CLI::App& app, Config& config) {
   AddSize(app, "--max-memory", config.max_memory, "For the tensors of all sessions together");
   AddSize(app, "--max-worker-memory", config.max_worker_memory,
           "For all else that one worker and its children hold");
+  AddSize(app, "--max-device-memory", config.max_device_memory,
+          "For the tensors of all sessions on each accelerator")
+      ->option_text("SIZE [all that it has]");
   AddCount(app, "--max-processes", config.max_processes, "Processes and threads of one worker",
            kMostPids);
   AddSize(app, "--max-disk", config.max_disk, "For the files of one session");

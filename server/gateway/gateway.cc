@@ -61,7 +61,7 @@ Gateway::Gateway(Config config, TemporaryFolder folder, Fd folder_lock)
     : config_(std::move(config)),
       folder_lock_(std::move(folder_lock)),
       folder_(std::move(folder)),
-      budget_{config_.max_memory},
+      budget_{config_.max_memory, config_.max_device_memory},
       cache_(config_.cache_folder, config_.max_cache),
       spare_keeper_([this] { KeepSpare(); }) {}
 

@@ -54,6 +54,7 @@ class Peer final : public Watcher {
   int alarm() const override { return transport_.alarm(); }
   Clock::time_point Now() const override { return seat_.Now(); }
   std::shared_ptr<void> Enroll(const Process& worker) override { return seat_.Enroll(worker); }
+  void OnDeviceUsed(DLDevice device) override { seat_.Use(device); }
   void OnWorkerLost(const ModuleSource* module, const absl::Status& why) override {
     journal_.OnWorkerLost(module, why);
   }

@@ -1,7 +1,8 @@
 // The gateway's record of an object that lives on the device.
 //
-// In the gateway, values are ordinary RetValues. A host tensor is a real Tensor over the arena, and
-// anything else that is held by handle is an opaque stand-in. Both lead to a Resident.
+// In the gateway, values are ordinary RetValues. A host tensor is a real Tensor over the arena, one
+// on an accelerator is a Tensor with no data, and anything else that is held by handle is an opaque
+// stand-in. Each leads to a Resident.
 #ifndef FARCALL_SERVER_GATEWAY_RESIDENT_H_
 #define FARCALL_SERVER_GATEWAY_RESIDENT_H_
 
@@ -28,9 +29,7 @@ struct ModuleSource {
 // What a function is looked up by.
 struct FunctionSource {
   RetValue module;
-  std::string name;
-  std::string signature;  // The client's, if it gave one.
-  v1::ModelOptions model;
+  v1::FindFunction request;
 };
 
 // How any worker can make an object again. Closures and opaque objects have none.
@@ -53,7 +52,7 @@ struct Resident {
   std::string name;  // Of a function or a module; the type key of an opaque object.
   std::string signature;
   Recipe recipe;
-  std::shared_ptr<Arena::Block> block;
+  std::shared_ptr<Arena::Block> block;  // Of a host tensor.
 };
 
 }  // namespace farcall::server

@@ -41,9 +41,11 @@ std::string Resident::NameOf(ArgValue value) {
 }
 
 std::shared_ptr<Resident> Residents::Track(Resident resident) {
-  return {new Resident(std::move(resident)), [this](Resident* dead) {
+  return {new Resident(std::move(resident)), [this, born = generation_](Resident* dead) {
             if (dead->generation == generation_) releases_.push_back(dead->id);
-            if (dead->block != nullptr) tensors_.erase(dead->id);
+            const bool placed = dead->kind == v1::Object::TENSOR && dead->block == nullptr &&
+                                born == generation_ && charges_.erase(dead->id) != 0;
+            if (placed || dead->block != nullptr) tensors_.erase(dead->id);
             delete dead;
           }};
 }
@@ -58,10 +60,7 @@ Tensor Residents::TensorOver(std::shared_ptr<Arena::Block> block, const wire::La
   return tensor;
 }
 
-absl::StatusOr<Tensor> Residents::NewTensor(const wire::Layout& layout) {
-  if (!internal::Same(layout.device, kCpu)) {
-    return Failure(ErrorKind::kUnsupported, "the server has no device ", ToString(layout.device));
-  }
+absl::StatusOr<Tensor> Residents::NewHostTensor(const wire::Layout& layout) {
   FARCALL_ASSIGN_OR_RETURN(auto block, arena_->Allocate(layout.byte_size));
   return TensorOver(std::move(block), layout);
 }
@@ -100,6 +99,10 @@ absl::StatusOr<RetValue> Residents::Adopt(const v1::Object& object) {
       return RetValue(ArgValue({kFarcallTensor, 0, {.v_object = known->second}}));
     }
     FARCALL_ASSIGN_OR_RETURN(const wire::Layout layout, wire::Decode(object.tensor()));
+    if (!internal::Same(layout.device, kCpu)) {
+      if (id % 2 == 0 || layout.device.device_type == kDLCPU) return damaged();
+      return AdoptPlaced(id, layout);
+    }
     const auto loan = loans_.find(id);
     if (loan == loans_.end() || loan->second->size != layout.byte_size) return damaged();
     Tensor tensor = TensorOver(loan->second, layout);
@@ -116,6 +119,18 @@ absl::StatusOr<RetValue> Residents::Adopt(const v1::Object& object) {
   return RetValue(std::move(stand_in));
 }
 
+absl::StatusOr<RetValue> Residents::AdoptPlaced(uint64_t id, const wire::Layout& layout) {
+  // First, so that the worker releases a tensor that is refused.
+  const std::shared_ptr<Resident> resident =
+      Track({.kind = v1::Object::TENSOR, .generation = generation_, .id = id});
+  FARCALL_ASSIGN_OR_RETURN(auto charge, arena_->budget().ChargeTo(layout.device, layout.byte_size));
+  charges_[id] = std::move(charge);
+  Tensor tensor = Tensor::Wrap(layout.View(nullptr), resident);
+  tensor.get()->host = resident.get();
+  tensors_[id] = tensor.get();
+  return RetValue(std::move(tensor));
+}
+
 void Residents::OnDropped(const ipc::Answer& answer) {
   for (const uint64_t offset : answer.dropped()) loans_.erase(offset);
 }
@@ -129,6 +144,8 @@ void Residents::TakeReleases(ipc::Task& task) {
 
 void Residents::OnWorkerGone() {
   ++generation_;
+  for (const auto& [id, charge] : charges_) tensors_.erase(id);
+  charges_.clear();
   loans_.clear();
   releases_.clear();
 }

@@ -18,7 +18,7 @@ class Residents {
  public:
   explicit Residents(std::shared_ptr<Arena> arena) : arena_(std::move(arena)) {}
 
-  absl::StatusOr<Tensor> NewTensor(const wire::Layout& layout);
+  absl::StatusOr<Tensor> NewHostTensor(const wire::Layout& layout);
 
   // Whether the present worker can be given this object as it is.
   bool IsUsable(const Resident& resident) const {
@@ -46,11 +46,15 @@ class Residents {
   std::shared_ptr<Resident> Track(Resident resident);
   Tensor TensorOver(std::shared_ptr<Arena::Block> block, const wire::Layout& layout);
 
+  absl::StatusOr<RetValue> AdoptPlaced(uint64_t id, const wire::Layout& layout);
+
   const std::shared_ptr<Arena> arena_;
   uint64_t generation_ = 1;
-  // By offset. A block has at most one Tensor here, so unique() means what it should.
+  // By id. A block has at most one Tensor here, so unique() means what it should.
   absl::flat_hash_map<uint64_t, FarcallObject*> tensors_;
   absl::flat_hash_map<uint64_t, std::shared_ptr<Arena::Block>> loans_;
+  // What the present worker's tensors on accelerators take of the quota, by id.
+  absl::flat_hash_map<uint64_t, std::shared_ptr<void>> charges_;
   std::vector<uint64_t> releases_;
 };
 

@@ -252,7 +252,7 @@ void Session::Fail(uint64_t id, const absl::Status& failure) {
 }
 
 absl::StatusOr<RetValue> Session::Make(const v1::Operation& operation) {
-  if (operation.has_new_tensor()) return NewTensor(operation.new_tensor());
+  if (operation.has_new_tensor()) return NewTensor(operation);
   if (operation.has_load()) {
     FARCALL_ASSIGN_OR_RETURN(ModuleSource source, files_.ResolveModule(operation.load()));
     peer_.journal().OnLoad(source);
@@ -261,14 +261,12 @@ absl::StatusOr<RetValue> Session::Make(const v1::Operation& operation) {
     return module;
   }
   const v1::FindFunction& find = operation.find_function();
-  if (find.name().size() + find.signature().size() + find.model().ByteSizeLong() >
-      wire::kBatchSize) {
+  if (find.ByteSizeLong() > wire::kBatchSize) {
     return BadArgument("a function's name, signature and options may take ", wire::kBatchSize,
                        " bytes");
   }
   FARCALL_ASSIGN_OR_RETURN(RetValue module, Resolve(find.module()));
-  return executor_->FindFunction({std::move(module), find.name(), find.signature(), find.model()},
-                                 ActivityOf(operation));
+  return executor_->FindFunction({std::move(module), find}, ActivityOf(operation));
 }
 
 // Replies only if it succeeds.
@@ -278,19 +276,26 @@ absl::Status Session::Perform(const v1::Operation& operation) {
   reply.set_id(operation.id());
   switch (operation.action_case()) {
     case v1::Operation::kWriteTensor:
-      FARCALL_RETURN_IF_ERROR(WriteTensor(operation.write_tensor()));
+      FARCALL_RETURN_IF_ERROR(WriteTensor(operation));
       break;
     case v1::Operation::kReadTensor: {
       FARCALL_ASSIGN_OR_RETURN(const Tensor tensor,
                                ResolveTensor(operation.read_tensor().tensor()));
+      FARCALL_ASSIGN_OR_RETURN(const Tensor host, executor_->ToHost(tensor, ActivityOf(operation)));
       wire::Encode(tensor.dl(), reply.mutable_tensor());
-      peer_.Send(reply, {static_cast<const char*>(tensor.data()), tensor.byte_size()});
+      peer_.Send(reply, {static_cast<const char*>(host.data()), host.byte_size()});
       return absl::OkStatus();
     }
     case v1::Operation::kListFunctions: {
       FARCALL_ASSIGN_OR_RETURN(RetValue module, Resolve(operation.list_functions().module()));
       FARCALL_ASSIGN_OR_RETURN(*reply.mutable_functions(),
                                executor_->ListFunctions(std::move(module), ActivityOf(operation)));
+      break;
+    }
+    case v1::Operation::kListDevices: {
+      FARCALL_ASSIGN_OR_RETURN(const auto more, executor_->ListAccelerators(ActivityOf(operation)));
+      *reply.mutable_devices()->add_devices() = machine_.cpu();
+      reply.mutable_devices()->MergeFrom(more);
       break;
     }
     case v1::Operation::kPutFile:
@@ -346,6 +351,9 @@ absl::StatusOr<v1::BenchReport> Session::Bench(const v1::Operation& operation) {
   FARCALL_ASSIGN_OR_RETURN(values.arguments, ResolveArguments(both));
   values.expected.assign(values.arguments.begin() + bench.arguments_size(), values.arguments.end());
   values.arguments.resize(bench.arguments_size());
+  for (RetValue& expected : values.expected) {
+    FARCALL_ASSIGN_OR_RETURN(expected, executor_->ToHost(expected, ActivityOf(operation)));
+  }
   ReleaseMoved(bench.expect());  // Now, so that they can be wiped.
   return RunBenchmark(bench, values, ActivityOf(operation), *executor_, peer_, machine_);
 }
@@ -365,23 +373,37 @@ absl::Status Session::ReceiveInto(const Tensor& tensor) {
   return peer_.ReadData([&](std::string_view piece) { filler.Add(piece); });
 }
 
-absl::StatusOr<RetValue> Session::NewTensor(const v1::NewTensor& request) {
-  FARCALL_ASSIGN_OR_RETURN(const wire::Layout layout, wire::Decode(request.layout()));
-  FARCALL_ASSIGN_OR_RETURN(Tensor tensor, executor_->NewTensor(layout));
+absl::Status Session::Fill(const Tensor& tensor, const v1::Operation& operation) {
+  if (!IsOnHost(tensor)) {
+    FARCALL_ASSIGN_OR_RETURN(const Tensor host,
+                             executor_->NewTensor(wire::Layout::Of(tensor).On(kCpu)));
+    FARCALL_RETURN_IF_ERROR(Fill(host, operation));
+    return executor_->Copy(host, tensor, ActivityOf(operation));
+  }
+  const v1::NewTensor& request = operation.new_tensor();
   if (request.has_element()) {
-    if (request.element().size() != size_t{layout.dtype.bits} / 8 * layout.dtype.lanes) {
-      return BadArgument(request.element().size(), " bytes are not one ", ToString(layout.dtype));
+    if (request.element().size() != size_t{tensor.dtype().bits} / 8 * tensor.dtype().lanes) {
+      return BadArgument(request.element().size(), " bytes are not one ", ToString(tensor.dtype()));
     }
     FillRepeated(tensor, request.element());
   } else if (request.has_random_seed()) {
     FillRandom(tensor, request.random_seed());
-  } else if (!request.uninitialized()) {
-    FARCALL_RETURN_IF_ERROR(ReceiveInto(tensor));
+  } else {
+    return ReceiveInto(tensor);
   }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<RetValue> Session::NewTensor(const v1::Operation& operation) {
+  const v1::NewTensor& request = operation.new_tensor();
+  FARCALL_ASSIGN_OR_RETURN(const wire::Layout layout, wire::Decode(request.layout()));
+  FARCALL_ASSIGN_OR_RETURN(Tensor tensor, executor_->NewTensor(layout, ActivityOf(operation)));
+  if (!request.uninitialized()) FARCALL_RETURN_IF_ERROR(Fill(tensor, operation));
   return RetValue(std::move(tensor));
 }
 
-absl::Status Session::WriteTensor(const v1::WriteTensor& request) {
+absl::Status Session::WriteTensor(const v1::Operation& operation) {
+  const v1::WriteTensor& request = operation.write_tensor();
   FARCALL_ASSIGN_OR_RETURN(const Tensor tensor, ResolveTensor(request.tensor()));
   if (request.has_layout()) {
     FARCALL_ASSIGN_OR_RETURN(const wire::Layout layout, wire::Decode(request.layout()));
@@ -390,7 +412,7 @@ absl::Status Session::WriteTensor(const v1::WriteTensor& request) {
                          internal::DescribeTensor(tensor.dl()));
     }
   }
-  return ReceiveInto(tensor);
+  return Fill(tensor, operation);
 }
 
 }  // namespace farcall::server

@@ -47,8 +47,9 @@ class Session {
   void Fail(uint64_t id, const absl::Status& failure);
 
   absl::StatusOr<v1::BenchReport> Bench(const v1::Operation& operation);
-  absl::StatusOr<RetValue> NewTensor(const v1::NewTensor& request);
-  absl::Status WriteTensor(const v1::WriteTensor& request);
+  absl::StatusOr<RetValue> NewTensor(const v1::Operation& operation);
+  absl::Status WriteTensor(const v1::Operation& operation);
+  absl::Status Fill(const Tensor& tensor, const v1::Operation& operation);
   absl::StatusOr<Tensor> ResolveTensor(const v1::Ref& ref);
   absl::Status ReceiveInto(const Tensor& tensor);
 
@@ -60,7 +61,7 @@ class Session {
   HandleTable handles_;
   std::vector<Job> calls_;
   std::vector<bool> objects_only_;  // For each of `calls_`.
-  v1::Reply reply_;  // Fulfil keeps it, so that a plain result allocates nothing.
+  v1::Reply reply_;                 // Fulfil keeps it, so that a plain result allocates nothing.
   uint64_t last_id_ = 0;
   uint64_t releases_ = 0;
 };

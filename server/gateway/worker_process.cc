@@ -70,6 +70,7 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
                         .poll_ns = config.poll.count(),
                         .max_file_size = config.max_disk,
                         .sandbox = config.sandbox,
+                        .accelerators = !config.no_accelerators,
                         .readable = ReadablePaths(config),
                         .writable = config.writable};
   launch.readable.push_back(folder.parent_path());

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "common/posix/process.h"
+#include "farcall/dtype.h"
 #include "server/gateway/config.h"
 #include "server/gateway/limits/watch.h"
 #include "server/ipc/channel.h"
@@ -34,6 +35,8 @@ class Watcher {
   virtual Clock::time_point Now() const { return Clock::now(); }
   // Has `worker` stopped during that time, for as long as the token lives.
   virtual std::shared_ptr<void> Enroll(const Process& /*worker*/) { return nullptr; }
+  // The session has put a tensor on this accelerator.
+  virtual void OnDeviceUsed(DLDevice /*device*/) {}
   // A worker died, or was killed, at work. The module is the one that it ran, if that is known.
   virtual void OnWorkerLost(const ModuleSource* /*module*/, const absl::Status& /*why*/) {}
 };

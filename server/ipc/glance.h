@@ -13,6 +13,7 @@ namespace farcall::ipc {
 
 // It must be quick enough to win a race with the writer, so it reads little, and the end first.
 inline uint64_t Glance(const Tensor& tensor, uint64_t digest) {
+  if (!IsOnHost(tensor)) return digest;
   constexpr int64_t kProbes = 256;
   constexpr uint64_t kFnvPrime = 0x100000001b3;
   const std::span<char> bytes = BytesOf(tensor);
@@ -31,7 +32,8 @@ inline uint64_t GlanceAtResult(ArgValue result, uint64_t digest) {
   if (result.IsObjectRef<List>()) {
     for (const RetValue& item : result.As<List>()) digest = GlanceAtResult(item, digest);
   }
-  return result.IsObjectRef<Tensor>() ? Glance(Contiguous(result.As<Tensor>()), digest) : digest;
+  if (!result.IsObjectRef<Tensor>() || !IsOnHost(result.As<Tensor>())) return digest;
+  return Glance(Contiguous(result.As<Tensor>()), digest);
 }
 
 }  // namespace farcall::ipc

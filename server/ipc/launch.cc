@@ -5,12 +5,13 @@
 namespace farcall::ipc {
 
 std::optional<Launch> Launch::FromWords(std::span<char* const> words) {
-  constexpr size_t kFixedWords = 5;
+  constexpr size_t kFixedWords = 6;
   if (words.size() < kFixedWords) return std::nullopt;
   Launch launch = {.folder = words[0], .cgroup = words[1]};
   int sandbox = 0;
   if (!absl::SimpleAtoi(words[2], &launch.poll_ns) ||
-      !absl::SimpleAtoi(words[3], &launch.max_file_size) || !absl::SimpleAtoi(words[4], &sandbox)) {
+      !absl::SimpleAtoi(words[3], &launch.max_file_size) || !absl::SimpleAtoi(words[4], &sandbox) ||
+      !absl::SimpleAtob(words[5], &launch.accelerators)) {
     return std::nullopt;
   }
   launch.sandbox = static_cast<SandboxMode>(sandbox);
@@ -22,9 +23,12 @@ std::optional<Launch> Launch::FromWords(std::span<char* const> words) {
 }
 
 std::vector<std::string> Launch::ToWords() const {
-  std::vector<std::string> words = {folder, cgroup, std::to_string(poll_ns),
+  std::vector<std::string> words = {folder,
+                                    cgroup,
+                                    std::to_string(poll_ns),
                                     std::to_string(max_file_size),
-                                    std::to_string(static_cast<int>(sandbox))};
+                                    std::to_string(static_cast<int>(sandbox)),
+                                    accelerators ? "1" : "0"};
   for (const std::filesystem::path& path : readable) words.push_back("r:" + path.string());
   for (const std::filesystem::path& path : writable) words.push_back("w:" + path.string());
   return words;

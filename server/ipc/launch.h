@@ -27,6 +27,7 @@ struct Launch {
   int64_t poll_ns = 0;
   uint64_t max_file_size = 0;
   SandboxMode sandbox = SandboxMode::kOff;
+  bool accelerators = true;
   // Besides the system's own files and `folder`.
   std::vector<std::filesystem::path> readable;
   std::vector<std::filesystem::path> writable;

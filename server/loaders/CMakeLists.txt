@@ -9,8 +9,8 @@ farcall_library(farcall_elf SOURCES elf.cc DEPS farcall_value)
 farcall_library(farcall_runtime_library SOURCES runtime_library.cc DEPS farcall_posix)
 
 farcall_library(farcall_loaders
-  SOURCES loader.cc native.cc unique_symbols.cc
-  DEPS farcall_callable farcall_elf farcall_model farcall_posix)
+  SOURCES kernels.cc loader.cc native.cc unique_symbols.cc
+  DEPS farcall_callable farcall_devices farcall_elf farcall_model farcall_posix)
 
 add_subdirectory(litert)
 add_subdirectory(model)

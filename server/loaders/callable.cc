@@ -44,7 +44,7 @@ class PackedCallable final : public Callable {
       return std::make_unique<Direct>(*this, args);
     }
     auto framed = std::make_unique<Framed>(name_, *signature_, function_);
-    FARCALL_RETURN_IF_ERROR(framed->Bind(args));
+    FARCALL_RETURN_IF_ERROR(framed->Bind(args, DeviceOf(args)));
     return framed;
   }
 

@@ -11,14 +11,6 @@ namespace {
 using types::Plan;
 using types::ReferenceType;
 
-// Outputs go where the first input is.
-DLDevice DeviceOf(PackedArgs args) {
-  for (size_t i = 0; i < args.size(); ++i) {
-    if (args[i].IsObjectRef<Tensor>()) return args[i].ptr<FarcallTensor>()->tensor.device;
-  }
-  return kCpu;
-}
-
 Operand::Role RoleOf(const types::Type& type) {
   if (const auto* reference = type.As<ReferenceType>()) {
     return reference->mode == ReferenceType::Mode::kOut ? Operand::Role::kOut
@@ -55,12 +47,13 @@ Frame::~Frame() {
   }
 }
 
-absl::Status Frame::Bind(PackedArgs args) { return WithContext(Complete(args), name_); }
+absl::Status Frame::Bind(PackedArgs args, DLDevice device) {
+  return WithContext(Complete(args, device), name_);
+}
 
-absl::Status Frame::Complete(PackedArgs args) {
+absl::Status Frame::Complete(PackedArgs args, DLDevice device) {
   FARCALL_ASSIGN_OR_RETURN(bindings_, types::CheckArguments(signature_, args));
   const std::vector<Plan::Source>& sources = signature_.plan().sources;
-  const DLDevice device = DeviceOf(args);
   values_.reserve(sources.size());
   FarcallValue* next = args.data();
   for (size_t i = 0; i < sources.size(); ++i) {
@@ -129,6 +122,13 @@ absl::StatusOr<RetValue> Frame::TakeResult() {
 }
 
 std::vector<Operand> Frame::Operands() const { return OperandsOf(&signature_, values_); }
+
+DLDevice DeviceOf(PackedArgs args) {
+  for (size_t i = 0; i < args.size(); ++i) {
+    if (args[i].IsObjectRef<Tensor>()) return args[i].ptr<FarcallTensor>()->tensor.device;
+  }
+  return kCpu;
+}
 
 absl::StatusOr<RetValue> CheckResult(const std::string& name, const types::Signature& signature,
                                      const types::Bindings& bindings, RetValue result) {

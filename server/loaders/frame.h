@@ -21,8 +21,9 @@ class Frame : public Invocation {
   Frame& operator=(const Frame&) = delete;
   ~Frame() override;
 
-  // Call it once, first. It takes over the arguments that were moved.
-  absl::Status Bind(PackedArgs args);
+  // Call it once, first. It takes over the arguments that were moved, and puts the `out` tensors on
+  // `device`.
+  absl::Status Bind(PackedArgs args, DLDevice device);
 
   absl::StatusOr<RetValue> TakeResult() override;
   std::vector<Operand> Operands() const override;
@@ -36,7 +37,7 @@ class Frame : public Invocation {
   FarcallValue result_ = FarcallNull();  // Owned. Run leaves the function's own result here.
 
  private:
-  absl::Status Complete(PackedArgs args);
+  absl::Status Complete(PackedArgs args, DLDevice device);
   absl::StatusOr<RetValue> Make(size_t index, DLDevice device) const;
   FarcallValue Pass(const types::Type& type, FarcallValue& argument);
   FarcallValue Keep(RetValue value);
@@ -47,6 +48,9 @@ class Frame : public Invocation {
   std::vector<FarcallValue> values_;  // Those with kFarcallMoved are owned.
   std::vector<RetValue> kept_;        // What the others borrow, when it is not the caller's.
 };
+
+// Where the first tensor is, and so where outputs go.
+DLDevice DeviceOf(PackedArgs args);
 
 // Checks what the function `name` returned against `-> TYPE`, and gives an enumerator its name.
 absl::StatusOr<RetValue> CheckResult(const std::string& name, const types::Signature& signature,

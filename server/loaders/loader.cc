@@ -92,6 +92,12 @@ absl::StatusOr<Module> LoadModule(const std::string& name, const fs::path& path)
   if (model::IsModelFile(name, file.view())) {
     return model::Load(name, std::move(file), [name] { return LoadWith(kLiteRt, name, "load"); });
   }
+  // A module that the owner has registered has an extension only on its path.
+  for (const std::string& known_as : {name, path.string()}) {
+    if (const auto type = KernelsFor(known_as, file.view())) {
+      return LoadKernels(name, *type, file.view());
+    }
+  }
   FARCALL_ASSIGN_OR_RETURN(SharedLibrary contents, ReadSharedLibrary(name, file.view()));
   library_names[path.filename().string()] = name;
   if (IsTvm(contents)) return LoadWith(kTvm, name, "load", path.string());
@@ -101,14 +107,17 @@ absl::StatusOr<Module> LoadModule(const std::string& name, const fs::path& path)
 }
 
 absl::StatusOr<std::shared_ptr<const Callable>> FindFunction(const Module& module,
-                                                             const std::string& name,
-                                                             const std::string& signature,
-                                                             const model::Options& options) {
+                                                             const Lookup& lookup) {
+  const auto& [name, signature, options, launch] = lookup;
+  if (!launch.empty() && !HoldsKernels(module)) {
+    return BadArgument(name, " is not an OpenCL or CUDA kernel, so it takes no grid or block");
+  }
   if (model::HasFunction(module, name))
     return model::FindCallable(module, name, signature, options);
   NativeLibrary* library = NativeLibrary::Of(module);
-  auto found = library != nullptr ? library->FindCallable(name, signature)
-                                  : FindPacked(module, name, signature);
+  auto found = library != nullptr     ? library->FindCallable(name, signature)
+               : HoldsKernels(module) ? FindKernel(module, name, signature, launch)
+                                      : FindPacked(module, name, signature);
   if (found.ok() && options != model::Options()) {
     return BadArgument(name,
                        " is not a model's function, so it takes no choice of outputs, "

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "server/loaders/callable.h"
+#include "server/loaders/kernels.h"
 #include "server/loaders/model/model.h"
 
 namespace farcall::server {
@@ -17,12 +18,16 @@ absl::StatusOr<Module> BuiltinModule(const std::string& name);
 // Picks a loader by what the file holds. Messages call the module `name`.
 absl::StatusOr<Module> LoadModule(const std::string& name, const std::filesystem::path& path);
 
-// A function of any module. `signature`, if not empty, takes the place of the function's own.
-// Only a model takes `options`.
+struct Lookup {
+  std::string name;
+  std::string signature;  // If not empty, it takes the place of the function's own.
+  model::Options model;   // Only a model takes these,
+  LaunchSizes launch;     // and only a kernel these.
+};
+
+// A function of any module.
 absl::StatusOr<std::shared_ptr<const Callable>> FindFunction(const Module& module,
-                                                             const std::string& name,
-                                                             const std::string& signature,
-                                                             const model::Options& options);
+                                                             const Lookup& lookup);
 
 // The signature that a function declares, without parsing it. Empty if it has none.
 std::string DeclaredSignature(const Module& module, const std::string& name);

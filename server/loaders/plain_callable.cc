@@ -176,6 +176,11 @@ class PlainInvocation final : public Frame {
         return BadArgument(name(), ": ", signature().Describe(i),
                            " has gaps, but a plain C function needs contiguous row-major data");
       }
+      if (value.IsObjectRef<Tensor>() && value.As<Tensor>().device().device_type == kDLOpenCL) {
+        return BadArgument(name(), ": ", signature().Describe(i), " is on ",
+                           ToString(value.As<Tensor>().device()),
+                           ", where it has no address to give a plain C function");
+      }
       addresses_.push_back(&words_.emplace_back(WordOf(value, cif_.arg_types[i])));
     }
     return absl::OkStatus();
@@ -220,7 +225,7 @@ class PlainCallable final : public Callable {
 
   absl::StatusOr<std::unique_ptr<Invocation>> Bind(PackedArgs args) const override {
     auto call = std::make_unique<PlainInvocation>(name_, signature_, interface_->cif, address_);
-    FARCALL_RETURN_IF_ERROR(call->Bind(args));
+    FARCALL_RETURN_IF_ERROR(call->Bind(args, DeviceOf(args)));
     FARCALL_RETURN_IF_ERROR(call->Lower());
     return call;
   }

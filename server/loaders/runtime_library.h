@@ -2,6 +2,8 @@
 #ifndef FARCALL_SERVER_LOADERS_RUNTIME_LIBRARY_H_
 #define FARCALL_SERVER_LOADERS_RUNTIME_LIBRARY_H_
 
+#include <dlfcn.h>
+
 #include <string>
 #include <string_view>
 
@@ -14,6 +16,13 @@ struct RuntimeLibrary {
 
   // What to tell a person when it could not be opened. `folder` holds it in the PyPI `package`.
   std::string Advice(std::string_view package, std::string_view folder) const;
+
+  // Whether it has the function.
+  template <typename Function>
+  bool Find(const char* symbol, Function*& function) const {
+    function = reinterpret_cast<Function*>(dlsym(handle, symbol));
+    return function != nullptr;
+  }
 
   std::string name;
   void* handle = nullptr;  // Never closed.

@@ -1,15 +1,16 @@
 #include "server/worker/machine.h"
 
 #include <gnu/libc-version.h>
-#include <sched.h>
 #include <sys/auxv.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include <filesystem>
-#include <fstream>
 
+#include "absl/strings/escaping.h"
 #include "common/wire/codec.h"
+#include "server/devices/cpu.h"
+#include "server/devices/registry.h"
 
 namespace farcall::server {
 namespace {
@@ -59,14 +60,13 @@ bool IsEmulated() {
   return !error && claimed != real;
 }
 
-// Arm's kernel gives no name.
-std::string CpuName(const std::string& otherwise) {
-  std::ifstream cpuinfo("/proc/cpuinfo");
-  for (std::string line; std::getline(cpuinfo, line);) {
-    const size_t colon = line.find(": ");
-    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
-  }
-  return otherwise;
+void Describe(const Device& device, DLDevice place, v1::DeviceInfo* out) {
+  const DeviceFacts facts = device.Describe();
+  wire::Encode(place, out->mutable_device());
+  out->set_name(absl::Utf8SafeCEscape(facts.name));
+  out->set_memory_bytes(facts.memory_bytes);
+  out->set_cores(facts.cores);
+  out->set_architecture(facts.architecture);
 }
 
 }  // namespace
@@ -79,14 +79,17 @@ void DescribeMachine(v1::ServerInfo* info) {
   target->set_libc(Cat("glibc ", gnu_get_libc_version()));
   target->set_emulated(IsEmulated());
   AddCpuFeatures(target);
+  Describe(Cpu(), kCpu, info->mutable_cpu());
+  if (target->emulated()) info->mutable_cpu()->set_name(Cat("emulated ", system.machine));
+}
 
-  cpu_set_t allowed = {};
-  sched_getaffinity(0, sizeof(allowed), &allowed);
-  v1::DeviceInfo* cpu = info->add_devices();
-  wire::Encode(kCpu, cpu->mutable_device());
-  cpu->set_name(target->emulated() ? Cat("emulated ", system.machine) : CpuName(system.machine));
-  cpu->set_memory_bytes(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  cpu->set_cores(CPU_COUNT(&allowed));
+void ListAccelerators(v1::DeviceList* list) {
+  for (const DLDeviceType type : {kDLCUDA, kDLOpenCL}) {
+    int number = 0;
+    for (const Accelerator* device : AcceleratorsOf(type).value_or(std::vector<Accelerator*>())) {
+      Describe(*device, {type, number++}, list->add_devices());
+    }
+  }
 }
 
 }  // namespace farcall::server

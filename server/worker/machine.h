@@ -6,8 +6,11 @@
 
 namespace farcall::server {
 
-// Fills in the target and the devices.
+// Fills in the target and the CPU.
 void DescribeMachine(v1::ServerInfo* info);
+
+// Opens every driver.
+void ListAccelerators(v1::DeviceList* list);
 
 }  // namespace farcall::server
 

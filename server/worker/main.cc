@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "common/wire/codec.h"
+#include "server/devices/registry.h"
 #include "server/ipc/launch.h"
 #include "server/worker/last_words.h"
 #include "server/worker/machine.h"
@@ -37,6 +38,7 @@ absl::Status Run(int argc, char** argv) {
     return ErrnoFailure(Cat("cannot enter ", launch->folder.string()));
   }
 
+  if (!launch->accelerators) TurnAcceleratorsOff();
   GatewayLink gateway(control, Fd(ipc::kDoorbellFd), Duration(launch->poll_ns));
   ipc::Answer first;
   DescribeMachine(first.mutable_hello());

@@ -1,5 +1,7 @@
 #include "server/worker/object_table.h"
 
+#include "server/devices/registry.h"
+
 namespace farcall::server {
 
 Arguments::~Arguments() {
@@ -39,9 +41,16 @@ absl::StatusOr<Arguments> ObjectTable::Decode(const wire::Values& values, std::s
 
 absl::StatusOr<ObjectTable::Entry> ObjectTable::Describe(ArgValue value, v1::Object* out) {
   if (value.type_code() == kFarcallTensor) {
-    FARCALL_ASSIGN_OR_RETURN(Tensor tensor, tensors_.Share(value));
+    auto tensor = value.As<Tensor>();
+    if (IsOnHost(tensor)) {
+      FARCALL_ASSIGN_OR_RETURN(tensor, tensors_.Share(tensor));
+      out->mutable_ref()->set_handle(tensors_.OffsetOf(tensor));
+    } else {
+      FARCALL_RETURN_IF_ERROR(FindAccelerator(tensor.device()).status());
+      if (!tensor.is_contiguous()) return BadArgument("a tensor on an accelerator has gaps");
+      out->mutable_ref()->set_handle(placed_.try_emplace(tensor.get(), NextId()).first->second);
+    }
     out->set_kind(v1::Object::TENSOR);
-    out->mutable_ref()->set_handle(tensors_.OffsetOf(tensor));
     wire::Encode(tensor.dl(), out->mutable_tensor());
     return Entry{std::move(tensor)};
   }
@@ -79,6 +88,13 @@ void ObjectTable::EncodeFunction(const std::shared_ptr<const Callable>& callable
   object->set_signature(callable->signature());
   object->mutable_ref()->set_handle(NextId());
   entries_[object->ref().handle()] = {AsPackedFunc(callable), callable};
+}
+
+void ObjectTable::Release(uint64_t id) {
+  const auto entry = entries_.extract(id);
+  if (entry && entry.mapped().value.IsObjectRef<Tensor>()) {
+    placed_.erase(entry.mapped().value.value().v_object);
+  }
 }
 
 absl::StatusOr<Module> ObjectTable::FindModule(uint64_t id) {

@@ -37,7 +37,7 @@ class ObjectTable {
   absl::Status Encode(ArgValue value, v1::Value* out, std::string& data);
   void EncodeFunction(const std::shared_ptr<const Callable>& callable, v1::Value* out);
 
-  void Release(uint64_t id) { entries_.erase(id); }
+  void Release(uint64_t id);
 
   absl::StatusOr<Module> FindModule(uint64_t id);
   absl::StatusOr<std::shared_ptr<const Callable>> FindCallable(uint64_t id);
@@ -55,6 +55,8 @@ class ObjectTable {
 
   SharedTensors& tensors_;
   absl::flat_hash_map<uint64_t, Entry> entries_;
+  // The ids of the tensors on accelerators, so that one which is returned again is the same one.
+  absl::flat_hash_map<const FarcallObject*, uint64_t> placed_;
   uint64_t last_id_ = 1;
 };
 

@@ -25,9 +25,6 @@ Tensor SharedTensors::Borrow(uint64_t offset, const wire::Layout& layout) {
 }
 
 absl::StatusOr<Tensor> SharedTensors::Allocate(const wire::Layout& layout) {
-  if (!internal::Same(layout.device, kCpu)) {
-    return Failure(ErrorKind::kUnsupported, "the server has no device ", ToString(layout.device));
-  }
   if (const std::optional<uint64_t> offset = Reuse(layout.byte_size)) {
     return Borrow(*offset, layout);
   }
@@ -41,7 +38,7 @@ absl::StatusOr<Tensor> SharedTensors::Allocate(const wire::Layout& layout) {
 absl::StatusOr<Tensor> SharedTensors::Share(const Tensor& tensor) {
   if (tensor.get()->host == this) return tensor;
   FARCALL_ASSIGN_OR_RETURN(const wire::Layout layout,
-                           wire::Layout::Of(tensor.shape(), tensor.dtype(), tensor.device()));
+                           wire::Layout::Of(tensor.shape(), tensor.dtype(), kCpu));
   FARCALL_ASSIGN_OR_RETURN(Tensor copy, Allocate(layout));
   CopyElements(tensor, copy);
   return copy;

@@ -7,22 +7,13 @@
 #include <cstring>
 #include <ctime>
 
+#include "absl/strings/escaping.h"
 #include "common/value/elements.h"
+#include "server/devices/registry.h"
 #include "server/ipc/glance.h"
 
 namespace farcall::server {
 namespace {
-
-constexpr size_t kCacheLine = 64;
-// Twice the last cache, within these. The floor is for CPUs that do not give their caches' sizes.
-constexpr int64_t kLeastBallast = 16 << 20;
-constexpr int64_t kMostBallast = 128 << 20;
-
-uint64_t NowNs() {
-  timespec now = {};
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * uint64_t{1'000'000'000} + now.tv_nsec;
-}
 
 cpu_set_t Affinity() {
   cpu_set_t cpus = {};
@@ -53,17 +44,11 @@ bool HasOtherThreads() {
   return stat("/proc/self/task", &folder) != 0 || folder.st_nlink != 3;
 }
 
-// Out of every CPU's caches, where the architecture lets a process ask for that.
-void Evict([[maybe_unused]] std::span<char> bytes) {
-#if defined(__x86_64__)
-  for (size_t at = 0; at < bytes.size(); at += kCacheLine) __builtin_ia32_clflush(&bytes[at]);
-  __builtin_ia32_mfence();
-#elif defined(__aarch64__)
-  for (size_t at = 0; at < bytes.size(); at += kCacheLine) {
-    asm volatile("dc civac, %0" : : "r"(&bytes[at]) : "memory");
-  }
-  asm volatile("dsb ish" : : : "memory");
-#endif
+void WriteSensors(const Sensors& read, v1::Conditions& out) {
+  if (read.frequency_hz) out.set_accelerator_frequency_hz(*read.frequency_hz);
+  if (read.memory_frequency_hz) out.set_accelerator_memory_frequency_hz(*read.memory_frequency_hz);
+  if (read.temperature_c) out.set_accelerator_temperature_c(*read.temperature_c);
+  if (read.throttling) out.set_accelerator_throttling(*read.throttling);
 }
 
 }  // namespace
@@ -76,11 +61,16 @@ absl::StatusOr<RetValue> Stopwatch::Bind(std::shared_ptr<const Callable> callabl
   std::vector<RetValue> operands;
   for (const auto& [name, role, tensor] : made->operands_) {
     operands.emplace_back(List::Of({name, static_cast<int>(role), tensor}));
+    FARCALL_ASSIGN_OR_RETURN(Device * device, FindDevice(tensor.device()));
+    if (!made->on_accelerator()) made->device_ = device;
     if (bind.restore() && (role == Operand::Role::kInOut || role == Operand::Role::kUnknown)) {
-      made->restored_.emplace_back(tensor, std::string(BytesOf(tensor).data(), tensor.byte_size()));
+      FARCALL_ASSIGN_OR_RETURN(Tensor first, device->Allocate(tensor.shape(), tensor.dtype()));
+      FARCALL_RETURN_IF_ERROR(device->Copy(tensor, first));
+      made->restored_.push_back({device, tensor, std::move(first)});
     }
   }
-  if (bind.counters()) made->meters_.OpenCounters();
+  if (made->on_accelerator()) made->accelerator_ = absl::CEscape(made->device_->Describe().name);
+  if (bind.counters() && !made->on_accelerator()) made->meters_.OpenCounters();
   FARCALL_RETURN_IF_ERROR(made->Pin(bind));
   const RuntimeInUse runtime = made->invocation_->Runtime();
   return RetValue(List::Of({made, List::Of(std::move(operands)), made->invocation_->Dimensions(),
@@ -114,20 +104,22 @@ absl::StatusOr<RetValue> Stopwatch::Run(const ipc::Batch& batch, ipc::Lap& lap) 
   // The gateway has set the tensors for an inspected call, and they must stay as they are.
   const bool restoring = !restored_.empty() && !batch.inspect();
   const uint64_t begin = NowNs();
-  if (restoring) Restore();
-  if (batch.cold_cache()) EmptyCaches();
+  if (restoring) FARCALL_RETURN_IF_ERROR(Restore());
+  if (batch.cold_cache()) FARCALL_RETURN_IF_ERROR(EmptyCaches());
   meters_.Start();
   absl::Status status = Time(restoring ? 1 : batch.times(), lap);
   for (uint64_t done = 1; restoring && status.ok() && done < batch.times(); ++done) {
-    Restore();
-    status = Time(1, lap);
+    status = Restore();
+    if (status.ok()) status = Time(1, lap);
   }
-  if (restoring || batch.cold_cache()) lap.set_untimed_ns(NowNs() - begin - lap.timed_ns());
+  if (restoring || batch.cold_cache())
+    lap.set_untimed_ns(std::max(NowNs() - begin, lap.timed_ns()) - lap.timed_ns());
   FARCALL_RETURN_IF_ERROR(status);
   absl::StatusOr<RetValue> result = batch.inspect() ? Inspect(lap) : RetValue();
   meters_.Stop(lap);
   // They would include the copying.
   if (restoring) lap.clear_counters();
+  if (on_accelerator()) DescribeAccelerator(lap);
   lap.set_cpu(std::max(sched_getcpu(), 0));
   return result;
 }
@@ -142,26 +134,34 @@ absl::StatusOr<RetValue> Stopwatch::Inspect(ipc::Lap& lap) {
 }
 
 absl::Status Stopwatch::Time(uint64_t times, ipc::Lap& lap) {
+  FARCALL_ASSIGN_OR_RETURN(const Elapsed elapsed,
+                           device_->Time([&] { return invocation_->Run(times); }));
+  lap.set_timed_ns(lap.timed_ns() + elapsed.timed_ns);
+  lap.set_untimed_ns(elapsed.between_ns);
+  lap.set_stray_ns(std::max(lap.stray_ns(), elapsed.stray_ns));
+  return absl::OkStatus();
+}
+
+void Stopwatch::DescribeAccelerator(ipc::Lap& lap) const {
   const uint64_t begin = NowNs();
-  absl::Status status = invocation_->Run(times);
-  lap.set_timed_ns(lap.timed_ns() + (NowNs() - begin));
-  return status;
+  lap.mutable_conditions()->set_accelerator(accelerator_);
+  WriteSensors(device_->ReadSensors(), *lap.mutable_conditions());
+  lap.set_untimed_ns(lap.untimed_ns() + (NowNs() - begin));
+  lap.clear_wait_ns();  // The accelerator does not wait with this thread.
 }
 
-void Stopwatch::Restore() {
-  for (const auto& [tensor, bytes] : restored_) std::ranges::copy(bytes, BytesOf(tensor).begin());
-}
-
-// The ballast pushes out what the function keeps for itself. It is only read, so that no dirty
-// lines are left to write back during the sample.
-void Stopwatch::EmptyCaches() {
-  if (ballast_.empty()) {
-    const int64_t size = 2 * sysconf(_SC_LEVEL3_CACHE_SIZE);
-    ballast_.assign(std::clamp(size, kLeastBallast, kMostBallast), 1);
+absl::Status Stopwatch::Restore() const {
+  for (const auto& [device, tensor, first] : restored_) {
+    FARCALL_RETURN_IF_ERROR(device->Copy(first, tensor));
   }
-  const volatile char* ballast = ballast_.data();
-  for (size_t at = 0; at < ballast_.size(); at += kCacheLine) static_cast<void>(ballast[at]);
-  for (const Operand& operand : operands_) Evict(BytesOf(operand.tensor));
+  return absl::OkStatus();
+}
+
+absl::Status Stopwatch::EmptyCaches() const {
+  std::vector<Tensor> tensors;
+  tensors.reserve(operands_.size());
+  for (const Operand& operand : operands_) tensors.push_back(operand.tensor);
+  return device_->FlushCache(tensors);
 }
 
 }  // namespace farcall::server

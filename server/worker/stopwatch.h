@@ -9,6 +9,7 @@
 #include <optional>
 #include <vector>
 
+#include "server/devices/cpu.h"
 #include "server/ipc/worker.pb.h"
 #include "server/worker/meters.h"
 #include "server/worker/object_table.h"
@@ -32,18 +33,27 @@ class Stopwatch {
   absl::StatusOr<RetValue> Run(const ipc::Batch& batch, ipc::Lap& lap);
 
  private:
+  struct Restored {
+    Device* device;
+    Tensor tensor;
+    Tensor first_contents;
+  };
+
   absl::StatusOr<RetValue> Inspect(ipc::Lap& lap);
   absl::Status Pin(const ipc::Bind& bind);
-  void Restore();
-  void EmptyCaches();
+  absl::Status Restore() const;
+  absl::Status EmptyCaches() const;
+  void DescribeAccelerator(ipc::Lap& lap) const;
+  bool on_accelerator() const { return device_ != &Cpu(); }
   absl::Status Time(uint64_t times, ipc::Lap& lap);
 
   const std::shared_ptr<const Callable> callable_;
   Arguments arguments_;
   std::unique_ptr<Invocation> invocation_;  // It borrows the two above.
   std::vector<Operand> operands_;
-  std::vector<std::pair<Tensor, std::string>> restored_;  // Each with its first contents.
-  std::vector<char> ballast_;                             // Larger than the caches.
+  Device* device_ = &Cpu();  // Whose clock times it: the first accelerator with one of its tensors.
+  std::string accelerator_;
+  std::vector<Restored> restored_;
   std::optional<cpu_set_t> unpinned_;
   Meters meters_;
 };

@@ -1,13 +1,16 @@
 #include "server/worker/worker.h"
 
 #include <stdio_ext.h>
+#include <unistd.h>
 
 #include <cstdio>
 
 #include "absl/strings/escaping.h"
 #include "common/types/wire.h"
+#include "server/devices/registry.h"
 #include "server/loaders/loader.h"
 #include "server/loaders/native.h"
+#include "server/worker/machine.h"
 #include "server/worker/stopwatch.h"
 
 namespace farcall::server {
@@ -32,7 +35,7 @@ void DescribeSignature(const std::string& text, v1::FunctionList::Function& func
 
 Worker::Worker(GatewayLink& gateway, Mapping arena)
     : gateway_(gateway), tensors_(std::move(arena), gateway) {
-  static constexpr FarcallHost kHost = {sizeof(FarcallHost), NewTensor, FindModule};
+  static constexpr FarcallHost kHost = {sizeof(FarcallHost), NewTensor, FindModule, GetStream};
   the_worker = this;
   farcall_host = &kHost;
 }
@@ -48,9 +51,15 @@ void Worker::Serve() {
     if (const absl::Status status = Run(task, data, answer); !status.ok()) {
       wire::Encode(status, answer.mutable_error());
     }
+    // A kernel's fault is then that of its own call, and so is its time.
+    if (const absl::Status status = SynchronizeAccelerators(); !status.ok()) {
+      wire::Encode(status, answer.mutable_error());
+      answer.set_spent(true);
+    }
     if (__fpending(stdout) != 0) fflush(stdout);
     tensors_.ReportDropped(answer);
     gateway_.Answer(answer, answer.has_value() ? data : std::string_view());
+    if (answer.spent()) _exit(EXIT_FAILURE);
   }
 }
 
@@ -71,6 +80,16 @@ absl::Status Worker::Run(const ipc::Task& task, std::string& data, ipc::Answer& 
       return Find(task, answer);
     case ipc::Task::kList:
       return List(task, answer);
+    case ipc::Task::kAllocate: {
+      FARCALL_ASSIGN_OR_RETURN(const wire::Layout layout, wire::Decode(task.allocate()));
+      FARCALL_ASSIGN_OR_RETURN(const Tensor tensor, Allocate(layout));
+      return objects_.Encode(tensor, answer.mutable_value(), data);
+    }
+    case ipc::Task::kCopy:
+      return Copy(task);
+    case ipc::Task::kListDevices:
+      ListAccelerators(answer.mutable_devices());
+      return absl::OkStatus();
     default:
       return absl::OkStatus();
   }
@@ -103,13 +122,17 @@ absl::Status Worker::Time(const ipc::Task& task, std::string& data, ipc::Answer&
 
 absl::Status Worker::Find(const ipc::Task& task, ipc::Answer& answer) {
   FARCALL_ASSIGN_OR_RETURN(const Module module, objects_.FindModule(task.subject()));
-  const v1::ModelOptions& sent = task.find().model();
-  const model::Options options = {{sent.outputs().begin(), sent.outputs().end()},
-                                  sent.quantize(),
-                                  sent.dequantize(),
-                                  sent.threads()};
-  FARCALL_ASSIGN_OR_RETURN(
-      auto callable, FindFunction(module, task.find().name(), task.find().signature(), options));
+  const v1::FindFunction& find = task.find();
+  const auto texts = [](const auto& sent) {
+    return std::vector<std::string>(sent.begin(), sent.end());
+  };
+  const v1::ModelOptions& model = find.model();
+  const Lookup lookup = {
+      find.name(),
+      find.signature(),
+      {texts(model.outputs()), model.quantize(), model.dequantize(), model.threads()},
+      {texts(find.launch().grid()), texts(find.launch().block())}};
+  FARCALL_ASSIGN_OR_RETURN(auto callable, FindFunction(module, lookup));
   objects_.EncodeFunction(callable, answer.mutable_value());
   return absl::OkStatus();
 }
@@ -128,12 +151,31 @@ absl::Status Worker::List(const ipc::Task& task, ipc::Answer& answer) {
                  " functions are too many to list; each can still be called by name");
 }
 
+absl::StatusOr<Tensor> Worker::Allocate(const wire::Layout& layout) {
+  if (internal::Same(layout.device, kCpu)) return tensors_.Allocate(layout);
+  FARCALL_ASSIGN_OR_RETURN(Accelerator * device, FindAccelerator(layout.device));
+  return device->Allocate(layout.shape, layout.dtype);
+}
+
+absl::Status Worker::Copy(const ipc::Task& task) {
+  FARCALL_ASSIGN_OR_RETURN(Arguments arguments, objects_.Decode(task.arguments(), {}));
+  const auto from = arguments.packed()[0].As<Tensor>();
+  const auto to = arguments.packed()[1].As<Tensor>();
+  FARCALL_ASSIGN_OR_RETURN(Device * device, FindDevice((IsOnHost(from) ? to : from).device()));
+  return device->Copy(from, to);
+}
+
+int Worker::GetStream(DLDevice device, FarcallValue* result) {
+  return internal::Guard(result,
+                         [&] { return RetValue(ValueOrThrow(FindAccelerator(device))->stream()); });
+}
+
 int Worker::NewTensor(const int64_t* shape, int ndim, DLDataType dtype, DLDevice device,
                       FarcallValue* result) {
   return internal::Guard(result, [&] {
     const wire::Layout layout =
         ValueOrThrow(wire::Layout::Of({shape, shape + ndim}, dtype, device));
-    return ValueOrThrow(the_worker->tensors_.Allocate(layout));
+    return ValueOrThrow(the_worker->Allocate(layout));
   });
 }
 

@@ -23,10 +23,13 @@ class Worker {
   absl::Status Time(const ipc::Task& task, std::string& data, ipc::Answer& answer);
   absl::Status Find(const ipc::Task& task, ipc::Answer& answer);
   absl::Status List(const ipc::Task& task, ipc::Answer& answer);
+  absl::Status Copy(const ipc::Task& task);
+  absl::StatusOr<Tensor> Allocate(const wire::Layout& layout);
 
   static int NewTensor(const int64_t* shape, int ndim, DLDataType dtype, DLDevice device,
                        FarcallValue* result);
   static int FindModule(const char* name, FarcallValue* result);
+  static int GetStream(DLDevice device, FarcallValue* result);
 
   GatewayLink& gateway_;
   SharedTensors tensors_;

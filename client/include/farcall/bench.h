@@ -42,7 +42,8 @@ struct BenchOptions {
   std::chrono::nanoseconds cooldown{0};
   uint64_t repeats_to_cooldown = 1;
 
-  // Empties the CPU's caches before each sample, which is one call unless `number` says otherwise.
+  // Empties the device's caches before each sample, which is one call unless `number` says
+  // otherwise.
   bool cold_cache = false;
   // Gives `inout` tensors their first contents again before each call, outside the timing.
   bool restore = false;
@@ -64,6 +65,8 @@ struct BenchOptions {
   std::vector<RetValue> expect;
   // A function that gives the right results. It runs in another worker, on fresh inputs too.
   PackedFunc reference;
+  // It gets its tensors on the CPU, unless it is an accelerator's kernel or this is set.
+  bool reference_on_device = false;
   // A number is right if |actual - expected| <= atol + rtol * |expected|. The defaults suit the
   // dtype and the data's scale.
   std::optional<double> rtol;
@@ -95,6 +98,12 @@ struct Conditions {
   // Of a model: what ran it, and on how many threads.
   std::optional<std::string> runtime;
   std::optional<int> threads;
+  // The name of the accelerator that had the tensors, if one did, and its state.
+  std::optional<std::string> accelerator;
+  std::optional<double> accelerator_frequency_hz;
+  std::optional<double> accelerator_memory_frequency_hz;
+  std::optional<double> accelerator_temperature_c;
+  std::optional<std::string> accelerator_throttling;  // What held its clocks down, if anything did.
 };
 
 enum class StopReason { kPrecision, kBudget, kRepeat, kSampleLimit };

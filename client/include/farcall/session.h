@@ -56,6 +56,10 @@ struct FunctionOptions {
   // Takes the place of the session's timeout.
   std::optional<std::chrono::nanoseconds> timeout;
   ModelOptions model;
+  // Of an OpenCL or CUDA kernel: the threads in all and in a block, on 1 to 3 axes, as expressions
+  // in the signature's dimensions. The grid is rounded up to whole blocks.
+  std::vector<std::string> grid;
+  std::vector<std::string> block;
 };
 
 struct DeviceInfo {
@@ -63,6 +67,7 @@ struct DeviceInfo {
   std::string name;
   uint64_t memory_bytes = 0;
   int cores = 0;
+  std::string architecture;  // Of a CUDA device: "sm_90".
 };
 
 struct ServerInfo {
@@ -71,8 +76,7 @@ struct ServerInfo {
   std::string libc;    // "glibc 2.36"
   // As GCC names them: NAME in -mNAME on x86-64, and in -march=armv8-a+NAME on aarch64.
   std::vector<std::string> cpu_features;
-  bool emulated = false;  // The CPU is simulated, so times mean nothing.
-  std::vector<DeviceInfo> devices;
+  bool emulated = false;             // The CPU is simulated, so times mean nothing.
   std::vector<std::string> modules;  // The registered ones.
   std::string sandbox;               // What confines the code: "full", "seccomp" or "off".
   std::string sandbox_detail;        // For people: what it is made of, or why it is less than full.
@@ -139,8 +143,10 @@ class FARCALL_API Session {
   // Fails every unfinished operation with kCancelled. Stopping a call replaces the worker.
   void Cancel();
 
-  // Both wait.
+  // Each waits.
   ServerInfo Info();
+  // The CPU, and then the accelerators. Opening their drivers can take a second.
+  std::vector<DeviceInfo> Devices();
   Usage GetUsage();
 
   // Modules. Each of these waits, but for SubmitLoad.

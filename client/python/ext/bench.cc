@@ -63,6 +63,7 @@ BenchOptions ReadOptions(const nb::dict& given, Converter& converter) {
   take("flops", options.flops, "a str such as '2*m*n*k'");
   take("bytes", options.bytes, "a str such as '8*n'");
   take("reference", options.reference, "a farcall.Function");
+  take("reference_on_device", options.reference_on_device, "a bool");
   take("rtol", options.rtol, "a number");
   take("atol", options.atol, "a number");
   // As a call returns them: one result bare, and several as a tuple.
@@ -95,6 +96,11 @@ nb::dict Fields(const Conditions& conditions) {
   fields["counters"] = conditions.counters;
   fields["runtime"] = conditions.runtime;
   fields["threads"] = conditions.threads;
+  fields["accelerator"] = conditions.accelerator;
+  fields["accelerator_frequency_hz"] = conditions.accelerator_frequency_hz;
+  fields["accelerator_memory_frequency_hz"] = conditions.accelerator_memory_frequency_hz;
+  fields["accelerator_temperature_c"] = conditions.accelerator_temperature_c;
+  fields["accelerator_throttling"] = conditions.accelerator_throttling;
   return fields;
 }
 

@@ -62,9 +62,13 @@ nb::str Signature(const Handle& self) {
 
 nb::object FindFunction(const Handle& self, const std::string& name, const std::string& signature,
                         std::optional<int64_t> timeout_ns, const nb::list& outputs, bool quantize,
-                        bool dequantize, int threads) {
+                        bool dequantize, int threads, const std::vector<std::string>& grid,
+                        const std::vector<std::string>& block) {
   const auto module = self.Get().As<Module>();
-  FunctionOptions options = {.signature = signature, .model = {{}, quantize, dequantize, threads}};
+  FunctionOptions options = {.signature = signature,
+                             .model = {{}, quantize, dequantize, threads},
+                             .grid = grid,
+                             .block = block};
   for (const nb::handle output : outputs) {
     const auto bytes = nb::cast<nb::bytes>(output);
     options.model.outputs.emplace_back(bytes.c_str(), bytes.size());
@@ -164,7 +168,7 @@ void BindValues(nb::module_& module) {
       .def("_result", &Result)
       .def("_signature", &Signature)
       .def("_function", &FindFunction, "name"_a, "signature"_a, "timeout_ns"_a.none(), "outputs"_a,
-           "quantize"_a, "dequantize"_a, "threads"_a)
+           "quantize"_a, "dequantize"_a, "threads"_a, "grid"_a, "block"_a)
       .def("_functions", &ListFunctions);
 
   nb::class_<Callable, Handle>(module, "Callable", nb::type_slots(kSlots))

@@ -35,22 +35,25 @@ void Start(Client& self, const Path& server, int64_t timeout_ns) {
 
 nb::dict Info(Client& self) {
   const ServerInfo info = self.Use([](Session& session) { return session.Info(); });
-  nb::list devices;
-  for (const DeviceInfo& device : info.devices) {
-    devices.append(nb::make_tuple(ToPython(device.device), Text(device.name), device.memory_bytes,
-                                  device.cores));
-  }
   nb::dict fields;
   fields["version"] = info.version;
   fields["triple"] = info.triple;
   fields["libc"] = info.libc;
   fields["cpu_features"] = info.cpu_features;
   fields["emulated"] = info.emulated;
-  fields["devices"] = devices;
   fields["modules"] = info.modules;
   fields["sandbox"] = info.sandbox;
   fields["sandbox_detail"] = info.sandbox_detail;
   return fields;
+}
+
+nb::list Devices(Client& self) {
+  nb::list devices;
+  for (const DeviceInfo& device : self.Use([](Session& session) { return session.Devices(); })) {
+    devices.append(nb::make_tuple(ToPython(device.device), Text(device.name), device.memory_bytes,
+                                  device.cores, Text(device.architecture)));
+  }
+  return devices;
 }
 
 nb::tuple GetUsage(Client& self) {
@@ -78,7 +81,7 @@ nb::tuple BuildAndLoad(Client& self, const std::vector<Path>& files,
   std::string warnings;
   const auto load = [&](Session& session) {
     const compile::Library library =
-        ValueOrThrow(compile::Build(files, session.Info(), {compiler, flags, sysroot}));
+        ValueOrThrow(compile::BuildFor(session, files, {compiler, flags, sysroot}));
     warnings = library.warnings;
     return wait ? session.Load(library.path) : session.SubmitLoad(library.path);
   };
@@ -155,6 +158,7 @@ void BindSession(nb::module_& module) {
       .def("_sync", [](Client& self) { self.Use([](Session& session) { session.Sync(); }); })
       .def("_cancel", [](Client& self) { self.Use([](Session& session) { session.Cancel(); }); })
       .def("_info", &Info)
+      .def("_devices", &Devices)
       .def("_usage", &GetUsage)
       .def("_find", &Find)
       .def("_load", &Load)

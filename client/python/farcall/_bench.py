@@ -21,7 +21,7 @@ class BenchOptions(TypedDict, total=False):
     number, repeat: Fix the calls in a sample, and the samples, as in TVM's time_evaluator.
     min_repeat: A shorter sample is thrown away, and `number` is raised.
     cooldown: A pause after the first sample, and after every `repeats_to_cooldown` more (1).
-    cold_cache: Empties the CPU's caches before each sample.
+    cold_cache: Empties the device's caches before each sample.
     restore: Gives `inout` tensors their first contents again before each call.
     cpus: Pins the worker's threads to these CPUs.
     threads: Sets OMP_NUM_THREADS and its like, in a fresh worker.
@@ -30,6 +30,7 @@ class BenchOptions(TypedDict, total=False):
     flops, bytes: The work of one call, in the signature's dimensions: "2*m*n*k".
     expect: What a call should return. Anything else is a `WrongResultError`.
     reference: A function that gives the right results. It runs in another worker.
+    reference_on_device: It gets its tensors on the CPU, unless it is a kernel or this is set.
     rtol, atol: A number is right if |actual - expected| <= atol + rtol * |expected|.
     """
 
@@ -50,6 +51,7 @@ class BenchOptions(TypedDict, total=False):
     bytes: str
     expect: object
     reference: Function | None
+    reference_on_device: bool
     rtol: float | None
     atol: float | None
 
@@ -69,6 +71,11 @@ class Conditions:
     counters: dict[str, float]  # For one call: "cycles", "instructions" and so on.
     runtime: str | None  # Of a model: what ran it,
     threads: int | None  # and on how many threads.
+    accelerator: str | None  # The name of the one that had the tensors, if one did.
+    accelerator_frequency_hz: float | None
+    accelerator_memory_frequency_hz: float | None
+    accelerator_temperature_c: float | None
+    accelerator_throttling: str | None  # What held its clocks down, if anything did.
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

@@ -37,6 +37,7 @@ class DeviceInfo:
     name: str
     memory_bytes: int
     cores: int
+    architecture: str  # Of a CUDA device: "sm_90".
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +49,6 @@ class ServerInfo:
     libc: str  # "glibc 2.36"
     cpu_features: list[str]  # As GCC names them.
     emulated: bool  # The CPU is simulated, so times mean nothing.
-    devices: list[DeviceInfo]
     modules: list[str]  # The registered ones.
     sandbox: str  # What confines the code: "full", "seccomp" or "off".
     sandbox_detail: str  # For people: what it is made of, or why it is less than full.
@@ -120,10 +120,12 @@ class Session(_core.Session):
         self._cancel()
 
     def info(self) -> ServerInfo:
-        """The server's version, target, devices, registered modules and sandbox. Waits."""
-        fields = self._info()
-        fields["devices"] = [DeviceInfo(*device) for device in fields["devices"]]
-        return ServerInfo(**fields)
+        """The server's version, target, registered modules and sandbox. Waits."""
+        return ServerInfo(**self._info())
+
+    def devices(self) -> list[DeviceInfo]:
+        """The CPU, and then the accelerators. Waits while their drivers are opened."""
+        return [DeviceInfo(*device) for device in self._devices()]
 
     def usage(self) -> Usage:
         """What the server holds for this session. Waits."""
@@ -141,7 +143,7 @@ class Session(_core.Session):
         """Loads a module on the device.
 
         A string with no "/" or "." names a module that the server has registered. Anything else is
-        a file here: one that a loader takes, or C or C++ source or objects. Those, with `more` of
+        a file here: one that a loader takes, or C, C++ or CUDA source or objects. Those, with `more` of
         them, are compiled and linked for the server's target. `cc`, `cflags` and `sysroot` adjust
         that as they do in the CLI; a string is split into words as a shell would split it.
 

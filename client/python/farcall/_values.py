@@ -29,6 +29,10 @@ def nanoseconds(timeout: float) -> int:
     return math.ceil(timeout * 1e9) if timeout * 1e9 < 2**62 else 0
 
 
+def _texts(given: str | int | Sequence[str | int]) -> list[str]:
+    return [str(each) for each in ([given] if isinstance(given, str | int) else given)]
+
+
 class _Readable(_core.Handle):
     """A tensor, or a future that gives one."""
 
@@ -162,6 +166,8 @@ class Module(_core.Handle):
         *,
         signature: str | None = None,
         timeout: float | None = None,
+        grid: str | int | Sequence[str | int] = (),
+        block: str | int | Sequence[str | int] = (),
         outputs: str | int | Sequence[str | int] = (),
         quantize: bool = False,
         dequantize: bool = False,
@@ -172,14 +178,17 @@ class Module(_core.Handle):
         `signature` takes the place of the function's own; a plain C function needs one.
         `timeout`, in seconds, takes the place of the session's; `math.inf` means no limit.
 
+        An OpenCL or CUDA kernel needs `grid`: its threads in all, on 1 to 3 axes, each a number or
+        an expression in the signature's dimensions. It is rounded up to whole `block`s.
+
         The rest are for a .tflite or .circle model. `outputs` is what to return, in order: each an
         output's name or index, or an inner tensor's name. `quantize` takes quantised inputs as
         float32, and `dequantize` returns quantised outputs so. `threads` is the runtime's.
         """
         limit = None if timeout is None else nanoseconds(timeout)
-        wanted = [outputs] if isinstance(outputs, str | int) else outputs
-        names = [str(output).encode(errors="surrogateescape") for output in wanted]
-        return self._function(name, signature or "", limit, names, quantize, dequantize, threads)
+        names = [text.encode(errors="surrogateescape") for text in _texts(outputs)]
+        model = (names, quantize, dequantize, threads)
+        return self._function(name, signature or "", limit, *model, _texts(grid), _texts(block))
 
     def functions(self) -> dict[str, str | None]:
         """Each function's name, and its signature if it has one. Waits."""

@@ -142,6 +142,9 @@ typedef struct {
                     FarcallValue* result);
   /* A module that the server has registered, or that this session has loaded, by name. */
   int (*find_module)(const char* name, FarcallValue* result);
+  /* A pointer: the CUstream or cl_command_queue on which to put an accelerator's work. It also
+   * makes a CUDA device the calling thread's. */
+  int (*get_stream)(DLDevice device, FarcallValue* result);
 } FarcallHost;
 
 /* The worker sets this once the library's constructors have run. It is NULL outside a worker. */

@@ -136,13 +136,18 @@ class Tensor : public ObjectRef {
     return true;
   }
 
-  // The first element. Throws if the tensor is remote, or if T is neither its dtype nor void.
+  // The first element. Throws if the tensor is remote, or if T is neither its dtype nor void. On
+  // a CUDA device it is an address there. On an OpenCL device, data<void>() is the cl_mem.
   template <typename T = void>
   T* data() const {
     if (is_remote()) {
       throw Error(ErrorKind::kBadArgument, "the tensor is on the device; download it first");
     }
     if constexpr (!std::is_void_v<T>) {
+      if (device().device_type == kDLOpenCL) {
+        throw Error(ErrorKind::kBadArgument,
+                    "a tensor on " + ToString(device()) + " has no address");
+      }
       if (!internal::Same(dtype(), DataTypeOf<T>())) {
         throw Error(ErrorKind::kBadArgument, internal::DescribeTensor(dl()) + " was read as " +
                                                  internal::ShortName(DataTypeOf<T>()));
@@ -154,6 +159,17 @@ class Tensor : public ObjectRef {
   static std::string TypeName() { return "tensor"; }
   static bool Holds(const FarcallValue& value) { return value.type_code == kFarcallTensor; }
 };
+
+// For code on the device: the CUstream or cl_command_queue on which to put an accelerator's work.
+// The server waits for it after the call. It also makes a CUDA device the calling thread's.
+inline void* StreamOf(DLDevice device) {
+  if (farcall_host == nullptr) {
+    throw Error(ErrorKind::kUnsupported, "StreamOf works only in a call on a server");
+  }
+  FarcallValue stream = FarcallNull();
+  const int code = farcall_host->get_stream(device, &stream);
+  return internal::Unguard(code, stream).As<void*>();
+}
 
 }  // namespace farcall
 

@@ -82,6 +82,23 @@ Contender::Options OptionsOf(const v1::BenchControls& controls, const BenchValue
   return options;
 }
 
+// The first accelerator that has one of the tensors, or else the CPU.
+DLDevice PlaceOf(const std::vector<RetValue>& arguments) {
+  DLDevice place = kCpu;
+  MapObjects(List::Of(arguments), [&](ArgValue object) {
+    if (place.device_type == kDLCPU && object.IsObjectRef<Tensor>()) {
+      place = object.As<Tensor>().device();
+    }
+    return RetValue();
+  }).IgnoreError();
+  return place;
+}
+
+bool IsKernel(ArgValue function) {
+  const auto* source = std::get_if<FunctionSource>(&Resident::Of(function)->recipe);
+  return source != nullptr && source->request.has_launch();
+}
+
 // One of the functions, through all the rounds.
 struct Side {
   RetValue function;
@@ -97,10 +114,11 @@ class Benchmark {
   Benchmark(const v1::Bench& request, const BenchValues& values, Activity activity, Executor& home,
             Peer& peer)
       : controls_(request.controls()),
+        reference_on_device_(request.reference_on_device()),
         values_(values),
         home_(home),
         options_(OptionsOf(controls_, values)),
-        turn_(peer, activity, request.progress()),
+        turn_(peer, PlaceOf(values.arguments), activity, request.progress()),
         checker_(home.budget(), ToleranceOf(request), random_()) {
     if (controls_.budget_ns() != 0) budget_ns_ = static_cast<double>(controls_.budget_ns());
     if (activity.timeout != Duration::zero()) {
@@ -144,7 +162,9 @@ class Benchmark {
   }
 
   absl::Status StartReference(ArgValue function) {
-    auto made = Contender::Create(home_, turn_, function, values_.arguments, {.own_worker = true});
+    const Contender::Options options = {.own_worker = true,
+                                        .on_host = !reference_on_device_ && !IsKernel(function)};
+    auto made = Contender::Create(home_, turn_, function, values_.arguments, options);
     if (!made.ok()) return WithContext(made.status(), "the reference");
     checker_.SetReference(*std::move(made));
     return absl::OkStatus();
@@ -264,6 +284,11 @@ class Benchmark {
   }
 
   absl::Status Verify(Side& side) {
+    if (side.tally.leaves_work()) {
+      return Failure(ErrorKind::kWrongResult, side.contender->name(),
+                     " leaves work on another stream, so its time would leave that out; launch on "
+                     "StreamOf(device), or make that stream wait for the others");
+    }
     FARCALL_RETURN_IF_ERROR(side.sampler.Audit(*side.contender, !fixed() || checker_.judges()));
     return checker_.CheckLast(*side.contender, stats::Median(side.tally.samples()), side.findings);
   }
@@ -323,6 +348,7 @@ class Benchmark {
   }
 
   const v1::BenchControls& controls_;
+  const bool reference_on_device_;
   const BenchValues& values_;
   Executor& home_;
   const Contender::Options options_;

@@ -247,7 +247,7 @@ absl::Status Checker::CheckFresh(Contender& contender, Findings& findings) {
   FARCALL_ASSIGN_OR_RETURN(findings.known_ns.emplace_back(), CheckKnown(contender, findings));
   FARCALL_ASSIGN_OR_RETURN(const Outcome actual, Call(contender, contents));
   FARCALL_RETURN_IF_ERROR(CheckInputs(contender, contents, findings));
-  contender.Reset();
+  FARCALL_RETURN_IF_ERROR(contender.Reset());
   FARCALL_ASSIGN_OR_RETURN(const Outcome truth, CallReference(contents));
   ++findings.checks;
   findings.fresh_ns.push_back(actual.call_ns);
@@ -255,6 +255,7 @@ absl::Status Checker::CheckFresh(Contender& contender, Findings& findings) {
 }
 
 absl::Status Checker::CheckLast(Contender& contender, double median_ns, Findings& findings) {
+  FARCALL_RETURN_IF_ERROR(contender.Pull());
   FARCALL_RETURN_IF_ERROR(CheckInputs(contender, Originals(contender), findings));
   if (!judges()) return absl::OkStatus();
   do {

@@ -48,34 +48,12 @@ const Arena::Block& BlockOf(const Tensor& tensor) { return *Resident::Of(tensor)
 
 }  // namespace
 
-absl::StatusOr<RetValue> MapObjects(ArgValue value,
-                                    absl::FunctionRef<absl::StatusOr<RetValue>(ArgValue)> replace) {
-  if (wire::IsHeldByHandle(value)) return replace(value);
-  if (value.IsObjectRef<List>()) {
-    const auto list = value.As<List>();
-    std::vector<RetValue> items;
-    for (const RetValue& item : list) {
-      FARCALL_ASSIGN_OR_RETURN(items.emplace_back(), MapObjects(item, replace));
-    }
-    return RetValue(list.is_tuple() ? List::Tuple(std::move(items)) : List::Of(std::move(items)));
-  }
-  if (value.IsObjectRef<Map>()) {
-    const auto map = value.As<Map>();
-    std::map<std::string, RetValue> entries;
-    for (size_t i = 0; i < map.size(); ++i) {
-      FARCALL_ASSIGN_OR_RETURN(entries[std::string(map.key(i))], MapObjects(map.value(i), replace));
-    }
-    return RetValue(Map::Of(std::move(entries)));
-  }
-  return RetValue(value);
-}
-
 bool IsPortable(ArgValue value) {
   bool portable = true;
   MapObjects(value, [&](ArgValue object) {
     const Resident& resident = *Resident::Of(object);
     const auto* function = std::get_if<FunctionSource>(&resident.recipe);
-    portable &= resident.block != nullptr ||
+    portable &= resident.kind == v1::Object::TENSOR ||
                 std::holds_alternative<ModuleSource>(resident.recipe) ||
                 (function != nullptr && IsPortable(function->module));
     return RetValue();
@@ -87,7 +65,7 @@ absl::StatusOr<std::unique_ptr<Contender>> Contender::Create(Executor& home, Tur
                                                              ArgValue function,
                                                              std::span<const RetValue> arguments,
                                                              const Options& options) {
-  std::unique_ptr<Contender> made(new Contender(home, turn));
+  std::unique_ptr<Contender> made(new Contender(home, turn, options));
   const std::string& name = Resident::Of(function)->name;
   made->name_ = name.empty() ? "closure" : name;
   if (options.own_worker) {
@@ -102,21 +80,13 @@ absl::StatusOr<std::unique_ptr<Contender>> Contender::Create(Executor& home, Tur
   for (const RetValue& argument : arguments) {
     FARCALL_ASSIGN_OR_RETURN(copies.emplace_back(), MapObjects(argument, bring));
   }
-  FARCALL_RETURN_IF_ERROR(made->Bind(std::move(brought), copies, options.bind));
+  FARCALL_RETURN_IF_ERROR(made->Bind(std::move(brought), copies));
   return made;
 }
 
 // Makes one of the session's objects in this contender's executor.
 absl::StatusOr<RetValue> Contender::Bring(ArgValue object) {
-  if (object.IsObjectRef<Tensor>()) {
-    const auto original = object.As<Tensor>();
-    for (const Input& known : inputs_) {
-      if (known.original.get() == original.get()) return RetValue(known.copy.tensor);
-    }
-    FARCALL_ASSIGN_OR_RETURN(Tensor copy, executor_->NewTensor(wire::Layout::Of(original)));
-    inputs_.push_back({original, {"a tensor", Operand::Role::kIn, copy}});
-    return RetValue(std::move(copy));
-  }
+  if (object.IsObjectRef<Tensor>()) return BringTensor(object);
   if (own_executor_ == nullptr) return RetValue(object);
   const Recipe& recipe = Resident::Of(object)->recipe;
   if (const auto* module = std::get_if<ModuleSource>(&recipe)) {
@@ -124,23 +94,64 @@ absl::StatusOr<RetValue> Contender::Bring(ArgValue object) {
   }
   if (const auto* function = std::get_if<FunctionSource>(&recipe)) {
     FARCALL_ASSIGN_OR_RETURN(RetValue module, Bring(function->module));
-    return executor_->FindFunction(
-        {std::move(module), function->name, function->signature, function->model},
-        turn_.ActivityFor(name_));
+    return executor_->FindFunction({std::move(module), function->request},
+                                   turn_.ActivityFor(name_));
   }
   return Failure(ErrorKind::kUnsupported, Resident::NameOf(object),
                  " exists only in the session's own worker, but a reference, a thread count and a "
                  "fresh worker each need another");
 }
 
-absl::Status Contender::Bind(RetValue function, const std::vector<RetValue>& arguments,
-                             const ipc::Bind& bind) {
+absl::StatusOr<RetValue> Contender::BringTensor(const Tensor& given) {
+  Tensor& brought = brought_[given.get()];
+  if (brought.defined()) return RetValue(brought);
+  const Activity activity = turn_.ActivityFor(name_);
+  FARCALL_ASSIGN_OR_RETURN(const Tensor original, home_.ToHost(given, activity));
+  const wire::Layout layout = wire::Layout::Of(options_.on_host ? original : given);
+  FARCALL_ASSIGN_OR_RETURN(brought, executor_->NewTensor(layout, activity));
+  FARCALL_ASSIGN_OR_RETURN(const Tensor copy, HostTwinOf(brought));
+  inputs_.push_back({original, {"a tensor", Operand::Role::kIn, copy}});
+  return RetValue(brought);
+}
+
+// `tensor` itself if it is on the host.
+absl::StatusOr<Tensor> Contender::HostTwinOf(const Tensor& tensor) {
+  if (IsOnHost(tensor)) return tensor;
+  for (const Twins& known : twins_) {
+    if (known.placed.get() == tensor.get()) return known.host;
+  }
+  FARCALL_ASSIGN_OR_RETURN(Tensor host, executor_->NewTensor(wire::Layout::Of(tensor).On(kCpu)));
+  twins_.push_back({host, tensor});
+  return host;
+}
+
+bool Contender::IsTwin(const Tensor& host) const {
+  return std::ranges::any_of(twins_,
+                             [&](const Twins& two) { return two.host.get() == host.get(); });
+}
+
+absl::Status Contender::Push() {
+  for (const auto& [host, placed] : twins_) {
+    Resume();
+    FARCALL_RETURN_IF_ERROR(executor_->Copy(host, placed, turn_.ActivityFor(name_)));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Contender::Pull() {
+  for (const auto& [host, placed] : twins_) {
+    Resume();
+    FARCALL_RETURN_IF_ERROR(executor_->Copy(placed, host, turn_.ActivityFor(name_)));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Contender::Bind(RetValue function, const std::vector<RetValue>& arguments) {
   // Checking the arguments reads no tensor, but `restore` remembers what they hold.
-  restores_ = bind.restore();
-  if (restores_) Reset();
+  if (restores()) FARCALL_RETURN_IF_ERROR(Reset());
   function_ = std::move(function);
   Job job = {.activity = turn_.ActivityFor(name_), .subject = function_, .arguments = arguments};
-  *job.task.mutable_bind() = bind;
+  *job.task.mutable_bind() = options_.bind;
   FARCALL_ASSIGN_OR_RETURN(const RetValue answer, executor_->Run(std::move(job)));
   const absl::Status read = Catch([&] {
     const auto parts = answer.As<List>();
@@ -157,6 +168,10 @@ absl::Status Contender::Bind(RetValue function, const std::vector<RetValue>& arg
   const auto is_null = [](const Operand& operand) { return !operand.tensor.defined(); };
   if (!read.ok() || std::ranges::any_of(operands_, is_null)) {
     return Failure(ErrorKind::kInternal, "the worker's answer is damaged");
+  }
+  if (options_.in_place) return absl::OkStatus();
+  for (Operand& operand : operands_) {
+    FARCALL_ASSIGN_OR_RETURN(operand.tensor, HostTwinOf(operand.tensor));
   }
   for (Input& input : inputs_) {
     for (const Operand& operand : operands_) {
@@ -175,7 +190,7 @@ absl::StatusOr<RetValue> Contender::Run(Job job, const ipc::Batch& batch, Lap& l
   job.arguments = {stopwatch_};
   *job.task.mutable_batch() = batch;
   executor_->BeforeSample();
-  if (std::exchange(suspended_, false)) executor_->Signal(SIGCONT);
+  Resume();
   ipc::Answer answer;
   const Clock::time_point begin = Clock::now();
   absl::StatusOr<RetValue> result = executor_->Run(std::move(job), &answer);
@@ -196,6 +211,7 @@ absl::StatusOr<RetValue> Contender::Inspect(std::span<const Tensor> contents, do
     SetCanaries(BlockOf(tensor));
   }
   for (size_t i = 0; i < inputs_.size(); ++i) CopyElements(contents[i], inputs_[i].copy.tensor);
+  FARCALL_RETURN_IF_ERROR(Push());
   std::vector<std::weak_ptr<Arena::Block>> allocated;
   Job job;
   job.on_allocate = [&](const std::shared_ptr<Arena::Block>& block) {
@@ -219,16 +235,25 @@ absl::StatusOr<RetValue> Contender::Inspect(std::span<const Tensor> contents, do
     }
   }
   uint64_t glance = 0;
-  if (lap.reported.other_threads()) FARCALL_RETURN_IF_ERROR(turn_.Pause(kStragglerWait));
-  for (const Operand& operand : operands_) glance = ipc::Glance(operand.tensor, glance);
-  if (ipc::GlanceAtResult(result, glance) == lap.reported.glance()) return result;
+  // A driver has threads of its own, which the worker has waited for.
+  if (lap.reported.other_threads() && twins_.empty()) {
+    FARCALL_RETURN_IF_ERROR(turn_.Pause(kStragglerWait));
+  }
+  for (const Operand& operand : operands_) {
+    if (!IsTwin(operand.tensor)) glance = ipc::Glance(operand.tensor, glance);
+  }
+  if (ipc::GlanceAtResult(result, glance) == lap.reported.glance()) {
+    FARCALL_RETURN_IF_ERROR(Pull());
+    return executor_->ToHost(result, turn_.ActivityFor(name_));
+  }
   return Failure(ErrorKind::kWrongResult, name_,
                  " went on writing after it returned, so its time would leave out some of its work;"
                  " it must wait for its threads");
 }
 
-void Contender::Reset() {
+absl::Status Contender::Reset() {
   for (const Input& input : inputs_) CopyElements(input.original, input.copy.tensor);
+  return Push();
 }
 
 std::optional<std::string> Contender::UnwrittenOutput() const {
@@ -246,6 +271,10 @@ uint64_t Contender::tensor_bytes() const {
   uint64_t bytes = 0;
   for (const Operand& operand : operands_) bytes += operand.tensor.byte_size();
   return bytes;
+}
+
+void Contender::Resume() {
+  if (std::exchange(suspended_, false)) executor_->Signal(SIGCONT);
 }
 
 void Contender::Suspend() {

@@ -16,10 +16,6 @@
 
 namespace farcall::server {
 
-// `value`, with `replace` applied to everything in it that is held by handle.
-absl::StatusOr<RetValue> MapObjects(ArgValue value,
-                                    absl::FunctionRef<absl::StatusOr<RetValue>(ArgValue)> replace);
-
 // Whether another worker could be given `value`.
 bool IsPortable(ArgValue value);
 
@@ -46,10 +42,11 @@ class Contender {
     bool own_worker = false;
     std::vector<std::string> environment;  // Of that worker.
     bool in_place = false;
+    bool on_host = false;  // The function gets its tensors there, wherever the caller's are.
     ipc::Bind bind;
   };
 
-  // A tensor among the arguments. The function gets the copy.
+  // A tensor among the arguments, on the host. The function gets the copy, or its twin.
   struct Input {
     Tensor original;
     Operand copy;
@@ -68,7 +65,9 @@ class Contender {
   // result's tensors are still the worker's to change.
   absl::StatusOr<RetValue> Inspect(std::span<const Tensor> contents, double& call_ns);
   // Gives the inputs their original contents.
-  void Reset();
+  absl::Status Reset();
+  // Brings back what the calls have left in the tensors on accelerators.
+  absl::Status Pull();
   // The name of an `out` tensor that still holds nothing but poison.
   std::optional<std::string> UnwrittenOutput() const;
 
@@ -78,31 +77,46 @@ class Contender {
   const std::string& name() const { return name_; }
   const std::vector<Input>& inputs() const { return inputs_; }
   // Whether each call gets the first contents of its `inout` tensors.
-  bool restores() const { return restores_; }
+  bool restores() const { return options_.bind.restore(); }
   uint64_t tensor_bytes() const;
   const std::map<std::string, int64_t>& dimensions() const { return dimensions_; }
   const RuntimeInUse& runtime() const { return runtime_; }
 
  private:
-  Contender(Executor& home, Turn& turn) : executor_(&home), turn_(turn) {}
+  // The checks work on the host, so a tensor on an accelerator has a twin there.
+  struct Twins {
+    Tensor host;
+    Tensor placed;
+  };
+
+  Contender(Executor& home, Turn& turn, Options options)
+      : home_(home), executor_(&home), turn_(turn), options_(std::move(options)) {}
+
+  absl::StatusOr<RetValue> BringTensor(const Tensor& given);
+  absl::StatusOr<Tensor> HostTwinOf(const Tensor& tensor);
+  bool IsTwin(const Tensor& host) const;
+  absl::Status Push();
+  void Resume();
 
   absl::StatusOr<RetValue> Bring(ArgValue object);
-  absl::Status Bind(RetValue function, const std::vector<RetValue>& arguments,
-                    const ipc::Bind& bind);
+  absl::Status Bind(RetValue function, const std::vector<RetValue>& arguments);
   absl::StatusOr<RetValue> Run(Job job, const ipc::Batch& batch, Lap& lap);
 
+  Executor& home_;
   // Values go before the executor that made them.
   std::unique_ptr<Executor> own_executor_;
   Executor* executor_;
   Turn& turn_;
+  const Options options_;
   std::string name_;
+  std::map<const FarcallObject*, Tensor> brought_;  // What the function gets for each tensor.
+  std::vector<Twins> twins_;
   std::vector<Input> inputs_;
   std::vector<Operand> operands_;
   std::map<std::string, int64_t> dimensions_;
   RuntimeInUse runtime_;
   RetValue function_;
   RetValue stopwatch_;
-  bool restores_ = false;
   bool suspended_ = false;
 };
 

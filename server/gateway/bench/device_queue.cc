@@ -11,34 +11,41 @@ constexpr std::chrono::milliseconds kLinger{10};
 
 }  // namespace
 
-void DeviceQueue::BeginTurn(Seat& seat) {
-  holder_ = &seat;
-  turn_began_ = Clock::now();
-  for (const Seat* other : seats_) {
-    if (other != &seat) other->SignalWorkers(SIGSTOP);
+// Brings each seat into step with the turns.
+void DeviceQueue::StopAndResume() {
+  for (Seat* seat : seats_) {
+    const bool stop =
+        std::ranges::any_of(holders_, [&](const Seat* holder) { return seat->StopsFor(*holder); });
+    if (stop == seat->stopped_) continue;
+    const Clock::time_point now = Clock::now();
+    if (!stop) seat->stopped_ns_ += Duration{now - seat->stop_began_}.count();
+    seat->stop_began_ = now;
+    seat->stopped_ = stop;
+    for (const Process* worker : seat->workers_) worker->Signal(stop ? SIGSTOP : SIGCONT);
   }
 }
 
-void DeviceQueue::EndTurn() {
-  Seat* holder = holder_;
+void DeviceQueue::EndTurn(Seat& holder) {
   const Clock::time_point now = Clock::now();
-  const Duration length = now - turn_began_;
-  open_until_ = now + length;
-  held_ns_ += length.count();
-  holder->own_ns_ += length.count();
-  holder_ = nullptr;
+  open_until_[holder.wanted_] = now + (now - holder.turn_began_);
+  holder.holds_ = false;
+  std::erase(holders_, &holder);
+  StopAndResume();
   for (const Seat* other : seats_) {
-    if (other == holder) continue;
-    other->SignalWorkers(SIGCONT);
-    if (other->busy_) other->wake_();
+    if (other->busy_ && other->ConflictsWith(holder)) other->wake_();
   }
 }
 
-// When the present turn must end, if there is one. Whoever waits for an overdue turn ends it.
-std::optional<Clock::time_point> DeviceQueue::EndOfTurn() {
-  if (holder_ == nullptr) return std::nullopt;
-  if (Clock::now() < turn_began_ + kLongestTurn) return turn_began_ + kLongestTurn;
-  EndTurn();
+// When a turn that is in the way must end, if there is one. Whoever waits for an overdue turn ends
+// it.
+std::optional<Clock::time_point> DeviceQueue::EndOfTurns(
+    absl::FunctionRef<bool(const Seat&)> in_the_way) {
+  for (Seat* holder : std::vector(holders_)) {
+    if (!in_the_way(*holder)) continue;
+    if (Clock::now() < holder->turn_began_ + kLongestTurn)
+      return holder->turn_began_ + kLongestTurn;
+    EndTurn(*holder);
+  }
   return std::nullopt;
 }
 
@@ -46,8 +53,9 @@ std::optional<Clock::time_point> DeviceQueue::EndOfTurn() {
 bool DeviceQueue::OthersAtWork(const Seat& seat) {
   bool at_work = false;
   for (Seat* other : seats_) {
+    if (!other->StopsFor(seat)) continue;
     const bool busy = other->busy_lately_.exchange(false) || other->busy_;
-    at_work |= busy && other != &seat && !other->in_line_;
+    at_work |= busy && !other->in_line_;
   }
   return at_work;
 }
@@ -56,6 +64,7 @@ DeviceQueue::Seat::Seat(DeviceQueue& queue, std::function<void()> wake)
     : queue_(queue), wake_(std::move(wake)) {
   const std::lock_guard lock(queue_.mutex_);
   queue_.seats_.push_back(this);
+  queue_.StopAndResume();
 }
 
 DeviceQueue::Seat::~Seat() {
@@ -68,7 +77,7 @@ std::shared_ptr<void> DeviceQueue::Seat::Enroll(const Process& worker) {
   {
     const std::lock_guard lock(queue_.mutex_);
     workers_.push_back(&worker);
-    if (queue_.holder_ != nullptr && !holds()) worker.Signal(SIGSTOP);
+    if (stopped_) worker.Signal(SIGSTOP);
   }
   return {nullptr, [this, &worker](void*) {
             const std::lock_guard lock(queue_.mutex_);
@@ -81,14 +90,18 @@ void DeviceQueue::Seat::set_busy(bool busy) {
   busy_.store(busy, std::memory_order_relaxed);
 }
 
-void DeviceQueue::Seat::SignalWorkers(int signal) const {
-  for (const Process* worker : workers_) worker->Signal(signal);
+void DeviceQueue::Seat::Use(DLDevice device) {
+  const std::lock_guard lock(queue_.mutex_);
+  // A worker can name any number of devices.
+  constexpr size_t kMostDevices = 256;
+  if (uses_.size() < kMostDevices && uses_.insert(ToString(device)).second) queue_.StopAndResume();
 }
 
 absl::Status DeviceQueue::Seat::AwaitOpening(Sleep sleep) {
   while (true) {
     std::unique_lock lock(queue_.mutex_);
-    const std::optional<Clock::time_point> until = queue_.EndOfTurn();
+    const std::optional<Clock::time_point> until =
+        queue_.EndOfTurns([this](const Seat& holder) { return StopsFor(holder); });
     lock.unlock();
     if (!until) return absl::OkStatus();
     FARCALL_RETURN_IF_ERROR(sleep(*until));
@@ -99,26 +112,40 @@ absl::Status DeviceQueue::Seat::AwaitOpening(Sleep sleep) {
 std::optional<Clock::time_point> DeviceQueue::Seat::TryAcquire() {
   const std::lock_guard lock(queue_.mutex_);
   if (!std::exchange(in_line_, true)) queue_.line_.push_back(this);
-  if (const auto until = queue_.EndOfTurn()) return until;
+  const auto conflicts = [this](const Seat& other) { return ConflictsWith(other); };
+  if (const auto until = queue_.EndOfTurns(conflicts)) return until;
   const Clock::time_point now = Clock::now();
-  if (queue_.line_.front() != this) return now + kSlice;
-  if (now < queue_.open_until_ && queue_.OthersAtWork(*this)) {
-    return std::min<Clock::time_point>(queue_.open_until_, now + kLinger);
+  const auto place = std::ranges::find(queue_.line_, this);
+  if (std::any_of(queue_.line_.begin(), place,
+                  [&](const Seat* ahead) { return conflicts(*ahead); })) {
+    return now + kSlice;
   }
-  queue_.line_.pop_front();
+  const Clock::time_point open_until = queue_.open_until_[wanted_];
+  if (now < open_until && queue_.OthersAtWork(*this)) {
+    return std::min<Clock::time_point>(open_until, now + kLinger);
+  }
+  queue_.line_.erase(place);
   in_line_ = false;
-  queue_.BeginTurn(*this);
+  holds_ = true;
+  turn_began_ = now;
+  queue_.holders_.push_back(this);
+  queue_.StopAndResume();
   return std::nullopt;
 }
 
-absl::Status DeviceQueue::Seat::Acquire(Sleep sleep) {
+absl::Status DeviceQueue::Seat::Acquire(Sleep sleep, DLDevice device) {
+  Use(device);
+  {
+    const std::lock_guard lock(queue_.mutex_);
+    wanted_ = ToString(device);
+  }
   while (const std::optional<Clock::time_point> until = TryAcquire()) {
     absl::Status status = sleep(*until);
     if (status.ok()) continue;
     const std::lock_guard lock(queue_.mutex_);
     std::erase(queue_.line_, this);
     in_line_ = false;
-    if (!queue_.line_.empty()) queue_.line_.front()->wake_();
+    for (const Seat* waiting : queue_.line_) waiting->wake_();
     return status;
   }
   return absl::OkStatus();
@@ -126,14 +153,16 @@ absl::Status DeviceQueue::Seat::Acquire(Sleep sleep) {
 
 void DeviceQueue::Seat::Release() {
   const std::lock_guard lock(queue_.mutex_);
-  if (holds()) queue_.EndTurn();
+  if (holds()) queue_.EndTurn(*this);
 }
 
 bool DeviceQueue::Seat::ShouldYield() {
   const std::lock_guard lock(queue_.mutex_);
-  return Clock::now() >= queue_.turn_began_ + kSlice &&
-         std::ranges::any_of(queue_.seats_,
-                             [this](const Seat* other) { return other != this && other->busy_; });
+  return Clock::now() >= turn_began_ + kSlice &&
+         std::ranges::any_of(queue_.seats_, [this](const Seat* other) {
+           return other->busy_ &&
+                  (other->in_line_ ? ConflictsWith(*other) : other->StopsFor(*this));
+         });
 }
 
 }  // namespace farcall::server

@@ -1,22 +1,27 @@
-// Gives the device to one benchmark at a time, in the order that they asked.
+// Gives each device to one benchmark at a time, in the order that they asked.
 //
-// Ordinary calls share the device and need no turn. During a turn, every other session's workers
-// are stopped, its thread waits in Seat::Pass, and its clock stands still. Between two turns those
-// sessions get as long as the last turn took, if they have work to do.
+// Ordinary calls share a device and need no turn. During a turn, each other session that uses the
+// device has its workers stopped, its thread waits in Seat::Pass, and its clock stands still. Every
+// session uses the CPU. Between two turns those sessions get as long as the last turn took, if they
+// have work to do.
 #ifndef FARCALL_SERVER_GATEWAY_BENCH_DEVICE_QUEUE_H_
 #define FARCALL_SERVER_GATEWAY_BENCH_DEVICE_QUEUE_H_
 
 #include <atomic>
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "common/posix/process.h"
 #include "common/wire/stream.h"
+#include "farcall/dtype.h"
 
 namespace farcall::server {
 
@@ -38,19 +43,17 @@ class DeviceQueue {
 
  private:
   // These need the mutex.
-  void BeginTurn(Seat& seat);
-  void EndTurn();
-  std::optional<Clock::time_point> EndOfTurn();
+  void EndTurn(Seat& holder);
+  void StopAndResume();
+  std::optional<Clock::time_point> EndOfTurns(absl::FunctionRef<bool(const Seat&)> in_the_way);
   bool OthersAtWork(const Seat& seat);
 
   std::mutex mutex_;
   std::vector<Seat*> seats_;
   std::deque<Seat*> line_;
-  Clock::time_point turn_began_;
-  Clock::time_point open_until_;  // Ordinary work may delay the next turn until then.
-  // Every operation reads these, so they can be read without the mutex.
-  std::atomic<Seat*> holder_ = nullptr;
-  std::atomic<int64_t> held_ns_ = 0;  // By all the turns that have ended.
+  std::vector<Seat*> holders_;
+  // By device. Ordinary work may delay its next turn until then.
+  std::map<std::string, Clock::time_point> open_until_;
 };
 
 // One session's place. It is for that session's thread.
@@ -70,18 +73,17 @@ class DeviceQueue::Seat {
   // Whether the session has operations to run.
   void set_busy(bool busy);
 
-  // Waits while another session has the device.
-  absl::Status Pass(Sleep sleep) {
-    const Seat* holder = queue_.holder_;
-    return holder == nullptr || holder == this ? absl::OkStatus() : AwaitOpening(sleep);
-  }
-  // A clock that stands still during others' turns.
-  Clock::time_point Now() const { return Clock::now() - Duration(queue_.held_ns_ - own_ns_); }
+  // From now on it waits for the turns on this accelerator too.
+  void Use(DLDevice device);
+  // Waits while another session has one of its devices.
+  absl::Status Pass(Sleep sleep) { return stopped_ ? AwaitOpening(sleep) : absl::OkStatus(); }
+  // A clock that stands still meanwhile.
+  Clock::time_point Now() const { return Clock::now() - Duration{stopped_ns_}; }
 
-  absl::Status Acquire(Sleep sleep);
+  absl::Status Acquire(Sleep sleep, DLDevice device = kCpu);
   // Does nothing if the turn has been taken away.
   void Release();
-  bool holds() const { return queue_.holder_ == this; }
+  bool holds() const { return holds_; }
   // Whether the slice is over and someone is waiting.
   bool ShouldYield();
 
@@ -90,16 +92,26 @@ class DeviceQueue::Seat {
 
   absl::Status AwaitOpening(Sleep sleep);
   std::optional<Clock::time_point> TryAcquire();
-  void SignalWorkers(int signal) const;
+  bool StopsFor(const Seat& holder) const {
+    return &holder != this && uses_.contains(holder.wanted_);
+  }
+  bool ConflictsWith(const Seat& other) const { return StopsFor(other) || other.StopsFor(*this); }
 
   DeviceQueue& queue_;
   const std::function<void()> wake_;
   std::atomic<bool> busy_ = false;
   std::atomic<bool> busy_lately_ = false;
-  std::atomic<int64_t> own_ns_ = 0;
+  // Every operation reads these, so they can be read without the mutex.
+  std::atomic<bool> holds_ = false;
+  std::atomic<bool> stopped_ = false;
+  std::atomic<int64_t> stopped_ns_ = 0;  // In all the stops that have ended.
   // The queue's mutex guards these.
   std::vector<const Process*> workers_;
   bool in_line_ = false;
+  std::set<std::string> uses_ = {ToString(kCpu)};
+  std::string wanted_;  // The device that it holds, or is in line for.
+  Clock::time_point turn_began_;
+  Clock::time_point stop_began_;
 };
 
 }  // namespace farcall::server

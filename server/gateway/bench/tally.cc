@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "common/stats/summary.h"
 
@@ -17,9 +18,32 @@ constexpr double kMostDrift = 0.05;
 // /proc/stat counts in ticks of 10 ms, and says nothing useful about less than this.
 constexpr double kLeastCpuTimeNs = 100e6;
 
+// Asking an idle accelerator whether it has finished takes a few microseconds.
+constexpr double kMostStrayNs = 20e3;
+constexpr double kMostStrayShare = 0.02;
+constexpr size_t kLongestName = 200;
+
 constexpr const char* kCounters[] = {"cycles", "instructions", "cache_misses", "branch_misses"};
 
 std::string Percent(double fraction) { return absl::StrFormat("%.0f%%", 100 * fraction); }
+
+// Only what is known, and of a bounded size: it comes from the worker.
+void TakeReadings(const v1::Conditions& from, v1::Conditions& to) {
+  if (!from.has_accelerator()) return;
+  const auto printable = [](const std::string& text) {
+    return absl::CHexEscape(text.substr(0, kLongestName));
+  };
+  to.set_accelerator(printable(from.accelerator()));
+  if (from.has_accelerator_frequency_hz())
+    to.set_accelerator_frequency_hz(from.accelerator_frequency_hz());
+  if (from.has_accelerator_memory_frequency_hz()) {
+    to.set_accelerator_memory_frequency_hz(from.accelerator_memory_frequency_hz());
+  }
+  if (from.has_accelerator_temperature_c())
+    to.set_accelerator_temperature_c(from.accelerator_temperature_c());
+  if (from.has_accelerator_throttling())
+    to.set_accelerator_throttling(printable(from.accelerator_throttling()));
+}
 
 }  // namespace
 
@@ -45,11 +69,15 @@ void Tally::Add(const Lap& lap) {
   if (wait_ns_) *wait_ns_ += static_cast<double>(reported.wait_ns());
   preemptions_ += reported.preemptions();
   cpu_ = static_cast<int>(reported.cpu());
+  with_stray_work_ += static_cast<double>(reported.stray_ns()) >
+                      kMostStrayNs + kMostStrayShare * static_cast<double>(reported.timed_ns());
+  TakeReadings(reported.conditions(), accelerator_);
 }
 
 void Tally::WriteConditions(const v1::ServerInfo& machine, const Turn& turn,
                             v1::Conditions& conditions) const {
-  if (!machine.devices().empty()) conditions.set_cpu(machine.devices(0).name());
+  conditions = accelerator_;
+  conditions.set_cpu(machine.cpu().name());
   conditions.set_emulated(machine.target().emulated());
   ReadSensors("/sys", cpu_, conditions);
   if (const CpuTimes& times = turn.cpu_times(); times.total >= kLeastCpuTimeNs) {
@@ -91,6 +119,9 @@ void Tally::Write(const v1::ServerInfo& machine, const Turn& turn, double own_cp
   if (conditions.steal_fraction() > kMostSteal) {
     warn("competing load: the hypervisor gave ", Percent(conditions.steal_fraction()),
          " of the time to other machines");
+  }
+  if (conditions.has_accelerator_throttling()) {
+    warn("the accelerator's clocks were held down by ", conditions.accelerator_throttling());
   }
   if (turn.overran()) {
     warn("a sample outlasted its turn of ", DeviceQueue::kLongestTurn.count(),

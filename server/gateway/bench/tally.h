@@ -21,6 +21,9 @@ class Tally {
   // How many CPUs the function kept busy, and 1 at least.
   double cpus_used() const { return cpu_ns_ > elapsed_ns_ ? cpu_ns_ / elapsed_ns_ : 1; }
 
+  // Whether most samples ended with the accelerator still at work.
+  bool leaves_work() const { return 2 * with_stray_work_ > samples_.size(); }
+
   // It needs a sample, and a turn that has ended. `own_cpu_ns` is what the whole benchmark used.
   void Write(const v1::ServerInfo& machine, const Turn& turn, double own_cpu_ns,
              v1::Timing& timing) const;
@@ -37,6 +40,8 @@ class Tally {
   uint64_t preemptions_ = 0;
   std::map<std::string, double> counters_;  // Those that every sample had.
   int cpu_ = 0;
+  size_t with_stray_work_ = 0;
+  v1::Conditions accelerator_;  // The latest readings, and the latest reason for throttling.
 };
 
 }  // namespace farcall::server

@@ -10,10 +10,11 @@ constexpr std::chrono::milliseconds kReportInterval{200};
 
 absl::Status Turn::Begin() {
   bool told = !progress_;
-  FARCALL_RETURN_IF_ERROR(peer_.seat().Acquire([&](Clock::time_point until) {
+  const auto sleep = [&](Clock::time_point until) {
     if (!std::exchange(told, true)) Report({});
     return peer_.SleepUntil(until, activity_.operation);
-  }));
+  };
+  FARCALL_RETURN_IF_ERROR(peer_.seat().Acquire(sleep, device_));
   cpu_times_at_begin_ = CpuTimes::Read();
   began_ = next_report_ = Clock::now();
   return absl::OkStatus();

@@ -10,8 +10,8 @@ namespace farcall::server {
 class Turn {
  public:
   // `activity` is that of the whole benchmark.
-  Turn(Peer& peer, Activity activity, bool progress)
-      : peer_(peer), activity_(activity), progress_(progress) {}
+  Turn(Peer& peer, DLDevice device, Activity activity, bool progress)
+      : peer_(peer), device_(device), activity_(activity), progress_(progress) {}
   Turn(const Turn&) = delete;
   ~Turn() { End(); }
 
@@ -39,6 +39,7 @@ class Turn {
   Duration spent() const { return began_ ? earlier_ + (Clock::now() - *began_) : earlier_; }
 
   Peer& peer_;
+  const DLDevice device_;
   const Activity activity_;
   const bool progress_;
   std::optional<Clock::time_point> began_;

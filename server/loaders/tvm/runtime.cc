@@ -59,6 +59,7 @@ Runtime OpenRuntime() {
     runtime.why_no_libtvm_runtime = core.Advice("apache-tvm", "tvm/lib");
   } else {
     Open("libtvm_runtime_extra.so");  // Optional: the tvm.contrib functions, such as sorting.
+    Open("libtvm_runtime_cuda.so");   // It opens only where there is an NVIDIA driver.
   }
   return runtime;
 }

@@ -22,6 +22,7 @@ namespace farcall::server::tvm {
   X(AnyViewToOwnedAny)                  \
   X(BytesFromByteArray)                 \
   X(EnvSetDLPackManagedTensorAllocator) \
+  X(EnvSetStream)                       \
   X(ErrorMoveFromRaised)                \
   X(ErrorSetRaisedFromCStr)             \
   X(FunctionCreate)                     \

@@ -288,15 +288,21 @@ Any CallTvm(const Any& function, PackedArgs args) {
   const absl::Cleanup take_back = [&lender, before = lender.lent()] { lender.TakeBack(before); };
   absl::FixedArray<TVMFFIAny, kInlineArguments> views(args.size());
   std::vector<Any> owned;
+  DLDevice place = kCpu;
   for (size_t i = 0; i < args.size(); ++i) {
     const ArgValue argument(args.data()[i]);
     if (argument.type_code() == kFarcallTensor) {
       views[i] = lender.Lend(argument);
+      const DLDevice device = argument.ptr<FarcallTensor>()->tensor.device;
+      if (device.device_type != kDLCPU) place = device;
     } else if (argument.type_code() < kFarcallString) {
       views[i] = PlainToTvm(argument);
     } else {
       views[i] = owned.emplace_back(ToTvm(argument)).raw();
     }
+  }
+  if (place.device_type != kDLCPU) {
+    Check(Ffi().EnvSetStream(place.device_type, place.device_id, StreamOf(place), nullptr));
   }
   return Call(function, std::span<const TVMFFIAny>(views.data(), views.size()));
 }

@@ -67,7 +67,7 @@ int LandlockVersion() {
       syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION), 0);
 }
 
-absl::Status EnterLandlock(int version, const ipc::Launch& launch) {
+absl::Status EnterLandlock(int version, const ipc::Launch& launch, const DriverNeeds& drivers) {
   const RulesetAttributes handled = {.handled_access_fs = RightsKnownTo(version),
                                      .scoped = version >= kLandlockWithSignals ? kScopeSignals : 0};
   const Fd ruleset(
@@ -89,8 +89,14 @@ absl::Status EnterLandlock(int version, const ipc::Launch& launch) {
   };
   for (const char* path : ipc::kSystemFiles) allow(path, kRead);
   // A rule names an inode, and /proc makes a new one once its cache has dropped the old.
-  static Fd pinned[std::size(kProcFiles)];
-  for (size_t i = 0; i < std::size(kProcFiles); ++i) pinned[i] = allow(kProcFiles[i], kRead);
+  static std::vector<Fd> pinned;
+  const auto allow_and_pin = [&](const std::string& path, uint64_t rights) {
+    Fd file = allow(path, rights);
+    if (path.starts_with("/proc/")) pinned.push_back(std::move(file));
+  };
+  for (const char* path : kProcFiles) allow_and_pin(path, kRead);
+  for (const std::string& path : drivers.readable) allow_and_pin(path, kRead);
+  for (const std::string& path : drivers.writable) allow_and_pin(path, kWrite);
   for (const fs::path& path : OwnInstallation()) allow(path, kRead);
   for (const fs::path& path : launch.readable) allow(path, kRead);
   for (const char* path : kSinks) allow(path, kWrite);

@@ -4,6 +4,7 @@
 
 #include "common/value/status.h"
 #include "server/ipc/launch.h"
+#include "server/worker/sandbox/drivers.h"
 
 namespace farcall::server {
 
@@ -14,7 +15,7 @@ inline constexpr int kLandlockWithSignals = 6;
 int LandlockVersion();
 
 // Binds the calling thread and all that it starts. It needs PR_SET_NO_NEW_PRIVS.
-absl::Status EnterLandlock(int version, const ipc::Launch& launch);
+absl::Status EnterLandlock(int version, const ipc::Launch& launch, const DriverNeeds& drivers);
 
 }  // namespace farcall::server
 

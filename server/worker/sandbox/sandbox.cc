@@ -71,13 +71,14 @@ absl::Status Confine(const ipc::Launch& launch, v1::ServerInfo* info) {
                    "weaker tier, in which code can read and write this user's files");
   }
 
+  const DriverNeeds drivers = launch.accelerators ? DriverNeeds::OfThisMachine() : DriverNeeds();
   FARCALL_RETURN_IF_ERROR(DropPrivileges());
   if (landlock > 0) {
-    FARCALL_RETURN_IF_ERROR(EnterLandlock(landlock, launch));
+    FARCALL_RETURN_IF_ERROR(EnterLandlock(landlock, launch, drivers));
   } else {
     prctl(PR_SET_DUMPABLE, 0);  // Nothing else keeps other workers out of /proc/PID/mem.
   }
-  FARCALL_RETURN_IF_ERROR(FilterSyscalls(landlock >= kLandlockWithSignals));
+  FARCALL_RETURN_IF_ERROR(FilterSyscalls(landlock >= kLandlockWithSignals, drivers.listens));
   if (landlock > 0) return report(ipc::kFullTier, Cat("Landlock ", landlock, " and seccomp"));
   return report(
       ipc::kSeccompTier,

@@ -151,7 +151,7 @@ void AllowSignals(Filter& filter, bool anywhere) {
   if (!anywhere) filter.Add(SCMP_ACT_ALLOW, SCMP_SYS(kill), {ArgumentIs(0, 0)});
 }
 
-absl::Status AllowListedCalls(bool signals_confined) {
+absl::Status AllowListedCalls(bool signals_confined, bool may_listen) {
   Filter filter(kForbidden);
   std::set<int> allowed;
   for (const absl::string_view name : absl::StrSplit(kAllowed, ' ')) {
@@ -176,8 +176,12 @@ absl::Status AllowListedCalls(bool signals_confined) {
              {ArgumentIs(1, 0), HasBits(4, PERF_FLAG_PID_CGROUP, 0)});
   // A pair of datagram sockets could send to any other.
   for (const int type : {SOCK_STREAM, SOCK_SEQPACKET}) {
-    filter.Add(SCMP_ACT_ALLOW, SCMP_SYS(socketpair),
-               {ArgumentIs(0, AF_UNIX), HasBits(1, ~(SOCK_CLOEXEC | SOCK_NONBLOCK), type)});
+    const auto of_type = HasBits(1, ~(SOCK_CLOEXEC | SOCK_NONBLOCK), type);
+    filter.Add(SCMP_ACT_ALLOW, SCMP_SYS(socketpair), {ArgumentIs(0, AF_UNIX), of_type});
+    if (may_listen) filter.Add(SCMP_ACT_ALLOW, SCMP_SYS(socket), {ArgumentIs(0, AF_UNIX), of_type});
+  }
+  for (const int call : {SCMP_SYS(bind), SCMP_SYS(listen), SCMP_SYS(setsockopt)}) {
+    if (may_listen) filter.Add(SCMP_ACT_ALLOW, call);
   }
   return filter.Load();
 }
@@ -187,9 +191,10 @@ absl::Status AllowListedCalls(bool signals_confined) {
 // Level 2 has the seccomp() call, which binds all threads at once.
 bool HasSeccomp() { return seccomp_api_get() >= 2; }
 
-absl::Status FilterSyscalls(bool signals_confined) {
+absl::Status FilterSyscalls(bool signals_confined, bool may_listen) {
   FARCALL_RETURN_IF_ERROR(ForbidHarmfulUses());
-  return AllowListedCalls(signals_confined);  // Last, because seccomp() is not among them.
+  return AllowListedCalls(signals_confined,
+                          may_listen);  // Last, because seccomp() is not among them.
 }
 
 }  // namespace farcall::server

@@ -10,7 +10,8 @@ bool HasSeccomp();
 
 // Binds every thread and all that they start. `signals_confined` says that Landlock already keeps
 // signals inside the sandbox. Otherwise they may go only to this process and to its whole group.
-absl::Status FilterSyscalls(bool signals_confined);
+// With `may_listen` it can make a Unix socket and listen on it, but not connect or accept.
+absl::Status FilterSyscalls(bool signals_confined, bool may_listen);
 
 }  // namespace farcall::server
 

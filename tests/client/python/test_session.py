@@ -31,7 +31,7 @@ def test_info_describes_the_server(session):
     assert info.version == farcall.__version__
     assert info.triple.startswith(platform.machine())
     assert "builtin" in info.modules
-    assert info.devices[0].device == "cpu" and info.devices[0].cores > 0
+    assert session.devices()[0].device == "cpu" and session.devices()[0].cores > 0
 
 
 def test_a_module_lists_its_functions(kernels):

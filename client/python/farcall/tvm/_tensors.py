@@ -35,7 +35,7 @@ class Device:
     @property
     def exist(self) -> bool:
         """Whether the server has the device."""
-        return any(each.device == self._name for each in self.session.info().devices)
+        return any(each.device == self._name for each in self.session.devices())
 
     def dlpack_device_type(self) -> int:
         """DLPack's number for the kind of device."""

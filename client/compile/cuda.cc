@@ -1,0 +1,49 @@
+#include "client/compile/cuda.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "client/compile/toolchain.h"
+#include "common/posix/process.h"
+
+namespace farcall::compile {
+
+absl::StatusOr<Library> BuildCubin(const std::filesystem::path& source,
+                                   const std::string& architecture, const Options& options) {
+  FARCALL_RETURN_IF_ERROR(InputFile::Open(source).status());
+  const std::string input = (source.is_absolute() ? source : "." / source).string();
+  // nvcc puts its arguments between double quotes, in commands for a shell.
+  if (input.find_first_of("$`\"\\") != std::string::npos) {
+    return BadArgument("nvcc cannot take a path with $, `, \" or \\ in it: ", source.string());
+  }
+  if (!architecture.starts_with("sm_") ||
+      !std::ranges::all_of(architecture.substr(3), absl::ascii_isalnum)) {
+    return Failure(ErrorKind::kUnsupported, "'", architecture, "' is not a GPU's architecture");
+  }
+  FARCALL_ASSIGN_OR_RETURN(TemporaryFolder folder, TemporaryFolder::Create());
+  Library library = {.folder = std::move(folder)};
+  library.path = library.folder.path() / source.filename();
+
+  Command command = options.compiler.empty() ? Command{"nvcc"} : options.compiler;
+  command = command + Command{"-cubin", "-lineinfo"};
+  const auto names_gpu = [](const std::string& flag) {
+    return flag.starts_with("-arch") || flag.starts_with("--gpu-architecture");
+  };
+  if (std::ranges::none_of(options.flags, names_gpu)) command.push_back("-arch=" + architecture);
+  command = command + options.flags + Command{input, "-o", library.path.string()};
+
+  const absl::StatusOr<Finished> finished = RunCommand(command);
+  if (!finished.ok()) {
+    return Failure(ErrorKind::kNotFound, finished.status().message(),
+                   "; install the CUDA toolkit on this machine, or name its nvcc with --cc");
+  }
+  if (!finished->exit.ok()) {
+    return Failure(ErrorKind::kBadModule, "cannot compile ", source.string(), ":\n",
+                   finished->output, "The command was: ", JoinWords(command));
+  }
+  library.commands = {std::move(command)};
+  library.warnings = finished->output;
+  return library;
+}
+
+}  // namespace farcall::compile

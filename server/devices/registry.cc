@@ -1,0 +1,99 @@
+#include "server/devices/registry.h"
+
+#include <dlfcn.h>
+
+#include <atomic>
+#include <map>
+#include <mutex>
+
+#include "common/posix/file.h"
+#include "server/devices/cpu.h"
+
+namespace farcall::server {
+namespace {
+
+using Accelerators = absl::StatusOr<std::vector<Accelerator*>>;
+
+struct Registry {
+  std::mutex mutex;
+  bool off = false;
+  std::map<DLDeviceType, Accelerators> by_type;
+  std::map<Accelerator*, DLDevice> in_use;
+  std::atomic<bool> any_in_use = false;  // Every call asks.
+};
+
+Registry& TheRegistry() {
+  static auto* const registry = new Registry;
+  return *registry;
+}
+
+Accelerators OpenPlugin(DLDeviceType type) {
+  const auto* kind = std::ranges::find(internal::kDevices, type, &internal::NamedDevice::type);
+  if (type == kDLCPU || kind == std::end(internal::kDevices)) {
+    return absl::NotFoundError("it knows cpu, cuda:N and opencl:N");
+  }
+  const std::filesystem::path file =
+      OwnFolder().parent_path() / "lib/farcall" / Cat(kind->name, ".so");
+  void* plugin = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* open = plugin == nullptr ? nullptr : dlsym(plugin, kOpenDriver);
+  if (open == nullptr) {
+    return absl::NotFoundError(Cat("it lacks the plug-in lib/farcall/", kind->name, ".so (",
+                                   dlerror(), "); install a server that was built with it"));
+  }
+  Accelerators found;
+  reinterpret_cast<OpenDriver*>(open)(&found);
+  if (found.ok() && found->empty()) return absl::NotFoundError("the driver finds none");
+  return found;
+}
+
+absl::Status NoSuchDevice(DLDevice place, absl::string_view why) {
+  return Failure(ErrorKind::kUnsupported, "the server has no device ", ToString(place), ": ", why);
+}
+
+Accelerators OpenOnce(DLDevice wanted) {
+  Registry& registry = TheRegistry();
+  const std::lock_guard lock(registry.mutex);
+  if (registry.off) return NoSuchDevice(wanted, "its owner gave --no-accelerators");
+  const auto [entry, is_new] = registry.by_type.try_emplace(wanted.device_type);
+  if (is_new) entry->second = OpenPlugin(wanted.device_type);
+  if (entry->second.ok()) return entry->second;
+  return NoSuchDevice(wanted, entry->second.status().message());
+}
+
+}  // namespace
+
+void TurnAcceleratorsOff() { TheRegistry().off = true; }
+
+Accelerators AcceleratorsOf(DLDeviceType type) { return OpenOnce({type, 0}); }
+
+absl::StatusOr<Accelerator*> FindAccelerator(DLDevice place) {
+  FARCALL_ASSIGN_OR_RETURN(const std::vector<Accelerator*> all, OpenOnce(place));
+  if (place.device_id < 0 || std::cmp_greater_equal(place.device_id, all.size())) {
+    const DLDevice last = {place.device_type, static_cast<int>(all.size()) - 1};
+    return NoSuchDevice(place, Cat("its last of that kind is ", ToString(last)));
+  }
+  Accelerator* found = all[place.device_id];
+  Registry& registry = TheRegistry();
+  const std::lock_guard lock(registry.mutex);
+  FARCALL_RETURN_IF_ERROR(WithContext(found->Activate(), ToString(place)));
+  registry.in_use.emplace(found, place);
+  registry.any_in_use = true;
+  return found;
+}
+
+absl::StatusOr<Device*> FindDevice(DLDevice place) {
+  if (internal::Same(place, kCpu)) return &Cpu();
+  return FindAccelerator(place);
+}
+
+absl::Status SynchronizeAccelerators() {
+  Registry& registry = TheRegistry();
+  if (!registry.any_in_use) return absl::OkStatus();
+  const std::lock_guard lock(registry.mutex);
+  for (const auto& [accelerator, place] : registry.in_use) {
+    FARCALL_RETURN_IF_ERROR(WithContext(accelerator->Synchronize(), ToString(place)));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace farcall::server
