@@ -47,4 +47,7 @@ else() # For clang-tidy.
 endif()
 if(FARCALL_CLIENT AND FARCALL_SERVER)
   add_subdirectory(fuzz)
+  if(TARGET farcall_cuda AND TARGET farcall_opencl)
+    add_subdirectory(devices)
+  endif()
 endif()

@@ -73,6 +73,23 @@ TEST(DeviceQueue, StopsTheClocksOfAllButTheHolder) {
   EXPECT_GE(holder.Now(), real);
 }
 
+TEST(DeviceQueue, HoldsUpOnlyThoseWhoUseTheAccelerator) {
+  constexpr DLDevice kFirst = {kDLCUDA, 0};
+  DeviceQueue queue;
+  DeviceQueue::Seat holder(queue, [] {});
+  DeviceQueue::Seat other(queue, [] {});
+  ASSERT_TRUE(holder.Acquire(GiveUp, kFirst).ok());
+  EXPECT_TRUE(other.Pass(GiveUp).ok());
+  EXPECT_FALSE(other.Acquire(GiveUp, kCpu).ok());  // It would stop the holder.
+  EXPECT_TRUE(other.Acquire(GiveUp, {kDLCUDA, 1}).ok());
+  EXPECT_TRUE(holder.holds());
+  other.Release();
+  other.Use(kFirst);
+  EXPECT_FALSE(other.Pass(GiveUp).ok());
+  holder.Release();
+  EXPECT_TRUE(other.Pass(GiveUp).ok());
+}
+
 class Sensors : public testing::Test {
  protected:
   void Put(const std::string& name, const char* text) {

@@ -186,7 +186,7 @@ def test_bad_input_is_refused_before_the_server_is_asked(cli, tmp_path, words, r
         ("call builtin", 2, "bad_argument", "FUNCTION is required"),
         ("call absent f", 2, "not_found", "absent"),
         ("call absent.so f", 2, "not_found", "absent.so"),
-        ("call builtin echo 1 --device cuda:99", 2, "not_found", "no device cuda:99"),
+        ("call builtin echo 1 --device cuda:99", 2, "unsupported", "no device cuda:99"),
         ("functions device:libm.so.6", 3, "refused", "libm.so.6"),
     ],
 )

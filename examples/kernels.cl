@@ -1,0 +1,28 @@
+// Two OpenCL kernels. docs/accelerators.md has the commands that run and time them.
+
+// (a: f32[n], b: f32[n], out c: f32[n], n: i32), with the grid n.
+kernel void vector_sum(global const float* a, global const float* b, global float* c, int n) {
+  const int i = get_global_id(0);
+  if (i < n) c[i] = a[i] + b[i];
+}
+
+#define TILE 16
+
+// (a: f32[m,k], b: f32[k,n], out c: f32[m,n], m: i32, k: i32, n: i32), with the grid n,m and the
+// block 16,16. A block computes one tile of c, from tiles of a and b that it holds in local memory.
+kernel __attribute__((reqd_work_group_size(TILE, TILE, 1)))
+void matmul(global const float* a, global const float* b, global float* c, int m, int k, int n) {
+  local float a_tile[TILE][TILE];
+  local float b_tile[TILE][TILE];
+  const int x = get_local_id(0), column = get_global_id(0);
+  const int y = get_local_id(1), row = get_global_id(1);
+  float sum = 0;
+  for (int start = 0; start < k; start += TILE) {
+    a_tile[y][x] = row < m && start + x < k ? a[row * k + start + x] : 0;
+    b_tile[y][x] = start + y < k && column < n ? b[(start + y) * n + column] : 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int i = 0; i < TILE; ++i) sum += a_tile[y][i] * b_tile[i][x];
+    barrier(CLK_LOCAL_MEM_FENCE);
+  }
+  if (row < m && column < n) c[row * n + column] = sum;
+}

@@ -1,0 +1,23 @@
+# The checks for a real GPU, for ./dev.
+
+# Makes dist/farcall-gpu-tests.tar.gz, for a machine with the same CPU architecture, a glibc as new
+# as this one's and an NVIDIA driver. Then runs it here.
+test_gpu() {
+  local bundle=build-gpu/farcall-gpu-tests
+  build_native device_test farcall-cli
+  if [[ ! -f build/tests/modules/device_kernels.ptx ]]; then
+    echo "The bundle's kernels need nvcc on PATH when the build folder is made." >&2
+    return 1
+  fi
+  rm -rf "$bundle"
+  mkdir -p "$bundle/lib/bundled" dist
+  (cd build && cp --parents -t "../$bundle" bin/farcall{,-server,-worker} \
+    lib/farcall/{cuda,opencl}.so tests/device_test tests/modules/{streams.so,device_kernels.*})
+  cp tests/devices/run_gpu "$bundle/run"
+  strip "$bundle"/bin/* "$bundle/tests/device_test"
+  ldd "$bundle"/bin/* "$bundle/tests/device_test" | grep -oP '=> \K/\S+' |
+    grep -vE '/lib(c|m|dl|pthread|rt)\.so' | sort -u | xargs cp -t "$bundle/lib/bundled"
+  tar -czf dist/farcall-gpu-tests.tar.gz -C build-gpu farcall-gpu-tests
+  echo "Made dist/farcall-gpu-tests.tar.gz ($(du -sh "$bundle" | cut -f1) unpacked). Its ./run does this:"
+  "$bundle/run"
+}
