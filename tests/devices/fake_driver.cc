@@ -62,8 +62,9 @@ struct Kernel {
       : sizes{sizeof(Params)...},  // NOLINT(bugprone-sizeof-expression)
         function(reinterpret_cast<void*>(function)),
         run([](void* erased, void** parameters) {
+          const auto next = [&] { return *parameters++; };
           std::apply(reinterpret_cast<void (*)(Params...)>(erased),
-                     std::tuple<Params...>{Read<Params>(*parameters++)...});
+                     std::tuple<Params...>{Read<Params>(next())...});
         }) {}
 
   std::vector<size_t> sizes;
