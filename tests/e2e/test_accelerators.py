@@ -202,7 +202,7 @@ def test_cuda_source_is_compiled_for_the_gpu_and_its_sensors_are_read(stand_in):
     ran = run_farcall("bench", *source, *sizes, "--json", "--server", stand_in.address)
     assert ran.returncode == 0, ran.stderr
     result = json.loads(ran.stdout)
-    assert "-arch=sm_80" in result["commands"][0]
+    assert "-arch=sm_80" in result["build"]["commands"][0]
     assert result["conditions"]["accelerator_frequency_hz"] == 1.4e9
     assert result["conditions"]["accelerator_temperature_c"] == 88
     assert "the accelerator's clocks were held down by heat" in result["warnings"]

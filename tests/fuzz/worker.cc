@@ -1,4 +1,5 @@
 // A worker that answers anything, to a client that loads, calls, reads and times.
+#include "absl/strings/str_replace.h"
 #include "server/gateway/arena.h"
 #include "server/ipc/glance.h"
 #include "tests/fuzz/rig.h"
@@ -85,7 +86,21 @@ std::vector<std::string> WorkerSeeds() {
   answers.insert(answers.end(), 12,
                  Cat("value { float_value: 1 } lap { timed_ns: 900 cpu_ns: 900 glance: ", glance,
                      R"( counters { key: "cycles" value: 9 } })"));
-  return {Frames::OfText(ipc::Answer(), answers).Join()};
+
+  // The same session, with the results and the benchmark's operand on an accelerator.
+  const auto placed = [](int id) {
+    return Cat("object { kind: TENSOR ref { handle: ", id,
+               " } tensor { dtype { code: 2 bits: 32 } shape: 4 device { type: 2 } } }");
+  };
+  std::vector<std::string> on_gpu(answers.begin(), answers.begin() + 3);
+  on_gpu.insert(
+      on_gpu.end(),
+      {Cat("value { ", placed(9), " }"), answers[6], "", Cat("value { ", placed(11), " }"),
+       absl::StrReplaceAll(answers[8], {{tensor(argument->offset), placed(11)}})});
+  on_gpu.insert(on_gpu.end(), 16, R"(lap { timed_ns: 900 stray_ns: 9 conditions {
+                                       accelerator: "a" accelerator_throttling: "heat" } })");
+  return {Frames::OfText(ipc::Answer(), answers).Join(),
+          Frames::OfText(ipc::Answer(), on_gpu).Join()};
 }
 
 }  // namespace
