@@ -129,7 +129,7 @@ absl::StatusOr<Tensor> Executor::NewTensor(const wire::Layout& layout, Activity 
   wire::Encode(layout.View(nullptr), job.task.mutable_allocate());
   FARCALL_ASSIGN_OR_RETURN(const RetValue made, Run(std::move(job)));
   if (!made.IsObjectRef<Tensor>() || IsOnHost(made) || made.As<Tensor>().shape() != layout.shape ||
-      !internal::Same(made.As<Tensor>().dtype(), layout.dtype)) {
+      !made.As<Tensor>().has_dtype(layout.dtype)) {
     return Failure(ErrorKind::kInternal, "the worker's answer is damaged");
   }
   return made.As<Tensor>();

@@ -115,6 +115,17 @@ absl::StatusOr<ModuleSource> Gateway::FindOnDevice(const std::string& path) cons
   return ModuleSource{fs::path(path).filename(), real};
 }
 
+absl::StatusOr<v1::DeviceList> Gateway::ListDevices() {
+  const std::lock_guard lock(devices_mutex_);
+  if (devices_) return *devices_;
+  FARCALL_ASSIGN_OR_RETURN(const std::unique_ptr<Executor> executor, TakeExecutor());
+  FARCALL_ASSIGN_OR_RETURN(const v1::DeviceList accelerators,
+                           executor->ListAccelerators({.timeout = kPreloadTimeout}));
+  *devices_.emplace().add_devices() = info_.cpu();
+  devices_->MergeFrom(accelerators);
+  return *devices_;
+}
+
 absl::StatusOr<std::unique_ptr<Executor>> Gateway::TakeExecutor() {
   std::unique_ptr<Executor> spare;
   {

@@ -36,6 +36,9 @@ class Gateway {
   absl::StatusOr<ModuleSource> FindRegistered(const std::string& name) const;
   absl::StatusOr<ModuleSource> FindOnDevice(const std::string& path) const;
 
+  // The first time, it waits for a worker that has run nobody's code to open the drivers.
+  absl::StatusOr<v1::DeviceList> ListDevices();
+
   // Gives the spare, whose worker has already started, and has another made.
   absl::StatusOr<std::unique_ptr<Executor>> TakeExecutor();
 
@@ -55,6 +58,8 @@ class Gateway {
   Roster roster_{config_.max_sessions};
   Metrics metrics_;
   v1::ServerInfo info_;
+  std::mutex devices_mutex_;
+  std::optional<v1::DeviceList> devices_;
 
   std::mutex mutex_;
   std::unique_ptr<Executor> spare_;

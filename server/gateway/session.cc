@@ -100,7 +100,7 @@ absl::Status Session::Converse(Gateway& gateway, Peer& peer, const std::string& 
 }
 
 Session::Session(Gateway& gateway, Peer& peer, std::unique_ptr<Executor> executor)
-    : machine_(gateway.info()),
+    : gateway_(gateway),
       peer_(peer),
       executor_(std::move(executor)),
       files_(gateway, *executor_, peer),
@@ -171,7 +171,8 @@ absl::Status Session::Admit(const v1::Operation& operation) {
     status.Update(handles_.CheckRoom());
   }
   if (peer_.caller().preloaded_only) status.Update(CheckPreloadedOnly(operation, peer_.caller()));
-  status.Update(peer_.Interruption(operation.id()));
+  // `farcall info` must answer during another session's benchmark.
+  if (!operation.has_list_devices()) status.Update(peer_.Interruption(operation.id()));
   return status;
 }
 
@@ -293,9 +294,7 @@ absl::Status Session::Perform(const v1::Operation& operation) {
       break;
     }
     case v1::Operation::kListDevices: {
-      FARCALL_ASSIGN_OR_RETURN(const auto more, executor_->ListAccelerators(ActivityOf(operation)));
-      *reply.mutable_devices()->add_devices() = machine_.cpu();
-      reply.mutable_devices()->MergeFrom(more);
+      FARCALL_ASSIGN_OR_RETURN(*reply.mutable_devices(), gateway_.ListDevices());
       break;
     }
     case v1::Operation::kPutFile:
@@ -355,7 +354,7 @@ absl::StatusOr<v1::BenchReport> Session::Bench(const v1::Operation& operation) {
     FARCALL_ASSIGN_OR_RETURN(expected, executor_->ToHost(expected, ActivityOf(operation)));
   }
   ReleaseMoved(bench.expect());  // Now, so that they can be wiped.
-  return RunBenchmark(bench, values, ActivityOf(operation), *executor_, peer_, machine_);
+  return RunBenchmark(bench, values, ActivityOf(operation), *executor_, peer_, gateway_.info());
 }
 
 absl::StatusOr<Tensor> Session::ResolveTensor(const v1::Ref& ref) {

@@ -53,7 +53,7 @@ class Session {
   absl::StatusOr<Tensor> ResolveTensor(const v1::Ref& ref);
   absl::Status ReceiveInto(const Tensor& tensor);
 
-  const v1::ServerInfo& machine_;
+  Gateway& gateway_;
   Peer& peer_;
   // Values go before the files and the executor that they refer to.
   const std::unique_ptr<Executor> executor_;

@@ -130,7 +130,7 @@ class KernelInvocation final : public Frame {
         continue;
       }
       const auto tensor = value.As<Tensor>();
-      if (!internal::Same(tensor.device(), place)) {
+      if (!tensor.is_on(place)) {
         return BadArgument(signature().Describe(i), " is on ", ToString(tensor.device()),
                            ", but the kernel runs on ", ToString(place),
                            "; make it there (--device, or device= in Python)");

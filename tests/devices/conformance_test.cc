@@ -31,7 +31,7 @@ TEST_P(Conformance, IsListedAndKeepsWhatItIsGiven) {
     std::vector<float> values(size);
     std::iota(values.begin(), values.end(), 1.0F);
     const Tensor placed = Place(values);
-    EXPECT_EQ(ToString(placed.device()), ToString(device()));
+    EXPECT_TRUE(placed.is_on(device()) && placed.has_dtype(kFloat32));
     EXPECT_TRUE(Read(placed) == values) << size;
   }
   const Tensor sevens = session().Full({2}, Floats({7}), device());

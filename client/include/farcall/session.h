@@ -145,7 +145,7 @@ class FARCALL_API Session {
 
   // Each waits.
   ServerInfo Info();
-  // The CPU, and then the accelerators. Opening their drivers can take a second.
+  // The CPU, and then the accelerators. The first time, a server can take a second to find them.
   std::vector<DeviceInfo> Devices();
   Usage GetUsage();
 

@@ -124,7 +124,7 @@ class Session(_core.Session):
         return ServerInfo(**self._info())
 
     def devices(self) -> list[DeviceInfo]:
-        """The CPU, and then the accelerators. Waits while their drivers are opened."""
+        """The CPU, and then the accelerators. Waits."""
         return [DeviceInfo(*device) for device in self._devices()]
 
     def usage(self) -> Usage:

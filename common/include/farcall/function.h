@@ -226,6 +226,12 @@ class TypedFunc;
 
 template <typename R, typename... Params>
 class TypedFunc<R(Params...)> : public PackedFunc {
+  static_assert(
+      !std::is_same_v<R, std::string_view> && !std::is_same_v<R, ArgValue> &&
+          !std::is_same_v<R, Bytes> && !std::is_same_v<R, DLTensor*> &&
+          !std::is_same_v<R, const DLTensor*>,
+      "the result would outlive what it borrows; ask for std::string, RetValue or Tensor");
+
  public:
   using PackedFunc::PackedFunc;
   TypedFunc(PackedFunc function) : PackedFunc(std::move(function)) {}

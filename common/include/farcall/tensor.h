@@ -109,6 +109,9 @@ class Tensor : public ObjectRef {
   const DLTensor& dl() const { return abi<FarcallTensor>().tensor; }
   DLDataType dtype() const { return dl().dtype; }
   DLDevice device() const { return dl().device; }
+  // DLPack's structs have no ==.
+  bool has_dtype(DLDataType other) const { return internal::Same(dtype(), other); }
+  bool is_on(DLDevice other) const { return internal::Same(device(), other); }
   int ndim() const { return dl().ndim; }
   Shape shape() const { return {dl().shape, dl().shape + dl().ndim}; }
 
