@@ -1,9 +1,9 @@
 # Installing and building, for ./dev. Each function does nothing when its work is done.
 
 # What the server links, here and in the aarch64 sysroot.
-libraries=(libabsl-dev libcli11-dev libdlpack-dev libffi-dev libflatbuffers-dev libgrpc++-dev
-           libprotobuf-dev libseccomp-dev libssl-dev nlohmann-json3-dev opencl-c-headers
-           prometheus-cpp-dev)
+libraries=(libabsl-dev libcli11-dev libdlpack-dev libevent-dev libffi-dev libflatbuffers-dev
+           libgrpc++-dev libprotobuf-dev libseccomp-dev libssl-dev nlohmann-json3-dev
+           opencl-c-headers)
 build_tools=(ccache cmake g++ grpc-proto ninja-build pkg-config protobuf-compiler
              protobuf-compiler-grpc python3-dev python3-venv)
 test_packages=(libbenchmark-dev libgmock-dev libgtest-dev libopenblas0-pthread)

@@ -2,8 +2,7 @@ find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto
   PATHS /usr/share/grpc-proto NO_CMAKE_FIND_ROOT_PATH REQUIRED)
 farcall_proto_library(farcall_health GRPC ROOT ${GRPC_PROTO_DIR} PROTOS grpc/health/v1/health.proto)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
-# Its CMake package would also ask for the libraries of parts that are not used.
-find_library(PROMETHEUS_PULL prometheus-cpp-pull REQUIRED)
+pkg_check_modules(event REQUIRED IMPORTED_TARGET libevent)
 
 farcall_library(farcall_gateway
   SOURCES
@@ -18,9 +17,14 @@ farcall_library(farcall_gateway
 set_source_files_properties(flags.cc gateway.cc PROPERTIES
   COMPILE_DEFINITIONS FARCALL_VERSION="${PROJECT_VERSION}")
 
-add_executable(farcall-server exporter.cc grpc_gate.cc flags.cc grpc_server.cc grpc_stream.cc main.cc)
+add_executable(farcall-server exporter.cc grpc_gate.cc flags.cc grpc_probe.cc grpc_server.cc
+  grpc_stream.cc main.cc)
 target_link_libraries(farcall-server PRIVATE
-  farcall_gateway farcall_grpc farcall_health ${GRPC_REFLECTION} ${PROMETHEUS_PULL} CLI11::CLI11)
+  farcall_gateway farcall_grpc farcall_health ${GRPC_REFLECTION} PkgConfig::event CLI11::CLI11)
+if(grpc_VERSION VERSION_GREATER_EQUAL 1.65)
+  target_compile_definitions(farcall-server PRIVATE FARCALL_GRPC_LOGS_TO_ABSEIL)
+  target_link_libraries(farcall-server PRIVATE absl::log_initialize absl::log_sink_registry)
+endif()
 # CLI11 takes long to optimise, and runs once.
 set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0)
 install(TARGETS farcall-server)

@@ -135,6 +135,8 @@ void DefineFlags(CLI::App& app, Flags& flags) {
       ->option_text("HOST:PORT");
   AddDuration(app, "--drain", flags.drain, 0s, 24h,
               "After SIGTERM, wait this long for open sessions to end");
+  app.add_flag("--probe", flags.probe,
+               "Start nothing: exit 0 if the server with this --listen and --credentials is well");
   app.add_option("--cache-dir", config.cache_folder, "For the cache and the sessions' folders")
       ->option_text("DIR [~/.cache/farcall/server]");
   app.add_option("--module", flags.modules, "Register a module for all sessions")

@@ -22,6 +22,7 @@ struct Flags {
   std::string metrics;
   // Kubernetes kills a pod 30 seconds after SIGTERM.
   Duration drain = std::chrono::seconds(25);
+  bool probe = false;
   bool is_private = false;
   std::string launcher;
   std::string sandbox;  // Empty leaves it to the address.

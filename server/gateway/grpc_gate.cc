@@ -1,6 +1,11 @@
 #include "server/gateway/grpc_gate.h"
 
 #include <grpc/support/log.h>
+#if FARCALL_GRPC_LOGS_TO_ABSEIL
+#include "absl/log/globals.h"
+#include "absl/log/initialize.h"
+#include "absl/log/log_sink_registry.h"
+#endif
 
 #include "server/gateway/log.h"
 
@@ -86,10 +91,23 @@ grpc::Status ToGrpc(const absl::Status& status) {
 }
 
 void CaptureGrpcLog() {
+#if FARCALL_GRPC_LOGS_TO_ABSEIL
+  struct Sink final : absl::LogSink {
+    void Send(const absl::LogEntry& entry) override {
+      if (entry.log_severity() < absl::LogSeverity::kError) return;
+      LogSparingly(Level::kWarning, "grpc", {{"message", Cat(entry.text_message())}});
+    }
+  };
+  static auto* const sink = new Sink;  // gRPC's threads may outlive main.
+  absl::InitializeLog();
+  absl::SetStderrThreshold(absl::LogSeverityAtLeast::kFatal);
+  absl::AddLogSink(sink);
+#else
   gpr_set_log_function([](gpr_log_func_args* entry) {
     if (entry->severity != GPR_LOG_SEVERITY_ERROR) return;
     LogSparingly(Level::kWarning, "grpc", {{"message", entry->message}});
   });
+#endif
 }
 
 }  // namespace farcall::server

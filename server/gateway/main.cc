@@ -11,6 +11,7 @@
 #include "server/gateway/gateway.h"
 #include "server/gateway/grants.h"
 #include "server/gateway/grpc_gate.h"
+#include "server/gateway/grpc_probe.h"
 #include "server/gateway/grpc_server.h"
 #include "server/gateway/heap.h"
 #include "server/gateway/lifetime.h"
@@ -87,6 +88,7 @@ Fd PrepareProcess() {
 }
 
 absl::Status Run(Flags flags) {
+  if (flags.probe) return ProbeHealth(flags);
   UseOneHeap();
   FARCALL_RETURN_IF_ERROR(CompleteConfig(flags));
   if (!flags.is_private) StartLog();

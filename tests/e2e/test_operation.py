@@ -127,6 +127,42 @@ def test_a_clients_text_stays_text_in_the_log(watched):
     assert "\x1b" not in watched.log.read_text()
 
 
+@pytest.mark.parametrize("tls", [False, True])
+def test_a_probe_passes_only_while_the_server_takes_sessions(start_server, tmp_path, tls):
+    assert (
+        run_farcall("keygen", tmp_path / "lab", "--host", "localhost", "--mutual").returncode == 0
+    )
+    flags = ["--credentials", tmp_path / "lab/server"] if tls else []
+    server = start_server(*flags, "--drain", "1h")
+
+    def probe():
+        command = [BUILD / "bin/farcall-server", "--probe", "--listen", server.address, *flags]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        return done.returncode, done.stderr
+
+    credentials = tmp_path / "lab/clients/default" if tls else None
+    with farcall.connect(server.address.replace("127.0.0.1", "localhost"), credentials=credentials):
+        assert probe() == (0, "")
+        server.process.terminate()
+        wait_until(lambda: probe() == (1, f"farcall-server: {server.address} is draining\n"))
+    server.process.wait()
+    status, message = probe()
+    assert (status, "does not answer" in message) == (1, True)
+
+
+def test_metrics_go_on_after_requests_that_are_not_scrapes(watched):
+    for method, path, headers, status in [
+        ("GET", "/", {}, 404),
+        ("DELETE", "/metrics", {}, 501),
+        ("GET", "/metrics", {"Padding": "x" * 20 * KIB}, 400),
+    ]:
+        connection = http.client.HTTPConnection(watched.events("started")[0]["metrics"])
+        connection.request(method, path, headers=headers)
+        assert connection.getresponse().status == status
+        connection.close()
+    assert metrics_of(watched)["sessions"] == 0
+
+
 def test_metrics_count_calls_time_bytes_crashes_and_the_cache(watched):
     assert set(metrics_of(watched).values()) == {0}
     with farcall.connect(watched.address) as session, Stream(watched.address) as stream:
