@@ -1,6 +1,7 @@
 """The main job, end to end: compile a kernel for a server, run it there, check it and time it.
 
-Run it with `./dev demo`, or with `./dev demo --arm` for an emulated aarch64 server.
+Run it with `./dev demo`, or with `./dev demo --arm` for an emulated aarch64 server. With
+`--server`, this script uses a server that is running already.
 """
 
 import argparse
@@ -64,13 +65,18 @@ def write_inputs(folder: Path, size: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--arm", action="store_true", help="use the aarch64 server, under qemu")
-    arm = parser.parse_args().arm
+    parser.add_argument("--arm", action="store_true", help="the server is aarch64, under qemu")
+    parser.add_argument("--server", metavar="ADDRESS", help="use this server, and start none")
+    parser.add_argument("--credentials", metavar="DIR", type=Path, help="for that server")
+    options = parser.parse_args()
+    arm = options.arm
+    server = contextlib.nullcontext(options.server) if options.server else running_server(arm)
+    credentials = ["--credentials", options.credentials.resolve()] if options.credentials else []
 
-    with tempfile.TemporaryDirectory() as folder, running_server(arm) as address:
+    with tempfile.TemporaryDirectory() as folder, server as address:
 
         def farcall(comment: str, words: str) -> None:
-            arguments = [*words.split(), "--server", address]
+            arguments = [*words.split(), "--server", address, *map(str, credentials)]
             show(comment, ["farcall", *arguments])
             status = subprocess.run([PROGRAMS / "farcall", *arguments], cwd=folder).returncode
             if status != 0:

@@ -10,10 +10,16 @@ wheel_cmake_args+=" -DCMAKE_C_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_COMPILER_LAUN
 build_wheel() {
   set_up
   .venv/bin/pip install -q --group wheel
-  rm -rf dist build-wheel/plain
+  rm -rf dist/*.whl build-wheel/{plain,repaired,unpacked}
   CMAKE_ARGS=$wheel_cmake_args CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) \
     .venv/bin/pip wheel -q --no-deps --no-build-isolation -w build-wheel/plain .
-  PATH=$PWD/.venv/bin:$PATH auditwheel repair --exclude 'libtvm*' -w dist build-wheel/plain/*.whl
+  PATH=$PWD/.venv/bin:$PATH auditwheel repair --exclude 'libtvm*' -w build-wheel/repaired \
+    build-wheel/plain/*.whl
+  .venv/bin/wheel unpack -d build-wheel/unpacked build-wheel/repaired/*.whl
+  local about=(build-wheel/unpacked/*/*.dist-info)
+  copy_licences "${about[0]}/licenses/bundled"
+  mkdir -p dist
+  .venv/bin/wheel pack -d dist build-wheel/unpacked/*
 }
 
 test_wheel() {

@@ -65,6 +65,8 @@ def test_the_wheel_runs_the_readme_with_its_own_libraries(run, readme_example, t
 
     (package,) = tmp_path.glob("env/lib/*/site-packages/farcall")
     assert (package / "py.typed").exists() and (package / "_core.pyi").exists()
+    (licences,) = package.parent.glob("farcall-*.dist-info/licenses/bundled")
+    assert "Redistribution" in (licences / "libprotobuf").read_text()
     for program in (*package.glob("bin/*"), *package.glob("_core.*.so")):
         from_system = {
             line.split(".so")[0].strip()

@@ -1,0 +1,41 @@
+# FARCALL_STATIC: programs and plug-ins that need only glibc 2.35, and the libgcc_s that glibc itself
+# needs. It changes no compiler flag, so ccache has the objects of an ordinary build. It is written
+# for Debian's libraries.
+
+# Debian's CMake package of abseil names its shared libraries, and its static ones cannot go into a
+# plug-in. So those targets link nothing, programs get the archives below, and plug-ins use the
+# worker's copy.
+set(nothing ${PROJECT_BINARY_DIR}/libnothing.a)
+file(CONFIGURE OUTPUT ${nothing} CONTENT "!<arch>\n")
+get_directory_property(imported IMPORTED_TARGETS)
+foreach(target IN LISTS imported)
+  get_target_property(location ${target} IMPORTED_LOCATION_NONE)
+  if(location MATCHES "/lib(absl_[a-z0-9_]+)\\.so")
+    list(APPEND archives ${CMAKE_MATCH_1})
+    set_target_properties(${target} PROPERTIES IMPORTED_LOCATION_NONE ${nothing})
+  endif()
+endforeach()
+
+list(APPEND archives ${grpc_STATIC_LIBRARIES} ${protobuf_STATIC_LIBRARIES})
+list(REMOVE_DUPLICATES archives)
+list(REMOVE_ITEM archives dl m pthread rt)
+list(TRANSFORM archives REPLACE ".+" "-l:lib\\0.a")
+list(JOIN archives " " archives)
+string(APPEND CMAKE_CXX_LINK_EXECUTABLE " -Wl,--start-group ${archives} -Wl,--end-group")
+
+function(farcall_lend_abseil program)
+  set(lent status statusor str_format_internal strings throw_delegate)
+  list(TRANSFORM lent REPLACE ".+" "-l:libabsl_\\0.a")
+  list(JOIN lent "," lent)
+  target_link_options(${program} PRIVATE "LINKER:--whole-archive,${lent},--no-whole-archive"
+    LINKER:--export-dynamic-symbol=_ZN4absl* LINKER:--export-dynamic-symbol=_ZNK4absl*)
+endfunction()
+if(FARCALL_SERVER)
+  cmake_language(DEFER CALL farcall_lend_abseil farcall-worker)
+endif()
+
+# No copy of libstdc++ is exported, so a user's module gets the device's own. The unwinder stays
+# shared, because exceptions pass from plug-ins to the worker.
+add_link_options(-static-libstdc++ LINKER:--gc-sections LINKER:-z,now)
+string(APPEND CMAKE_MODULE_LINKER_FLAGS " -Wl,--exclude-libs,ALL")
+link_libraries($<TARGET_OBJECTS:farcall_old_glibc>)
