@@ -76,9 +76,7 @@ void* GrpcStream::Start(Slot& slot) {
 
 bool GrpcStream::AwaitUnlessIdle(const Slot& slot, bool unless_stopped) {
   const auto done = [&] { return !slot.pending || (unless_stopped && stopped_); };
-  // Even if it is done already. Left to drive for a session that is slower than its client, the
-  // background thread would move a whole window from the socket into memory.
-  if (reactor_.PollUntil(done) || done()) return true;
+  if (done() || reactor_.PollUntil(done)) return true;
   std::unique_lock lock(mutex_);
   return completed_.wait_for(lock, max_idle_time_, done);
 }
