@@ -1,5 +1,6 @@
 #include "common/wire/address.h"
 
+#include <arpa/inet.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <sys/un.h>
@@ -78,6 +79,14 @@ absl::StatusOr<bool> Address::IsLocal() const {
     if (!IsLoopback(found->ai_addr)) return false;
   }
   return true;
+}
+
+bool Address::IsSurelyLocal() const {
+  in_addr v4 = {};
+  in6_addr v6 = {};
+  return !socket.empty() || host == "localhost" ||
+         (inet_pton(AF_INET, host.c_str(), &v4) == 1 && ntohl(v4.s_addr) >> 24 == 127) ||
+         (inet_pton(AF_INET6, host.c_str(), &v6) == 1 && IN6_IS_ADDR_LOOPBACK(&v6));
 }
 
 }  // namespace farcall::wire

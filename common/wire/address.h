@@ -19,6 +19,9 @@ struct Address {
 
   // Whether only this machine can reach it.
   absl::StatusOr<bool> IsLocal() const;
+  // The same with no name resolved, for a client: gRPC would resolve it again, and might get
+  // another answer.
+  bool IsSurelyLocal() const;
 
   std::string socket;  // Of a Unix socket, which has no host.
   std::string host;

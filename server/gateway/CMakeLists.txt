@@ -18,9 +18,10 @@ set_source_files_properties(flags.cc gateway.cc PROPERTIES
   COMPILE_DEFINITIONS FARCALL_VERSION="${PROJECT_VERSION}")
 
 add_executable(farcall-server exporter.cc grpc_gate.cc flags.cc grpc_probe.cc grpc_server.cc
-  grpc_stream.cc main.cc)
+  grpc_stream.cc main.cc membership.cc)
 target_link_libraries(farcall-server PRIVATE
-  farcall_gateway farcall_grpc farcall_health ${GRPC_REFLECTION} PkgConfig::event CLI11::CLI11)
+  farcall_gateway farcall_grpc farcall_health farcall_pool ${GRPC_REFLECTION} PkgConfig::event
+  CLI11::CLI11)
 if(grpc_VERSION VERSION_GREATER_EQUAL 1.65)
   target_compile_definitions(farcall-server PRIVATE FARCALL_GRPC_LOGS_TO_ABSEIL)
   target_link_libraries(farcall-server PRIVATE absl::log_initialize absl::log_sink_registry)

@@ -117,6 +117,31 @@ void DefineLimitFlags(CLI::App& app, Config& config) {
               "End a session whose client neither sends nor reads for this long");
 }
 
+void DefinePoolFlags(CLI::App& app, PoolFlags& pool) {
+  using namespace std::chrono_literals;
+  CLI::Option* name =
+      app.add_option("--pool", pool.name, "Join this pool, and serve one client at a time")
+          ->option_text("NAME");
+  CLI::Option* etcd =
+      app.add_option("--etcd", pool.etcd, "The pool's etcd")->option_text("HOST:PORT,...");
+  name->needs(etcd);
+  AddDuration(app, "--max-hold-time", pool.max_hold_time, 1ms, 24h * 365,
+              "In a pool, end a session after this long");
+  for (CLI::Option* flag : {
+           etcd,
+           app.get_option("--max-hold-time"),
+           app.add_option("--etcd-credentials", pool.etcd_credentials,
+                          "For etcd: ca.crt, tls.crt and tls.key, username and password")
+               ->option_text("DIR"),
+           app.add_option("--label", pool.labels, "What the pool's clients may ask for")
+               ->option_text("KEY=VALUE ..."),
+           app.add_option("--advertise", pool.advertise, "Where the pool's clients connect")
+               ->option_text("HOST:PORT [as --listen]"),
+       }) {
+    flag->needs(name);
+  }
+}
+
 void DefineFlags(CLI::App& app, Flags& flags) {
   using namespace std::chrono_literals;
   Config& config = flags.config;
@@ -130,7 +155,8 @@ void DefineFlags(CLI::App& app, Flags& flags) {
       ->check(CLI::ExistingDirectory)
       ->option_text("DIR");
   app.add_flag("--insecure", flags.insecure,
-               "Listen beyond loopback with no credentials. Whoever can connect can run code");
+               "Listen beyond loopback, or join a pool, with no credentials. Whoever can connect "
+               "can run code");
   app.add_option("--metrics", flags.metrics, "Serve Prometheus metrics here, over plain HTTP")
       ->option_text("HOST:PORT");
   AddDuration(app, "--drain", flags.drain, 0s, 24h,
@@ -153,6 +179,7 @@ void DefineFlags(CLI::App& app, Flags& flags) {
       ->option_text("'CMD ...'");
   DefineSandboxFlags(app, flags);
   DefineLimitFlags(app, config);
+  DefinePoolFlags(app, flags.pool);
   AddDuration(app, "--poll", config.poll, 0s, 10ms,
               "Poll this long for the next message before sleeping. 0 turns it off");
   AddDuration(app, "--keepalive", config.keepalive, 1s, 1h,
@@ -189,6 +216,12 @@ absl::Status CompleteConfig(Flags& flags) {
   for (fs::path& allowed : config.allowed_libraries) allowed = fs::canonical(allowed);
   for (fs::path& granted : config.readable) granted = fs::absolute(granted);
   for (fs::path& granted : config.writable) granted = fs::absolute(granted);
+  if (flags.pool && !flags.insecure) {
+    if (flags.sandbox.empty()) flags.sandbox = "required";
+    if (flags.sandbox == "auto" || flags.sandbox == "off") {
+      return BadArgument("a server in a pool needs --sandbox required or seccomp, or --insecure");
+    }
+  }
   if (flags.sandbox.empty()) {
     FARCALL_ASSIGN_OR_RETURN(const wire::Address address, wire::Address::Parse(flags.listen));
     FARCALL_ASSIGN_OR_RETURN(const bool is_local, address.IsLocal());

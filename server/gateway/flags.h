@@ -9,6 +9,7 @@
 #include "common/value/status.h"
 #include "common/wire/limits.h"
 #include "server/gateway/config.h"
+#include "server/gateway/membership.h"
 
 namespace farcall::server {
 
@@ -16,6 +17,7 @@ inline constexpr int kBadUsage = 2;
 
 struct Flags {
   Config config;
+  PoolFlags pool;
   std::string listen = Cat("127.0.0.1:", wire::kDefaultPort);
   std::string credentials;
   bool insecure = false;

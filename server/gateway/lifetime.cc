@@ -43,11 +43,12 @@ Fd CatchStopSignals() {
 }
 
 void RunUntilStopped(Roster& roster, Gatekeeper& keeper, const Fd& signals, int lifeline,
-                     Duration drain) {
+                     Duration drain, Membership* membership) {
   int caught = 0;
   while ((caught = AwaitStop(signals, lifeline, keeper.wants_token() ? kReviewMs : -1)) == 0) {
     StopTheRevoked(roster, keeper);
   }
+  if (membership != nullptr) membership->Leave();
   roster.Close();
   if (caught == SIGTERM && drain > Duration::zero()) {
     Log(Level::kInfo, "draining", {{"sessions", uint64_t{roster.size()}}});

@@ -5,6 +5,7 @@
 #include "common/posix/file.h"
 #include "common/wire/stream.h"
 #include "server/gateway/gatekeeper.h"
+#include "server/gateway/membership.h"
 #include "server/gateway/roster.h"
 
 namespace farcall::server {
@@ -14,8 +15,9 @@ Fd CatchStopSignals();
 
 // Ends the sessions of revoked tokens until a signal comes, or `lifeline` closes (-1 is none).
 // After a first SIGTERM, open sessions get up to `drain` to end. The rest are then told to stop.
+// Before all that, the server leaves its pool, unless `membership` is null.
 void RunUntilStopped(Roster& roster, Gatekeeper& keeper, const Fd& signals, int lifeline,
-                     Duration drain);
+                     Duration drain, Membership* membership);
 
 }  // namespace farcall::server
 

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <iostream>
 
+#include "common/pool/access.h"
 #include "server/gateway/exporter.h"
 #include "server/gateway/flags.h"
 #include "server/gateway/gateway.h"
@@ -28,6 +29,11 @@ absl::StatusOr<wire::Address> ChooseAddress(const Flags& flags, const Gatekeeper
   if (!is_local && keeper.wants_token() && !keeper.key_pair()) {
     return BadArgument("refusing to listen on ", address.ToString(), ": tokens would cross the ",
                        "network in clear text, because ", flags.credentials, " has no tls.crt");
+  }
+  const bool is_guarded = keeper.key_pair() && (keeper.wants_token() || keeper.wants_certificate());
+  if (flags.pool && !is_guarded && !flags.insecure) {
+    return BadArgument("a server in a pool needs --credentials, with TLS, even on loopback, which ",
+                       "a tunnel may lead to; or --insecure, here and for its clients");
   }
   if (keeper.wants_token() || keeper.wants_certificate() || !address.socket.empty()) return address;
   if (!is_local && !flags.insecure) {
@@ -54,13 +60,18 @@ absl::Status CheckGrants(const Flags& flags) {
                          "granted ", grant->string())}});
     break;
   }
-  if (flags.credentials.empty()) return absl::OkStatus();
-  // Its files may be links, and the rest of what keygen made may have come with it.
-  const fs::path folder = flags.credentials;
-  for (const fs::path& secret :
-       {folder, folder / credentials::kKeyFile, folder / credentials::kTokenListFile,
-        folder / ".." / credentials::kAuthorityFolder,
-        folder / ".." / credentials::kClientsFolder}) {
+  // The files may be links, and the rest of what keygen made may have come with them.
+  std::vector<fs::path> secrets;
+  if (const fs::path folder = flags.credentials; !folder.empty()) {
+    secrets = {folder, folder / credentials::kKeyFile, folder / credentials::kTokenListFile,
+               folder / ".." / credentials::kAuthorityFolder,
+               folder / ".." / credentials::kClientsFolder};
+  }
+  if (const fs::path folder = flags.pool.etcd_credentials; !folder.empty()) {
+    secrets.insert(secrets.end(),
+                   {folder, folder / credentials::kKeyFile, folder / etcd::kPasswordFile});
+  }
+  for (const fs::path& secret : secrets) {
     const auto grant = fs::exists(secret) ? GrantThatExposes(flags.config, secret) : std::nullopt;
     if (!grant) continue;
     return BadArgument("clients' code could read the credentials in ",
@@ -109,7 +120,12 @@ absl::Status Run(Flags flags) {
     FARCALL_ASSIGN_OR_RETURN(wire::Address wanted, wire::Address::Parse(flags.metrics));
     FARCALL_ASSIGN_OR_RETURN(exporter, Exporter::Start(*gateway, std::move(wanted)));
   }
+  std::unique_ptr<Membership> membership;
+  if (flags.pool) {
+    FARCALL_ASSIGN_OR_RETURN(membership, Membership::Create(flags.pool, *gateway));
+  }
   FARCALL_ASSIGN_OR_RETURN(auto server, GrpcServer::Start(*gateway, *keeper, address));
+  if (flags.pool) FARCALL_RETURN_IF_ERROR(membership->Join(server->address()));
   Log(Level::kInfo, "started",
       {{"log_format", uint64_t{1}},
        {"version", gateway->info().version()},
@@ -119,7 +135,7 @@ absl::Status Run(Flags flags) {
   std::cout << "listening on " << server->address().ToString() << std::endl;
 
   RunUntilStopped(gateway->roster(), *keeper, stop, flags.is_private ? STDIN_FILENO : -1,
-                  flags.is_private ? Duration::zero() : flags.drain);
+                  flags.is_private ? Duration::zero() : flags.drain, membership.get());
   server.reset();
   if (flags.is_private) rmdir(fs::path(address.socket).parent_path().c_str());
   return absl::OkStatus();

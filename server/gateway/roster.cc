@@ -14,10 +14,15 @@ absl::StatusOr<std::string> Roster::Enter(Entry entry) {
   if (closed_) {
     return Failure(ErrorKind::kUnavailable, "the server is stopping, and takes no new sessions");
   }
+  if (on_holder_ && !entries_.empty()) {
+    return Failure(ErrorKind::kOverQuota, "the server is in a pool, and '",
+                   entries_.begin()->second.caller.name, "' holds it; --pool waits for a turn");
+  }
   if (std::cmp_greater_equal(entries_.size(), max_sessions_)) {
     return Failure(ErrorKind::kOverQuota, "the server already has its limit of ", max_sessions_,
                    " sessions (--max-sessions); try again later");
   }
+  if (on_holder_) on_holder_(&entry.caller);
   entries_.emplace(secret, std::move(entry));
   return secret;
 }
@@ -25,6 +30,7 @@ absl::StatusOr<std::string> Roster::Enter(Entry entry) {
 void Roster::Leave(const std::string& secret) {
   const std::lock_guard lock(mutex_);
   entries_.erase(secret);
+  if (on_holder_) on_holder_(nullptr);
 }
 
 size_t Roster::size() const {

@@ -27,6 +27,12 @@ class Roster {
 
   explicit Roster(int max_sessions) : max_sessions_(max_sessions) {}
 
+  // Admits one session at a time, and tells `on_holder` of each, and with null of its end. That
+  // must not use the roster. Call this before the first session.
+  void MakeExclusive(std::function<void(const Caller*)> on_holder) {
+    on_holder_ = std::move(on_holder);
+  }
+
   // Admits a session, and gives its secret.
   absl::StatusOr<std::string> Enter(Entry entry);
   void Leave(const std::string& secret);
@@ -44,6 +50,7 @@ class Roster {
 
  private:
   const int max_sessions_;
+  std::function<void(const Caller*)> on_holder_;
   std::atomic<bool> closed_ = false;
   mutable std::mutex mutex_;
   std::map<std::string, Entry> entries_;

@@ -1,0 +1,45 @@
+// A server's place in a pool. The server decides who holds it, and etcd is only told.
+#ifndef FARCALL_SERVER_GATEWAY_MEMBERSHIP_H_
+#define FARCALL_SERVER_GATEWAY_MEMBERSHIP_H_
+
+#include <chrono>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "common/wire/address.h"
+#include "common/wire/stream.h"
+
+namespace farcall::server {
+
+class Gateway;
+
+struct PoolFlags {
+  // Whether the server is in a pool.
+  explicit operator bool() const { return !etcd.empty() || !name.empty(); }
+
+  std::string etcd;
+  std::string etcd_credentials;
+  std::string name;
+  std::vector<std::string> labels;
+  std::string advertise;
+  Duration max_hold_time = std::chrono::hours(1);
+};
+
+// It must outlive the gateway's sessions.
+class Membership {
+ public:
+  // From now on the gateway admits one session at a time, and ends it at the limit.
+  static absl::StatusOr<std::unique_ptr<Membership>> Create(const PoolFlags& flags,
+                                                            Gateway& gateway);
+  virtual ~Membership() = default;
+
+  // Fails if etcd refuses. If etcd is only down, the server registers when it is back.
+  virtual absl::Status Join(const wire::Address& listening) = 0;
+  // Deregisters. A session that is open goes on, and still has its limit.
+  virtual void Leave() = 0;
+};
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_GATEWAY_MEMBERSHIP_H_
