@@ -4,6 +4,9 @@ farcall_library(farcall_client
     session_bench.cc session_data.cc ssh.cc ssh_server.cc
   DEPS farcall_credentials farcall_grpc farcall_posix farcall_sha256 farcall_types absl::time Threads::Threads)
 target_include_directories(farcall_client PUBLIC include)
+target_sources(farcall_client PRIVATE
+  pool/batch.cc pool/pool.cc pool/registry.cc pool/view.cc pool/waiter.cc)
+target_link_libraries(farcall_client PUBLIC farcall_pool)
 
 # Debian's static protobuf and RE2 cannot go into a shared library.
 if(NOT FARCALL_STATIC)

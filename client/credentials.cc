@@ -1,7 +1,5 @@
 #include "client/credentials.h"
 
-#include <arpa/inet.h>
-
 #include <algorithm>
 #include <cstdlib>
 
@@ -15,15 +13,6 @@ constexpr char kTokenVariable[] = "FARCALL_TOKEN";
 std::string VariableOrEmpty(const char* name) {
   const char* value = std::getenv(name);
   return value == nullptr ? "" : value;
-}
-
-// No name is resolved: gRPC would resolve it again, and might get another answer.
-bool IsSurelyLocal(const wire::Address& address) {
-  in_addr v4 = {};
-  in6_addr v6 = {};
-  return !address.socket.empty() || address.host == "localhost" ||
-         (inet_pton(AF_INET, address.host.c_str(), &v4) == 1 && ntohl(v4.s_addr) >> 24 == 127) ||
-         (inet_pton(AF_INET6, address.host.c_str(), &v6) == 1 && IN6_IS_ADDR_LOOPBACK(&v6));
 }
 
 absl::StatusOr<std::string> TokenIn(std::string text, const std::string& source) {
@@ -65,7 +54,7 @@ absl::StatusOr<Credentials> Credentials::Read(std::filesystem::path folder,
   if (std::string text = VariableOrEmpty(kTokenVariable); !text.empty()) {
     FARCALL_ASSIGN_OR_RETURN(read.token, TokenIn(std::move(text), kTokenVariable));
   }
-  if (read.token.empty() || read.authority || IsSurelyLocal(server)) return read;
+  if (read.token.empty() || read.authority || server.IsSurelyLocal()) return read;
   return BadArgument("refusing to send a token to ", server.ToString(), " in clear text; give a ",
                      "folder of credentials that has ", credentials::kAuthorityFile,
                      ", so that the connection uses TLS");

@@ -8,6 +8,7 @@
 #include "absl/time/clock.h"
 #include "client/cli/console.h"
 #include "client/cli/model.h"
+#include "client/cli/pool.h"
 #include "client/cli/signature_flags.h"
 #include "client/results/text.h"
 
@@ -222,9 +223,11 @@ ExitStatus Gate(const std::vector<Record>& records, double slower) {
     if (ci.high < 1 + slower) continue;
     const bool sure = ci.low > 1 + slower;
     if (status != kExitSlower) status = sure ? kExitSlower : kExitCannotTell;
-    PrintNote(Cat(results::PointText(record.point), record.point.empty() ? "" : ": ",
-                  sure ? "B is" : "cannot tell whether B is", " more than ", 100 * slower,
-                  "% slower", sure ? "" : "; raise --budget, or use a quieter machine"));
+    const std::optional<std::string>& server = record.sides[0].server;
+    PrintNote(Cat(server ? *server + ": " : "", results::PointText(record.point),
+                  record.point.empty() ? "" : ": ", sure ? "B is" : "cannot tell whether B is",
+                  " more than ", 100 * slower, "% slower",
+                  sure ? "" : "; raise --budget, or use a quieter machine"));
   }
   return status;
 }
@@ -271,28 +274,45 @@ ExitStatus RunTiming(const CommonOptions& common, const TimingOptions& options) 
     bench.expect.push_back(expected.Local());
   }
 
-  Session session = OpenSession(common);
-  const std::vector<Entrant> entrants = EnterAll(session, common, options);
-  if (entrants[0].graph) points = Sweep(WithSavedSizes(invocation.dims, *entrants[0].graph));
-  if (!options.reference.empty()) {
-    bench.reference = LoadReference(session, common, options, entrants[0].side.function);
-  }
   const DLDevice device = DeviceFor(common, options.module.name);
   std::vector<Record> records;
-  for (const Point& point : points) {
-    const absl::Status status = Catch([&] {
-      const std::vector<Argument> arguments = inputs.For(session, entrants[0].function, point.dims);
-      records.push_back(Measure(session, entrants, bench, SendArguments(session, arguments, device),
-                                point, device));
-      if (!output.empty()) ThrowIfError(WriteFile(output, results::ToJson(records)));
-    });
-    if (status.ok()) continue;
-    // What was measured is not lost. With --json, stdout is for the one object with the error.
-    if (!records.empty() && !common.json) Print(format, records);
-    ThrowIfError(point.swept.empty() ? status
-                                     : WithContext(status, results::PointText(point.swept)));
+  const auto measure_on = [&](const CommonOptions& where,
+                              const std::optional<std::string>& server) {
+    Session session = OpenSession(where);
+    std::vector<Entrant> entrants = EnterAll(session, common, options);
+    for (Entrant& entrant : entrants) entrant.side.server = server;
+    if (entrants[0].graph) points = Sweep(WithSavedSizes(invocation.dims, *entrants[0].graph));
+    if (!options.reference.empty()) {
+      bench.reference = LoadReference(session, common, options, entrants[0].side.function);
+    }
+    for (const Point& point : points) {
+      const absl::Status status = Catch([&] {
+        const std::vector<Argument> arguments =
+            inputs.For(session, entrants[0].function, point.dims);
+        records.push_back(Measure(session, entrants, bench,
+                                  SendArguments(session, arguments, device), point, device));
+        if (!output.empty()) ThrowIfError(WriteFile(output, results::ToJson(records)));
+      });
+      ThrowIfError(point.swept.empty() ? status
+                                       : WithContext(status, results::PointText(point.swept)));
+    }
+  };
+  absl::Status failure;
+  if (!options.all) {
+    failure = Catch([&] { measure_on(common, std::nullopt); });
+  } else {
+    // A device that fails does not stop the others. The last failure is the command's.
+    for (const std::string& address : MatchingDevices(common.pool)) {
+      const absl::Status status = Catch([&] { measure_on(OnDevice(common, address), address); });
+      if (status.ok()) continue;
+      if (!failure.ok()) PrintNote(Cat(failure.message()));
+      failure = WithContext(status, address);
+      if (Interrupted()) break;
+    }
   }
-  Print(format, records);
+  // What was measured is not lost. With --json, stdout is for the one object with the error.
+  if (!records.empty() && (failure.ok() || !common.json)) Print(format, records);
+  ThrowIfError(failure);
   return options.fail_if_slower ? Gate(records, *options.fail_if_slower) : kExitDone;
 }
 

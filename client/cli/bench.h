@@ -24,6 +24,7 @@ struct TimingOptions {
   std::optional<double> fail_if_slower;  // A fraction.
   std::optional<ResultFormat> format;
   std::string output;
+  bool all = false;  // On each device of the pool.
 };
 
 struct ReportOptions {

@@ -16,6 +16,7 @@
 #include "client/cli/deploy/deploy.h"
 #include "client/cli/format.h"
 #include "client/cli/keygen.h"
+#include "client/cli/pool.h"
 #include "client/cli/signature_flags.h"
 
 namespace farcall::cli {
@@ -80,6 +81,37 @@ CLI::Option* AddCount(CLI::App& app, const std::string& name, const std::string&
   });
 }
 
+// Gives --pool, and then the flags that need it.
+std::vector<CLI::Option*> AddPoolOptions(CLI::App& app, PoolChoice& choice) {
+  return {AddParsed(app, "--pool", "NAME", "The pool of devices to use",
+                    [&](const std::string& text) {
+                      if (text.empty()) RefuseValue(text, "a pool's name");
+                      choice.name = text;
+                    }),
+          app.add_option("--etcd", choice.options.etcd, "The pool's etcd; by default $FARCALL_ETCD")
+              ->type_name("HOST:PORT,..."),
+          AddParsed(app, "--etcd-credentials", "DIR", "By default $FARCALL_ETCD_CREDENTIALS",
+                    [&](const std::string& text) { choice.options.etcd_credentials = text; }),
+          AddRepeated(app, "--label", "KEY=VALUE", "Only devices with this label (repeatable)",
+                      choice.labels)};
+}
+
+void AddQueueOptions(CLI::App& app, PoolChoice& choice) {
+  std::vector<CLI::Option*> flags = AddPoolOptions(app, choice);
+  flags.insert(
+      flags.end(),
+      {app.add_option("--priority", choice.priority, "The higher goes first (default 0)")
+           ->type_name("N"),
+       AddParsed(app, "--wait", "TIME", "Give up after this long in the queue (default 10m)",
+                 [&](const std::string& text) { choice.wait = ParseDuration(text); }),
+       app.add_flag("--insecure", choice.options.insecure, "Use the devices without TLS")});
+  flags[0]->excludes("--server");
+  for (CLI::Option* flag : flags) {
+    flag->group("Pools");
+    if (flag != flags[0]) flag->needs(flags[0]);
+  }
+}
+
 void AddCommonOptions(CLI::App& app, CommonOptions& options) {
   app.add_option("--server", options.server,
                  "HOST[:PORT], unix:PATH or ssh://USER@HOST; by default $FARCALL_SERVER, or else a "
@@ -107,6 +139,7 @@ void AddCommonOptions(CLI::App& app, CommonOptions& options) {
   AddParsed(app, "--timeout", "TIME", "Limits each operation on the device: 500ms, 5s, 2m",
             [&](const std::string& text) { options.timeout = ParseDuration(text); });
   app.add_flag("--json", options.json, "Print results and errors as one JSON object");
+  AddQueueOptions(app, options.pool);
 }
 
 // A flag whose words add to `words`.
@@ -281,6 +314,8 @@ void AddTiming(CLI::App& app, TimingOptions& options) {
   app.add_option("-o,--save", options.output, "Also save the results as JSON, for farcall report")
       ->type_name("FILE");
   AddControls(app, options.bench);
+  app.add_flag("--all", options.all, "Run on each device in turn, and show them side by side")
+      ->group("Pools");
 }
 
 Command BenchCommand(CLI::App& parent, const CommonOptions& common) {
@@ -327,6 +362,15 @@ Command ReportCommand(CLI::App& parent) {
       ->type_name("FILE");
   app->footer("Example:\n  farcall report before.json after.json -o report.html");
   return {app, [options] { return RunReport(*options); }, /*uses_server=*/false};
+}
+
+Command PoolCommand(CLI::App& parent, CommonOptions& common) {
+  CLI::App* app =
+      parent.add_subcommand("pool", "Show a pool's devices, their holders and its queue");
+  AddPoolOptions(*app, common.pool)[0]->required();
+  app->add_flag("--json", common.json, "Print one JSON object");
+  app->footer("Example:\n  farcall pool --etcd etcd1:2379 --pool boards");
+  return {app, [&common] { return RunPool(common.pool, common.json); }, /*uses_server=*/false};
 }
 
 Command KeygenCommand(CLI::App& parent) {
@@ -409,6 +453,7 @@ ExitStatus ParseAndRun(const std::vector<std::string>& words) {
       CallCommand(app, common),    BenchCommand(app, common),
       CompareCommand(app, common), ReportCommand(app),
       KeygenCommand(app),          DeployCommand(app),
+      PoolCommand(app, common),
   };
   for (const Command& command : commands) {
     if (command.uses_server) AddCommonOptions(*command.app, common);

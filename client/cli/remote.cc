@@ -1,6 +1,7 @@
 #include "client/cli/remote.h"
 
 #include "client/cli/console.h"
+#include "client/cli/pool.h"
 
 namespace farcall::cli {
 namespace {
@@ -23,7 +24,7 @@ LoadedModule BuildAndLoad(Session& session, const ModuleOptions& options, DLDevi
 }  // namespace
 
 Session OpenSession(const CommonOptions& options) {
-  if (options.server.empty() && !options.credentials.empty()) {
+  if (options.server.empty() && options.pool.name.empty() && !options.credentials.empty()) {
     throw Error(ErrorKind::kBadArgument, "--credentials needs --server, or $FARCALL_SERVER");
   }
   SessionOptions session_options = {.timeout = options.timeout,
@@ -32,7 +33,8 @@ Session OpenSession(const CommonOptions& options) {
                                     .on_progress = ShowTransfer,
                                     .interrupted = Interrupted,
                                     .credentials = options.credentials};
-  Session session = options.server.empty()
+  Session session = !options.pool.name.empty() ? AcquireSession(options.pool, session_options)
+                    : options.server.empty()
                         ? Session::Local(std::move(session_options))
                         : Session::Connect(options.server, std::move(session_options));
   if (options.device) ThrowIfError(compile::RequireDevice(session, *options.device));

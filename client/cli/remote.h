@@ -8,13 +8,24 @@
 #include <vector>
 
 #include "client/compile/compile.h"
+#include "farcall/pool.h"
 #include "farcall/session.h"
 
 namespace farcall::cli {
 
+// --pool, and the flags that go with it.
+struct PoolChoice {
+  std::string name;  // If it is not empty, it takes the place of the server.
+  PoolOptions options;
+  std::vector<std::string> labels;
+  int priority = 0;
+  std::chrono::nanoseconds wait = PoolRequest().wait;
+};
+
 // The flags that every command takes.
 struct CommonOptions {
   std::string server;  // If empty, a private one is started.
+  PoolChoice pool;
   std::string credentials;
   std::string signature;
   std::optional<DLDevice> device;

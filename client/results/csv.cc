@@ -28,6 +28,9 @@ std::string ToCsv(std::span<const Record> records) {
   std::map<std::string, int64_t> columns;
   for (const Record& record : records) columns.merge(SizesOf(record));
   std::string text = "module,function,cflags,controls,side,";
+  const bool has_servers = std::ranges::any_of(
+      records, [](const Record& record) { return record.sides[0].server.has_value(); });
+  if (has_servers) text += "server,";
   for (const auto& [name, size] : columns) text += CsvText("dim_" + name) + ",";
   text +=
       "median_ns,ci_low_ns,ci_high_ns,mean_ns,min_ns,max_ns,iqr_ns,outliers,samples,number,checks,"
@@ -44,6 +47,7 @@ std::string ToCsv(std::span<const Record> records) {
                                       is_b                ? "B"
                                       : record.comparison ? "A"
                                                           : ""};
+      if (has_servers) row.push_back(CsvText(side.server.value_or("")));
       for (const auto& [name, size] : columns) {
         row.push_back(sizes.contains(name) ? Cat(sizes.at(name)) : "");
       }

@@ -46,6 +46,7 @@ void SideFields(Visitor field, T& side) {
   field("function", side.function);
   field("cflags", side.cflags);
   field("controls", side.controls);
+  field("server", side.server);
   field.Inside("build")("commands", side.commands);
   auto& result = side.result;
   field("median_ns", result.median_ns);
@@ -190,6 +191,7 @@ Json GoogleEntry(const Record& record, size_t side_index, size_t index) {
   std::string name = side.function;
   if (record.comparison) name += side_index == 0 ? "/A" : "/B";
   for (const auto& [dimension, size] : SizesOf(record)) name += Cat("/", dimension, ":", size);
+  if (side.server) name += "/" + *side.server;
   Json entry = {{"name", name},
                 {"family_index", index},
                 {"per_family_instance_index", 0},
@@ -213,7 +215,7 @@ Json GoogleEntry(const Record& record, size_t side_index, size_t index) {
 std::string ToJson(std::span<const Record> records) {
   Json json = {{"format", kFormat}, {"format_version", kVersion}};
   for (const Record& record : records) {
-    const bool alone = records.size() == 1 && record.point.empty();
+    const bool alone = records.size() == 1 && record.point.empty() && !record.sides[0].server;
     RecordFields(Writer{alone ? json : json["results"].emplace_back()}, record);
   }
   return Dump(json);

@@ -20,6 +20,7 @@ struct Side {
   std::string controls;                            // The flags that change what is measured.
   std::vector<std::vector<std::string>> commands;  // Those that built the module.
   BenchResult result;                              // It has at least one sample.
+  std::optional<std::string> server;  // Its address, if the run was on each device of a pool.
 };
 
 struct Comparison {

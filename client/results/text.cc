@@ -171,9 +171,17 @@ std::vector<std::pair<const char*, std::string>> Cells(const Record& record) {
   const std::string runtime = RuntimeText(a.conditions);
   const size_t count = Warnings(record).size();
   const std::string warnings = count == 0 ? "" : Cat(count);
+  // The server has a column of its own.
+  const auto name = [](Side side) {
+    side.server.reset();
+    return SideText(side);
+  };
+  const std::optional<std::string>& address = record.sides[0].server;
+  const std::string server = address ? Cat(*address, " (", a.conditions.cpu, ")") : "";
   if (const auto& comparison = record.comparison) {
     const std::string other = RuntimeText(record.sides[1].result.conditions);
-    return {{"A vs B", Cat(SideText(record.sides[0]), " vs ", SideText(record.sides[1]))},
+    return {{"A vs B", Cat(name(record.sides[0]), " vs ", name(record.sides[1]))},
+            {"server", server},
             {"size", SizeText(record)},
             {"A", TimeText(a.median_ns)},
             {"B", TimeText(record.sides[1].result.median_ns)},
@@ -183,7 +191,8 @@ std::vector<std::pair<const char*, std::string>> Cells(const Record& record) {
             {"runtime", runtime == other ? runtime : Cat(runtime, " vs ", other)},
             {"warnings", warnings}};
   }
-  return {{"function", SideText(record.sides[0])},
+  return {{"function", name(record.sides[0])},
+          {"server", server},
           {"size", SizeText(record)},
           {"median", TimeText(a.median_ns)},
           {"95%", Margin(a)},
@@ -230,7 +239,8 @@ std::string SizeText(const Record& record) {
 std::string SideText(const Side& side) {
   const std::string flags =
       Cat(side.cflags, side.cflags.empty() || side.controls.empty() ? "" : "; ", side.controls);
-  return Cat(side.function, " in ", side.module, flags.empty() ? "" : Cat(" (", flags, ")"));
+  return Cat(side.function, " in ", side.module, flags.empty() ? "" : Cat(" (", flags, ")"),
+             side.server ? " on " + *side.server : "");
 }
 
 std::string VerdictText(const Comparison& comparison) {

@@ -198,6 +198,7 @@ void Bind(nb::module_& module) {
   BindValues(module);
   BindSession(module);
   BindBench(module);
+  BindPool(module);
 }
 
 }  // namespace

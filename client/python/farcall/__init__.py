@@ -25,6 +25,7 @@ from farcall._errors import (
     UnsupportedError,
     WrongResultError,
 )
+from farcall._pool import Pool, PooledSession, PoolStatus
 from farcall._session import DeviceInfo, ServerInfo, Session, Usage, connect, local
 from farcall._values import Function, Future, Module, Object, Tensor, move
 
@@ -51,6 +52,9 @@ __all__ = [
     "NotFoundError",
     "Object",
     "OverQuotaError",
+    "Pool",
+    "PoolStatus",
+    "PooledSession",
     "RaisedError",
     "RefusedError",
     "ServerInfo",

@@ -13,6 +13,7 @@ Names and parameters are TVM's. Only `farcall.tvm.meta_schedule` imports TVM its
 from farcall.tvm._session import LocalSession, RPCSession, connect
 from farcall.tvm._tensors import Device, Tensor, empty, tensor
 from farcall.tvm._timing import BenchmarkResult
+from farcall.tvm._tracker import TrackerSession, connect_tracker
 from farcall.tvm._values import Function, Module
 from farcall.tvm._vm import VirtualMachine
 
@@ -24,8 +25,10 @@ __all__ = [
     "Module",
     "RPCSession",
     "Tensor",
+    "TrackerSession",
     "VirtualMachine",
     "connect",
+    "connect_tracker",
     "empty",
     "tensor",
 ]

@@ -119,6 +119,11 @@ class LocalSession(RPCSession):
         super().__init__(farcall.local())
 
 
+def host_and_port(host: str, port: int) -> str:
+    is_ipv6 = ":" in host and not host.startswith("[")
+    return f"[{host}]:{port}" if is_ipv6 else f"{host}:{port}"
+
+
 def connect(
     url: str,
     port: int,
@@ -132,9 +137,8 @@ def connect(
     `session_timeout`, in seconds, limits each operation rather than the session; 0 means no limit.
     Servers have no keys, so `key` is not used. `credentials` is that of `farcall.connect`.
     """
-    host = f"[{url}]" if ":" in url and not url.startswith("[") else url  # IPv6
     session = farcall.connect(
-        f"{host}:{port}", credentials=credentials, timeout=session_timeout or None
+        host_and_port(url, port), credentials=credentials, timeout=session_timeout or None
     )
     session.sync()
     return RPCSession(session)

@@ -1,4 +1,4 @@
-"""A MetaSchedule runner that measures candidates on a Farcall server. It needs TVM.
+"""A MetaSchedule runner that measures candidates on a Farcall server, or a pool. It needs TVM.
 
 from farcall.tvm.meta_schedule import Runner
 
@@ -7,7 +7,9 @@ tune_tir(mod, target, work_dir, max_trials_global=256, runner=Runner("board:9470
 
 from __future__ import annotations
 
+import collections
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 from tvm.ir.utils import derived_object
@@ -40,19 +42,45 @@ class _Finished(PyRunnerFuture):  # type: ignore[misc]  # TVM has no types.
         return self._outcome
 
 
+def _failed(error: farcall.Error) -> RunnerResult:
+    return RunnerResult(None, f"Farcall: {error.kind}: {error}")
+
+
+def _check_runtime(session: farcall.Session) -> None:
+    """Raises if the server or its TVM runtime is missing, which is no candidate's fault."""
+    RPCSession(session).get_function("runtime.RuntimeEnabled")
+
+
+def _commonest_model(pool: farcall.Pool, labels: Mapping[str, str]) -> dict[str, str]:
+    """`labels`, narrowed to one model of device."""
+    models = collections.Counter(
+        tuple((key, device.labels[key]) for key in ("arch", "model") if key in device.labels)
+        for device in pool.status().devices
+        if labels.items() <= device.labels.items()
+    )
+    if not models:
+        raise farcall.UnavailableError(f"{pool!r} has no device with the labels {dict(labels)}")
+    return {**labels, **dict(models.most_common(1)[0][0])}
+
+
 @derived_object
 class Runner(PyRunner):  # type: ignore[misc]
-    """Measures each candidate in turn, on random inputs that the device fills.
+    """Measures each candidate on random inputs that the device fills.
 
     `address` and `credentials` are those of `farcall.connect`; by default a private server is
     started. The other parameters are those of TVM's `LocalRunner`. A candidate that fails, crashes
     or runs for longer than `timeout_sec` gets an error for its result, and the search goes on.
+
+    `address` may be a `farcall.Pool`, with `labels` and `priority`. The candidates are then spread
+    over the model of device that most of the matching devices are, so that their times compare.
     """
 
     def __init__(
         self,
-        address: str | None = None,
+        address: str | farcall.Pool | None = None,
         *,
+        labels: Mapping[str, str] | None = None,
+        priority: int = 0,
         credentials: StrPath | None = None,
         evaluator_config: EvaluatorConfig | None = None,
         timeout_sec: float = 30,
@@ -69,40 +97,80 @@ class Runner(PyRunner):  # type: ignore[misc]
             config.min_repeat_ms,
             f_preproc=CACHE_FLUSH if config.enable_cpu_cache_flush else "",
         )
-        self._address = address
         self._credentials = credentials
+        self._priority = priority
         self._timeout_sec = timeout_sec
         self._cooldown_sec = cooldown_sec
         self._alloc_repeat = alloc_repeat
-        self._session = self._connect()
+        self._place: farcall.Pool | farcall.Session
+        if isinstance(address, farcall.Pool):
+            if credentials:
+                raise farcall.BadArgumentError("give credentials to the Pool, not to the Runner")
+            self._place = address
+            self._labels = _commonest_model(address, labels or {})
+            with address.acquire(self._labels, priority=priority, timeout=timeout_sec) as session:
+                _check_runtime(session)
+        elif labels or priority:
+            raise farcall.BadArgumentError("labels and priority are for a farcall.Pool")
+        else:
+            self._address = address
+            self._place = self._connect()
 
     def _connect(self) -> farcall.Session:
-        """Raises if the server or its TVM runtime is missing, which is no candidate's fault."""
         if self._address is None:
             session = farcall.local(timeout=self._timeout_sec)
         else:
             session = farcall.connect(
                 self._address, credentials=self._credentials, timeout=self._timeout_sec
             )
-        RPCSession(session).get_function("runtime.RuntimeEnabled")
+        _check_runtime(session)
         return session
 
     def run(self, runner_inputs: list[RunnerInput]) -> list[_Finished]:
         """Measures the candidates before it returns, so that no build competes with them."""
-        return [_Finished(self._trial(candidate)) for candidate in runner_inputs]
+        if isinstance(self._place, farcall.Pool):
+            return [_Finished(result) for result in self._spread(self._place, runner_inputs)]
+        results = []
+        for candidate in runner_inputs:
+            try:
+                results.append(self._trial(self._place, candidate))
+            except farcall.Error as error:
+                results.append(_failed(error))
+                if isinstance(error, farcall.UnavailableError):
+                    self._place = self._connect()
+        return [_Finished(result) for result in results]
 
-    def _trial(self, candidate: RunnerInput) -> RunnerResult:
+    def _spread(self, pool: farcall.Pool, candidates: list[RunnerInput]) -> list[RunnerResult]:
+        started = set()
+
+        def trial(session: farcall.Session, index: int) -> RunnerResult:
+            started.add(index)
+            return self._trial(session, candidates[index])
+
+        futures = pool.map(
+            trial,
+            range(len(candidates)),
+            self._labels,
+            priority=self._priority,
+            timeout=self._timeout_sec,
+        )
+        results = []
+        for index, future in enumerate(futures):
+            try:
+                results.append(future.result())
+            except farcall.Error as error:
+                if index not in started:  # The pool's fault must not be recorded as a candidate's.
+                    raise
+                results.append(_failed(error))
+        return results
+
+    def _trial(self, session: farcall.Session, candidate: RunnerInput) -> RunnerResult:
         try:
-            result = RunnerResult(self._measure(candidate), None)
-        except farcall.Error as error:
-            result = RunnerResult(None, f"Farcall: {error.kind}: {error}")
-            if isinstance(error, farcall.UnavailableError):
-                self._session = self._connect()
-        time.sleep(self._cooldown_sec)
-        return result
+            return RunnerResult(self._measure(session, candidate), None)
+        finally:
+            time.sleep(self._cooldown_sec)
 
-    def _measure(self, candidate: RunnerInput) -> list[float]:
-        session = self._session
+    def _measure(self, session: farcall.Session, candidate: RunnerInput) -> list[float]:
         device = RPCSession(session).device(str(candidate.device_type))._name
         entry = session.load(Path(candidate.artifact_path), wait=False)[Module.entry_name]
         seconds = []
@@ -117,4 +185,5 @@ class Runner(PyRunner):  # type: ignore[misc]
 
     def close(self) -> None:
         """Ends the session, and the private server if there is one."""
-        self._session.close()
+        if isinstance(self._place, farcall.Session):
+            self._place.close()

@@ -1,0 +1,111 @@
+#include "client/pool/batch.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "client/pool/waiter.h"
+
+namespace farcall::client {
+namespace {
+
+// A job that hangs boards must not get to hang them all.
+constexpr int kMostLosses = 3;
+
+}  // namespace
+
+Batch::Batch(std::shared_ptr<Registry> registry, size_t count, PoolRequest request)
+    : registry_(std::move(registry)), request_(std::move(request)), jobs_(count), pending_(count) {
+  std::iota(pending_.begin(), pending_.end(), 0);
+}
+
+absl::StatusOr<std::optional<Batch::Start>> Batch::Recruit(const SessionOptions& options) {
+  bool needless = false;
+  const WaitHooks hooks = {.give_up =
+                               [&] {
+                                 const std::lock_guard lock(mutex_);
+                                 needless = pending_.empty();
+                                 return needless;
+                               },
+                           .on_rivals =
+                               [this](std::vector<pool::Ticket> rivals) {
+                                 const std::lock_guard lock(mutex_);
+                                 rivals_ = std::move(rivals);
+                               }};
+  // Behind its own jobs, a request with a short limit would only spin.
+  PoolRequest patient = request_;
+  patient.wait = std::max<Duration>(request_.wait, etcd::kRenewal);
+
+  std::unique_lock lock(mutex_);
+  while (!pending_.empty() || running_ > 0) {
+    absl::Status failure;
+    if (pending_.empty()) {
+      changed_.wait_for(lock, etcd::kSlice);
+      lock.unlock();
+      if (options.interrupted && options.interrupted()) {
+        failure = Failure(ErrorKind::kCancelled, "cancelled by the client");
+      }
+      lock.lock();
+    } else {
+      const size_t finishes = finishes_;
+      const PoolRequest& request = running_ > 0 ? patient : request_;
+      needless = false;
+      lock.unlock();
+      absl::StatusOr<PooledSession> session = AwaitDevice(*registry_, request, options, hooks);
+      lock.lock();
+      if (session.ok() && !pending_.empty()) {
+        const size_t job = Begin(session->labels(), /*inherited_session=*/false);
+        return Start{*std::move(session), job};
+      }
+      // The limit on waiting is for a batch that has no device at all.
+      const bool had_device = running_ > 0 || finishes_ != finishes;
+      if (!needless && !(had_device && KindOf(session.status()) == ErrorKind::kUnavailable)) {
+        failure = session.status();
+      }
+    }
+    if (failure.ok()) continue;
+    lock.unlock();
+    Stop();
+    return failure;
+  }
+  return std::nullopt;
+}
+
+size_t Batch::Begin(Labels device, bool inherited_session) {
+  const size_t job = pending_.front();
+  pending_.pop_front();
+  ++running_;
+  jobs_[job].device = std::move(device);
+  jobs_[job].inherited_session = inherited_session;
+  return job;
+}
+
+std::optional<size_t> Batch::Finish(size_t job, std::optional<ErrorKind> failure,
+                                    Session& session) {
+  // The kind alone does not show that it is this session that has ended.
+  const bool has_ended = failure && !Catch([&] { session.Info(); }).ok();
+  const std::lock_guard lock(mutex_);
+  --running_;
+  ++finishes_;
+  changed_.notify_all();
+  Labels device = std::exchange(jobs_[job].device, {});
+  if (has_ended) {
+    // The jobs before it used up some of the holding limit, which is no fault of this one.
+    const bool was_cut_short = failure == ErrorKind::kOverQuota && jobs_[job].inherited_session;
+    const bool may_retry = failure == ErrorKind::kUnavailable && ++jobs_[job].losses < kMostLosses;
+    if (!stopped_ && (was_cut_short || may_retry)) pending_.push_front(job);
+    return std::nullopt;
+  }
+  const auto wants_it = [&](const pool::Ticket& rival) {
+    return rival.Accepts(device.at(pool::kAddressLabel), device);
+  };
+  if (pending_.empty() || std::ranges::any_of(rivals_, wants_it)) return std::nullopt;
+  return Begin(std::move(device), /*inherited_session=*/true);
+}
+
+void Batch::Stop() {
+  const std::lock_guard lock(mutex_);
+  stopped_ = true;
+  pending_.clear();
+}
+
+}  // namespace farcall::client

@@ -1,0 +1,65 @@
+// Decides which job of a Pool::Map runs where. C++ and Python each bring their own threads.
+//
+// One thread calls Recruit, and starts a thread for each device that it is given. That one runs
+// jobs until Finish gives no more. A session serves job after job while nobody else wants its
+// device, and goes back to the queue when somebody does.
+#ifndef FARCALL_CLIENT_POOL_BATCH_H_
+#define FARCALL_CLIENT_POOL_BATCH_H_
+
+#include <condition_variable>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "client/pool/registry.h"
+
+namespace farcall::client {
+
+// It is thread-safe. Jobs are numbered from zero.
+class Batch {
+ public:
+  struct Start {
+    PooledSession session;
+    size_t job = 0;
+  };
+
+  Batch(std::shared_ptr<Registry> registry, size_t count, PoolRequest request);
+
+  // Waits for a further device, or gives nullopt once every job has finished. After a failure, no
+  // more jobs start.
+  absl::StatusOr<std::optional<Start>> Recruit(const SessionOptions& options);
+
+  // Gives the session's next job. With none, close the session. `failure` is what `job` threw: keep
+  // it before this call, after which the job may be running again elsewhere.
+  std::optional<size_t> Finish(size_t job, std::optional<ErrorKind> failure, Session& session);
+
+  // No more jobs start.
+  void Stop();
+
+ private:
+  struct Job {
+    int losses = 0;
+    bool inherited_session = false;
+    Labels device;  // While it runs.
+  };
+
+  // With the lock.
+  size_t Begin(Labels device, bool inherited_session);
+
+  const std::shared_ptr<Registry> registry_;
+  const PoolRequest request_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::vector<Job> jobs_;
+  std::deque<size_t> pending_;
+  size_t running_ = 0;
+  size_t finishes_ = 0;
+  bool stopped_ = false;
+  std::vector<pool::Ticket> rivals_;
+};
+
+}  // namespace farcall::client
+
+#endif  // FARCALL_CLIENT_POOL_BATCH_H_
