@@ -46,6 +46,7 @@ else() # For clang-tidy.
   target_link_libraries(grpc_order PRIVATE farcall_grpc)
 endif()
 if(FARCALL_CLIENT AND FARCALL_SERVER)
+  add_subdirectory(e2e/pool)
   add_subdirectory(fuzz)
   if(TARGET farcall_cuda AND TARGET farcall_opencl)
     add_subdirectory(devices)

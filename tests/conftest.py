@@ -18,7 +18,13 @@ def private_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("PYTHONPATH", str(PYTHON_BUILD))
-        for name in ("FARCALL_SERVER", "FARCALL_CREDENTIALS", "FARCALL_TOKEN"):
+        for name in (
+            "FARCALL_SERVER",
+            "FARCALL_CREDENTIALS",
+            "FARCALL_TOKEN",
+            "FARCALL_ETCD",
+            "FARCALL_ETCD_CREDENTIALS",
+        ):
             patch.delenv(name, raising=False)
         yield
 

@@ -7,6 +7,7 @@ import types
 import numpy as np
 import pytest
 from e2e.tvm import tvm_programs as programs
+from etcd import Etcd
 
 import farcall
 
@@ -43,6 +44,27 @@ def test_a_candidate_that_crashes_or_hangs_costs_that_trial_only(make_runner, tm
 def test_an_unreachable_server_is_an_error_before_any_trial(make_runner, tmp_path):
     with pytest.raises(farcall.UnavailableError):
         make_runner(f"unix:{tmp_path}/nobody")
+
+
+def test_a_pool_measures_on_one_model_of_device(
+    make_runner, runtime_folders, start_server, tmp_path
+):
+    good = candidate(programs.parallel_matmul(), tmp_path / "good.tar", *[(64, 64)] * 3)
+    crashes = candidate(programs.calling("raise", int(signal.SIGSEGV)), tmp_path / "c.tar", (4,))
+    with Etcd(tmp_path / "etcd", election_ms=100) as etcd:
+        flags = [f"--runtime-dir={folder}" for folder in runtime_folders.values()]
+        flags += ["--etcd", etcd.endpoints, "--pool", "lab", "--insecure"]
+        rare = start_server(*flags, "--label", "model=rare", log=tmp_path / "log")
+        for _ in range(2):
+            start_server(*flags, "--label", "model=common")
+        pool = farcall.Pool("lab", etcd=etcd.endpoints, insecure=True)
+        runner = make_runner(pool, evaluator_config=QUICK)
+        crashed, *results = (future.result() for future in runner.run([crashes, *[good] * 4]))
+        assert "SIGSEGV" in crashed.error_msg
+        assert [len(result.run_secs) for result in results] == [QUICK.repeat] * 4
+        assert rare.events("registered") and not rare.events("session_began")
+        with pytest.raises(farcall.UnavailableError, match="no device"):
+            make_runner(pool, labels={"model": "absent"})
 
 
 @pytest.fixture
