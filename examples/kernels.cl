@@ -6,7 +6,9 @@ kernel void vector_sum(global const float* a, global const float* b, global floa
   if (i < n) c[i] = a[i] + b[i];
 }
 
+#ifndef TILE
 #define TILE 16
+#endif
 
 // (a: f32[m,k], b: f32[k,n], out c: f32[m,n], m: i32, k: i32, n: i32), with the grid n,m and the
 // block 16,16. A block computes one tile of c, from tiles of a and b that it holds in local memory.

@@ -13,7 +13,7 @@ constexpr std::string_view kDevicePrefix = "device:";
 LoadedModule BuildAndLoad(Session& session, const ModuleOptions& options, DLDevice device) {
   std::vector<fs::path> inputs = {options.name};
   inputs.insert(inputs.end(), options.sources.begin(), options.sources.end());
-  ShowStatus(Cat("compiling for ", session.Info().triple));
+  ShowStatus(Cat("compiling ", options.name));
   const compile::Library library =
       ValueOrThrow(compile::BuildFor(session, inputs, options.compile, device));
   PrintMessage(library.warnings);  // Also erases the status.

@@ -7,6 +7,7 @@
 #include "absl/strings/str_replace.h"
 #include "client/compile/cuda.h"
 #include "client/compile/object_cache.h"
+#include "client/compile/opencl.h"
 #include "client/compile/tar.h"
 #include "client/compile/toolchain.h"
 #include "common/posix/process.h"
@@ -17,14 +18,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-enum class Kind { kC, kCxx, kAssembly, kObject, kArchive, kTar, kCuda, kOther };
+enum class Kind { kC, kCxx, kAssembly, kObject, kArchive, kTar, kCuda, kOpenCl, kOther };
 
 Kind KindOfFile(const fs::path& file) {
   constexpr std::pair<std::string_view, Kind> kExtensions[] = {
       {".c", Kind::kC},        {".cc", Kind::kCxx},   {".cpp", Kind::kCxx},
       {".cxx", Kind::kCxx},    {".C", Kind::kCxx},    {".s", Kind::kAssembly},
       {".S", Kind::kAssembly}, {".o", Kind::kObject}, {".a", Kind::kArchive},
-      {".tar", Kind::kTar},    {".cu", Kind::kCuda}};
+      {".tar", Kind::kTar},    {".cu", Kind::kCuda},  {".cl", Kind::kOpenCl}};
   for (const auto& [extension, kind] : kExtensions) {
     if (file.extension() == extension) return kind;
   }
@@ -210,10 +211,11 @@ absl::Status RequireDevice(Session& session, DLDevice device) {
 
 absl::StatusOr<Library> BuildFor(Session& session, const std::vector<fs::path>& inputs,
                                  const Options& options, DLDevice gpu) {
-  if (std::ranges::count(inputs, Kind::kCuda, KindOfFile) == 0) {
-    return Build(inputs, session.Info(), options);
-  }
-  if (inputs.size() > 1) return BadArgument("a .cu file is compiled alone; #include the others");
+  const auto has = [&](Kind kind) { return std::ranges::count(inputs, kind, KindOfFile) != 0; };
+  if (!has(Kind::kCuda) && !has(Kind::kOpenCl)) return Build(inputs, session.Info(), options);
+  if (inputs.size() > 1)
+    return BadArgument("a .cu or .cl file is built alone, with no other source");
+  if (has(Kind::kOpenCl)) return DefineMacros(inputs[0], options);
   if (gpu.device_type != kDLCUDA) gpu = {kDLCUDA, 0};
   FARCALL_RETURN_IF_ERROR(RequireDevice(session, gpu));
   std::string architecture;

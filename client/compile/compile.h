@@ -44,7 +44,7 @@ absl::StatusOr<Library> Build(const std::vector<std::filesystem::path>& inputs,
                               const ServerInfo& server, const Options& options = {});
 
 // The same for the server of `session`. A .cu file becomes a cubin, for `gpu` if that is a CUDA
-// device and else for cuda:0.
+// device and else for cuda:0. A .cl file stays source.
 absl::StatusOr<Library> BuildFor(Session& session, const std::vector<std::filesystem::path>& inputs,
                                  const Options& options, DLDevice gpu = kCpu);
 

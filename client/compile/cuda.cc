@@ -27,7 +27,8 @@ absl::StatusOr<Library> BuildCubin(const std::filesystem::path& source,
   Command command = options.compiler.empty() ? Command{"nvcc"} : options.compiler;
   command = command + Command{"-cubin", "-lineinfo"};
   const auto names_gpu = [](const std::string& flag) {
-    return flag.starts_with("-arch") || flag.starts_with("--gpu-architecture");
+    return flag.starts_with("-arch") || flag.starts_with("--gpu-architecture") ||
+           flag.starts_with("-gencode") || flag.starts_with("--generate-code");
   };
   if (std::ranges::none_of(options.flags, names_gpu)) command.push_back("-arch=" + architecture);
   command = command + options.flags + Command{input, "-o", library.path.string()};

@@ -62,6 +62,7 @@ struct KernelCall {
     Tensor tensor;      // Empty for a number.
     uint64_t bits = 0;  // The number, in its first `size` bytes.
     size_t size = 0;
+    DLDataType dtype = {};  // Of the number, or of the tensor's scalars.
   };
   std::string name;
   std::vector<Argument> arguments;

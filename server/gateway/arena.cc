@@ -36,7 +36,8 @@ absl::StatusOr<std::shared_ptr<void>> MemoryBudget::ChargeTo(DLDevice device, ui
   used_by_device[name] += size;
   return std::shared_ptr<void>(nullptr, [this, name, size](void*) {
     const std::lock_guard releasing(mutex);
-    if ((used_by_device[name] -= size) == 0) used_by_device.erase(name);
+    used_by_device[name] -= size;
+    if (used_by_device[name] == 0) used_by_device.erase(name);
   });
 }
 

@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "server/gateway/log.h"
 
 namespace farcall::server {
 namespace {
@@ -119,10 +120,13 @@ absl::StatusOr<v1::DeviceList> Gateway::ListDevices() {
   const std::lock_guard lock(devices_mutex_);
   if (devices_) return *devices_;
   FARCALL_ASSIGN_OR_RETURN(const std::unique_ptr<Executor> executor, TakeExecutor());
-  FARCALL_ASSIGN_OR_RETURN(const v1::DeviceList accelerators,
-                           executor->ListAccelerators({.timeout = kPreloadTimeout}));
+  const auto accelerators = executor->ListAccelerators({.timeout = kPreloadTimeout});
   *devices_.emplace().add_devices() = info_.cpu();
-  devices_->MergeFrom(accelerators);
+  if (accelerators.ok()) {
+    devices_->MergeFrom(*accelerators);
+  } else {
+    Log(Level::kError, "driver_failed", {{"message", Cat(accelerators.status().message())}});
+  }
   return *devices_;
 }
 

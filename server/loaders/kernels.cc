@@ -33,7 +33,7 @@ class Kernels {
     FARCALL_ASSIGN_OR_RETURN(const auto devices, AcceleratorsOf(home_.device_type));
     absl::Status first_failure;
     for (; std::cmp_less(home_.device_id, devices.size()); ++home_.device_id) {
-      const absl::Status built = For(home_).status();
+      absl::Status built = For(home_).status();
       if (built.ok()) return built;
       first_failure.Update(built);
     }
@@ -81,7 +81,7 @@ std::optional<DLDataType> ScalarOf(const types::Type& type) {
 }
 
 KernelCall::Argument NumberOf(ArgValue value, DLDataType dtype) {
-  KernelCall::Argument number = {.size = dtype.bits / 8U};
+  KernelCall::Argument number = {.size = dtype.bits / 8U, .dtype = dtype};
   if (IsFloat(dtype)) {
     WriteScalar(dtype, &number.bits, 0, value.As<double>());
   } else {
@@ -118,7 +118,9 @@ class KernelInvocation final : public Frame {
   }
 
   absl::Status Run(uint64_t times) override {
-    return launch_ ? WithContext(launch_(times), name()) : absl::OkStatus();
+    if (launch_) return WithContext(launch_(times), name());
+    if (times == 1) return absl::OkStatus();
+    return BadArgument(name(), ": the grid is empty, so there is nothing to time");
   }
 
  private:
@@ -135,7 +137,7 @@ class KernelInvocation final : public Frame {
                            ", but the kernel runs on ", ToString(place),
                            "; make it there (--device, or device= in Python)");
       }
-      call.arguments.push_back({tensor});
+      call.arguments.push_back({.tensor = tensor, .dtype = ScalarType(tensor.dtype())});
     }
     return absl::OkStatus();
   }

@@ -8,6 +8,7 @@
 #include "absl/strings/escaping.h"
 #include "common/types/wire.h"
 #include "server/devices/registry.h"
+#include "server/loaders/frame.h"
 #include "server/loaders/loader.h"
 #include "server/loaders/native.h"
 #include "server/worker/machine.h"
@@ -99,6 +100,8 @@ absl::Status Worker::Call(const ipc::Task& task, std::string& data, ipc::Answer&
   FARCALL_ASSIGN_OR_RETURN(Arguments arguments,
                            objects_.Decode(task.arguments(), std::exchange(data, {})));
   FARCALL_ASSIGN_OR_RETURN(const auto callable, objects_.FindCallable(task.subject()));
+  // Code on CUDA's runtime API launches on the thread's device.
+  FARCALL_RETURN_IF_ERROR(FindDevice(DeviceOf(arguments.packed())).status());
   FARCALL_ASSIGN_OR_RETURN(const RetValue result, CallOnce(*callable, arguments.packed()));
   if (result.is_null()) return absl::OkStatus();
   return WithContext(objects_.Encode(result, answer.mutable_value(), data),

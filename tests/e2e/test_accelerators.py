@@ -137,6 +137,20 @@ def test_bad_source_is_explained(session, tmp_path, text, words):
         session.load(tmp_path / "k.cl")
 
 
+def test_source_takes_macros_and_no_other_flags(session, tmp_path):
+    (tmp_path / "k.cl").write_text("kernel void f(global int* x) { x[0] = K + ON; }", "utf-8-sig")
+    module = session.load(tmp_path / "k.cl", cflags="-DK=5 -DON")
+    assert module.function("f", signature="(out x: i32[1])", grid=1)().numpy() == [6]
+    with pytest.raises(farcall.BadArgumentError, match="only flags like -DNAME=VALUE"):
+        session.load(tmp_path / "k.cl", cflags="-O2")
+
+
+def test_an_empty_grid_is_not_timed(session):
+    kernel = session.load(KERNELS).function("vector_sum", signature=SUM, grid="n")
+    with pytest.raises(farcall.BadArgumentError, match="nothing to time"):
+        kernel.bench(*on_opencl(session, *np.ones((2, 0), np.float32)))
+
+
 def test_source_from_windows_builds(session, tmp_path):
     (tmp_path / "k.cl").write_text(KERNELS.read_text(), "utf-8-sig", newline="\r\n")
     assert "matmul" in list(session.load(tmp_path / "k.cl"))
@@ -153,7 +167,8 @@ def test_source_from_windows_builds(session, tmp_path):
         ({"block": 1 << 20}, "the block is too large"),
         ({"signature": "(a: f32[n], b: f32[n])"}, "has 4 parameters, but the signature has 2"),
         ({"signature": "(a: f32[n], b: f32[n], c: i64 = 1, n: i32)"}, r"c\) is a number"),
-        ({"signature": SUM.replace("i32", "i64")}, r"\(int n\).*another size"),
+        ({"signature": SUM.replace("i32", "i64")}, r"\(int n\) is given i64"),
+        ({"signature": SUM.replace("c: f32", "c: i32")}, r"\(float\* c\) is given i32"),
         ({"signature": SUM + " -> i32"}, "returns nothing"),
     ],
 )

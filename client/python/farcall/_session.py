@@ -150,7 +150,9 @@ class Session(_core.Session):
         With `wait=False` a file's load is pipelined, and a failure is raised by its first use.
         """
         if _core.needs_building(module):
-            flags = [*_words(cflags), f"-I{_PREFIX / 'share/farcall/include'}"]
+            flags = list(_words(cflags))
+            if Path(module).suffix != ".cl":
+                flags.append(f"-I{_PREFIX / 'share/farcall/include'}")
             built, warnings = self._build_and_load(
                 [module, *more], _words(cc), flags, sysroot, wait
             )

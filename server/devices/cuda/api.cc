@@ -20,10 +20,10 @@ absl::Status OpenApi() {
   library.Find("cuFuncGetParamInfo", api.cuFuncGetParamInfo);
   const CUresult code = api.cuInit(0);
   absl::Status started = Check(code, "start the NVIDIA driver");
-  if (code != CUDA_ERROR_OPERATING_SYSTEM) return started;
-  return absl::NotFoundError(Cat(started.message(),
-                                 "; if it starts with --sandbox=off, the sandbox ",
-                                 "denies it something: see --allow-read and --allow-write"));
+  if (code != CUDA_ERROR_OPERATING_SYSTEM && code != CUDA_ERROR_UNKNOWN) return started;
+  return absl::NotFoundError(
+      Cat(started.message(), "; the sandbox may deny it something. If /dev/nvidia-uvm is missing, ",
+          "run nvidia-modprobe -u -c=0 and restart the server; else see --allow-read"));
 }
 
 absl::Status Check(CUresult code, std::string_view doing) {

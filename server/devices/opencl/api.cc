@@ -40,7 +40,7 @@ absl::Status Check(cl_int code, std::string_view doing) {
       {FARCALL_OPENCL_CODE(CL_OUT_OF_RESOURCES), ErrorKind::kRaised,
        "the kernel needs too much, or has used a bad address"},
       {FARCALL_OPENCL_CODE(CL_INVALID_WORK_GROUP_SIZE), ErrorKind::kBadArgument,
-       "the block is too large, or not the one that the kernel requires"},
+       "the block is too large, or the kernel requires one that was not given"},
       {FARCALL_OPENCL_CODE(CL_INVALID_WORK_ITEM_SIZE), ErrorKind::kBadArgument,
        "the block is too large on one axis"},
       {FARCALL_OPENCL_CODE(CL_INVALID_GLOBAL_WORK_SIZE), ErrorKind::kBadArgument,

@@ -1,16 +1,35 @@
 #include "server/devices/opencl/program.h"
 
+#include <algorithm>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 
 namespace farcall::server::opencl {
 namespace {
 
+// Whether the kernel would surely misread it. Vectors, typedefs and pointers to bytes say nothing,
+// and a ushort may well hold the bits of a half.
+bool Misreads(std::string_view type, DLDataType given) {
+  struct Plain {
+    std::string_view name;
+    int bits;
+    bool is_float;
+  };
+  constexpr Plain kPlain[] = {{"short", 16, false}, {"int", 32, false},  {"long", 64, false},
+                              {"half", 16, true},   {"float", 32, true}, {"double", 64, true}};
+  if (type.starts_with('u')) type.remove_prefix(1);
+  const Plain* plain = std::ranges::find(kPlain, type.substr(0, type.find('*')), &Plain::name);
+  return plain != std::end(kPlain) &&
+         (plain->bits != given.bits ||
+          (plain->is_float != IsFloat(given) && plain->name != "short"));
+}
+
 // A driver would take a number for a buffer's handle, and follow it.
 absl::Status SetArgument(cl_kernel kernel, cl_uint index, const KernelCall::Argument& argument) {
+  const std::string type = TextOf(api.clGetKernelArgInfo, kernel, index, CL_KERNEL_ARG_TYPE_NAME);
   const std::string parameter =
-      Cat("parameter ", index, " (",
-          TextOf(api.clGetKernelArgInfo, kernel, index, CL_KERNEL_ARG_TYPE_NAME), " ",
+      Cat("parameter ", index, " (", type, " ",
           TextOf(api.clGetKernelArgInfo, kernel, index, CL_KERNEL_ARG_NAME), ")");
   const auto space = NumberOf<cl_kernel_arg_address_qualifier>(
       api.clGetKernelArgInfo, kernel, index, CL_KERNEL_ARG_ADDRESS_QUALIFIER);
@@ -21,6 +40,12 @@ absl::Status SetArgument(cl_kernel kernel, cl_uint index, const KernelCall::Argu
   const bool is_tensor = argument.tensor.defined();
   if (space != 0 && is_tensor == (space == CL_KERNEL_ARG_ADDRESS_PRIVATE)) {
     return BadArgument(parameter, " is ", is_tensor ? "a tensor" : "a number", " in the signature");
+  }
+  if (Misreads(type, argument.dtype)) {
+    return BadArgument(parameter, " is given ", internal::ShortName(argument.dtype));
+  }
+  if (is_tensor && argument.tensor.dl().byte_offset != 0) {
+    return BadArgument(parameter, " is given a view that does not begin where its buffer does");
   }
   const void* value = &argument.bits;
   if (is_tensor) value = &argument.tensor.dl().data;

@@ -74,7 +74,8 @@ def scaling(lab):
     def in_rotation(count):
         server = lab.farcall()
         functions = [farcall_nothing(lab, server) for _ in range(count)]
-        return lambda: statistics.fmean(t for f in functions for t in call_times(f, CALLS // 20))
+        turns = itertools.cycle(functions)
+        return mean_call(lambda: next(turns)())
 
     rotations = {f"{count} sessions": in_rotation(count) for count in (10, 100)}
     few, many = show_time(

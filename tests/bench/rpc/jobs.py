@@ -33,12 +33,12 @@ def tvm_job(remote, module):
     return result.numpy()
 
 
-def timer(lab, job, module, connect, *, reconnect):
+def timer(lab, job, module, connect, *, reconnect, pause=PAUSE):
     kept = None if reconnect else connect()
 
     def measure():
         copy = lab.new_copy(module)
-        time.sleep(PAUSE)
+        time.sleep(pause)
         start = time.perf_counter()
         session = kept or connect()
         result = job(session, copy)
@@ -51,14 +51,14 @@ def timer(lab, job, module, connect, *, reconnect):
     return measure
 
 
-def rivals(lab, through, *, reconnect):
+def rivals(lab, through, **options):
     address, port = f"127.0.0.1:{through(lab.farcall())}", through(lab.tvm())
     ours = lab.farcall_module, lambda: lab.enter_context(farcall.connect(address))
     theirs = lab.tvm_module, lambda: rpc.connect("127.0.0.1", port)
     return {
-        "Farcall, pipelined": timer(lab, pipelined_job, *ours, reconnect=reconnect),
-        "Farcall": timer(lab, farcall_job, *ours, reconnect=reconnect),
-        "TVM": timer(lab, tvm_job, *theirs, reconnect=reconnect),
+        "Farcall, pipelined": timer(lab, pipelined_job, *ours, **options),
+        "Farcall": timer(lab, farcall_job, *ours, **options),
+        "TVM": timer(lab, tvm_job, *theirs, **options),
     }
 
 
@@ -80,6 +80,14 @@ def jobs(lab):
     samples = by_turns(21, **rivals(lab, lambda server: server.port, reconnect=True))
     seconds = show_time("A job on loopback, with a new connection", samples, "ms")
     target("that job, over TVM's time", seconds["Farcall"] / seconds["TVM"], at_most=2)
+
+    def ten_in_a_row(measure):
+        return lambda: sum(measure() for _ in range(10)) / 10
+
+    hurried = rivals(lab, lambda server: server.port, reconnect=True, pause=0)
+    in_a_row = {name: ten_in_a_row(measure) for name, measure in hurried.items()}
+    seconds = show_time("The same, with no pause between jobs", by_turns(5, **in_a_row))
+    target("with no pause, over TVM's time", seconds["Farcall"] / seconds["TVM"], at_most=2)
 
 
 def cached_module(lab):
