@@ -57,7 +57,7 @@ build_image() {
 }
 
 test_container() {
-  build_packages x86_64 # For the CLI. It also fills ccache for the image.
+  build_packages x86_64 # For the CLI.
   build_image
   .venv/bin/pytest tests/shipped/container.py
 }

@@ -23,7 +23,7 @@ class Scratch {
   }
 
  private:
-  Message* Make() { return google::protobuf::Arena::CreateMessage<Message>(&arena_); }
+  Message* Make() { return Message::default_instance().New(&arena_); }
 
   static google::protobuf::ArenaOptions Options(char* first, size_t size) {
     google::protobuf::ArenaOptions options;
