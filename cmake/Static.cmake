@@ -37,5 +37,7 @@ endif()
 # No copy of libstdc++ is exported, so a user's module gets the device's own. The unwinder stays
 # shared, because exceptions pass from plug-ins to the worker.
 add_link_options(-static-libstdc++ LINKER:--gc-sections LINKER:-z,now)
-string(APPEND CMAKE_MODULE_LINKER_FLAGS " -Wl,--exclude-libs,ALL")
+set(exports ${PROJECT_BINARY_DIR}/plugin_exports.map)
+file(CONFIGURE OUTPUT ${exports} CONTENT "{ global: farcall_*; local: *; };\n")
+string(APPEND CMAKE_MODULE_LINKER_FLAGS " '-Wl,--version-script=${exports}'")
 link_libraries($<TARGET_OBJECTS:farcall_old_glibc>)

@@ -28,6 +28,18 @@ test_archives() {
   make_root $shipped/x86_64 --variant=extract --arch=amd64 --include=libstdc++6
   make_root $shipped/aarch64 --variant=extract --arch=arm64 --include=libstdc++6
   .venv/bin/pytest tests/shipped/archives.py
+
+  # Static linking changes how plug-ins meet the worker, so their tests run on these programs too.
+  build_native
+  build_arm
+  rm -rf $shipped/unpacked
+  mkdir $shipped/unpacked
+  tar -xf "dist/farcall-$(project_version)-linux-x86_64.tar.gz" -C $shipped/unpacked \
+    --strip-components=1
+  ln -sr build/{python,tests} $shipped/unpacked
+  cp build/lib/farcall/libLiteRt.so $shipped/unpacked/lib/farcall
+  FARCALL_BUILD=$PWD/$shipped/unpacked .venv/bin/pytest tests/e2e/test_loading.py \
+    tests/e2e/models/test_running_models.py tests/e2e/tvm/test_tvm_ffi.py
 }
 
 test_service() {
