@@ -143,9 +143,9 @@ class Session(_core.Session):
         """Loads a module on the device.
 
         A string with no "/" or "." names a module that the server has registered. Anything else is
-        a file here: one that a loader takes, or C, C++ or CUDA source or objects. Those, with `more` of
-        them, are compiled and linked for the server's target. `cc`, `cflags` and `sysroot` adjust
-        that as they do in the CLI; a string is split into words as a shell would split it.
+        a file here: one that a loader takes, or source or objects. Those, with `more` of them, are
+        compiled and linked for the server's target. `cc`, `cflags` and `sysroot` adjust that as
+        they do in the CLI; a string is split into words as a shell would split it.
 
         With `wait=False` a file's load is pipelined, and a failure is raised by its first use.
         """
