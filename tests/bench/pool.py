@@ -47,12 +47,14 @@ def main():
     options = parser.parse_args()
     with contextlib.ExitStack() as running:
         folder = Path(running.enter_context(tempfile.TemporaryDirectory()))
-        run_farcall("keygen", folder / "keys", "--host", "127.0.0.1").check_returncode()
+        run_farcall(
+            "keygen", folder / "keys", "--host=127.0.0.1", "--client=client"
+        ).check_returncode()
         credentials = folder / "keys/clients/client"
         etcd = running.enter_context(Etcd(folder / "etcd", size=3))
         pool = farcall.Pool("bench", etcd=etcd.endpoints, credentials=credentials)
         command = [BUILD / "bin/farcall-server", "--credentials", folder / "keys/server"]
-        command += ["--etcd", etcd.endpoints, "--pool", "bench"]
+        command += ["--etcd", etcd.endpoints, "--label", "model=any", "--pool", "bench"]
         command += ["--module", f"fixtures={module_path('fixtures')}"]
         servers = []
 

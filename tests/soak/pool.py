@@ -214,10 +214,12 @@ def main():
     options = parser.parse_args()
     with contextlib.ExitStack() as running:
         folder = Path(running.enter_context(tempfile.TemporaryDirectory()))
-        run_farcall("keygen", folder / "keys", "--host", "127.0.0.1").check_returncode()
+        run_farcall(
+            "keygen", folder / "keys", "--host=127.0.0.1", "--client=client"
+        ).check_returncode()
         etcd = running.enter_context(Etcd(folder / "etcd", size=3))
         command = [BUILD / "bin/farcall-server", "--credentials", folder / "keys/server"]
-        command += ["--etcd", etcd.endpoints, "--pool", "soak"]
+        command += ["--etcd", etcd.endpoints, "--label", "model=any", "--pool", "soak"]
         command += ["--module", f"fixtures={module_path('fixtures')}"]
         logs = (folder / f"server-{number}.log" for number in itertools.count())
 

@@ -73,6 +73,7 @@ nb::object Recruit(client::Batch& self, Client& session, const std::filesystem::
   return nb::make_tuple(labels, job);
 }
 
+// `failure` is empty if the job succeeded, and else the kind of its error, if that has one.
 std::optional<size_t> Finish(client::Batch& self, Client& session, size_t job,
                              const std::string& failure) {
   std::optional<ErrorKind> kind;
@@ -80,7 +81,14 @@ std::optional<size_t> Finish(client::Batch& self, Client& session, size_t job,
   for (const ErrorKind retried : {ErrorKind::kUnavailable, ErrorKind::kOverQuota}) {
     if (failure == NameOf(retried)) kind = retried;
   }
-  return session.Use([&](Session& used) { return self.Finish(job, kind, used); });
+  std::optional<size_t> next;
+  try {
+    session.Use([&](Session& used) { next = self.Finish(job, kind, used); });
+  } catch (nb::python_error& error) {
+    // From printing the kernel's last output. The batch would wait for ever for `next`.
+    error.discard_as_unraisable(session.self());
+  }
+  return next;
 }
 
 }  // namespace

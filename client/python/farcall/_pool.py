@@ -154,14 +154,13 @@ class Pool:
         def serve(session: PooledSession, job: int | None) -> None:
             with session:
                 while job is not None:
-                    futures[job] = future = concurrent.futures.Future()
+                    futures[job] = future = concurrent.futures.Future[Result]()
                     failure = ""
                     try:
                         future.set_result(function(session, listed[job]))
                     except BaseException as error:
                         future.set_exception(error)
-                        failure = getattr(error, "kind", "") if isinstance(error, Error) else ""
-                        failure = failure or "raised"
+                        failure = getattr(error, "kind", "?") if isinstance(error, Error) else "?"
                     job = batch.finish(session, job, failure)
 
         running: dict[threading.Thread, PooledSession] = {}
