@@ -82,12 +82,14 @@ test_manifests() {
 }
 
 # Builds with conda-forge's newest compiler and libraries, unoptimised, and runs the demo.
+# Its abseil links only with code that has NDEBUG.
 test_conda() {
   local prefix=$PWD/build-conda/env
   set_up
   conda_environment build-conda/env cli11 dlpack flatbuffers gxx_linux-64 libabseil libevent \
     libffi libgrpc libprotobuf libseccomp nlohmann_json opencl-headers openssl zlib
   configure build-conda -DFARCALL_WERROR=OFF -DCMAKE_BUILD_TYPE=None -DCMAKE_PREFIX_PATH="$prefix" \
+    -DCMAKE_CXX_FLAGS="-DNDEBUG -Wno-deprecated-declarations" \
     -DCMAKE_C_COMPILER="$prefix/bin/x86_64-conda-linux-gnu-gcc" \
     -DCMAKE_CXX_COMPILER="$prefix/bin/x86_64-conda-linux-gnu-g++"
   ninja -C build-conda -j "$(nproc)" -k0
