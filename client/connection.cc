@@ -212,7 +212,7 @@ void Connection::Await(Lock& lock, absl::FunctionRef<bool()> done) {
 }
 
 void Connection::WriteIfPossible() {
-  if (!writable_ || outbox_.empty()) return;
+  if (!writable_ || !outbox_.ready()) return;
   writable_ = false;
   outbox_.WriteNext(*link_);
 }
@@ -308,6 +308,10 @@ absl::Status Connection::Receive(Link& link) {
 
   Print(options_.on_stdout, STDOUT_FILENO, response_->standard_output());
   Print(options_.on_stderr, STDERR_FILENO, response_->standard_error());
+  if (response_->chunk_bytes_read() != 0) {
+    const std::lock_guard lock(mutex_);
+    outbox_.OnReceipt(response_->chunk_bytes_read());
+  }
   if (response_->has_welcome()) {
     const std::lock_guard lock(mutex_);
     welcome_ = response_->welcome();

@@ -8,6 +8,7 @@ Outbox::Outbox() {
   v1::Request first;
   first.mutable_hello()->set_min_version(wire::kProtocolVersion);
   first.mutable_hello()->set_max_version(wire::kProtocolVersion);
+  first.mutable_hello()->set_receipts(true);
   batch_bytes_ = items_.emplace_back(Item{first.SerializeAsString()}).batch.size();
 }
 
@@ -24,6 +25,11 @@ void Outbox::Add(const v1::Operation& operation, std::string_view chunks) {
   if (!chunks.empty()) items_.push_back({.chunks = chunks, .id = operation.id()});
 }
 
+bool Outbox::ready() const {
+  return !items_.empty() && (items_.front().chunks.empty() ||
+                             chunk_bytes_written_ < chunk_bytes_read_ + wire::kMostChunksAhead);
+}
+
 void Outbox::WriteNext(Link& link) {
   ++writes_;
   Item& next = items_.front();
@@ -33,6 +39,7 @@ void Outbox::WriteNext(Link& link) {
   } else {
     const std::string_view chunk = next.chunks.substr(0, wire::kChunkSize);
     link.WriteChunk(chunk);
+    chunk_bytes_written_ += chunk.size();
     next.chunks.remove_prefix(chunk.size());
   }
   if (next.chunks.empty()) items_.pop_front();

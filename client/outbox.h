@@ -20,7 +20,10 @@ class Outbox {
   // operation and the link has returned its loans.
   void Add(const v1::Operation& operation, std::string_view chunks);
 
-  // Starts one write. There must be something to write.
+  // Whether there is something to write, and the server is not too far behind for it.
+  bool ready() const;
+  void OnReceipt(uint64_t chunk_bytes_read) { chunk_bytes_read_ = chunk_bytes_read; }
+  // Starts one write. It must be ready.
   void WriteNext(Link& link);
 
   // Tells the server that the rest of these operations' chunks will not come.
@@ -50,6 +53,8 @@ class Outbox {
   std::deque<Item> items_;
   size_t batch_bytes_ = 0;
   uint64_t writes_ = 0;
+  uint64_t chunk_bytes_written_ = 0;
+  uint64_t chunk_bytes_read_ = 0;
 };
 
 }  // namespace farcall::client

@@ -58,7 +58,7 @@ absl::StatusOr<std::optional<Batch::Start>> Batch::Recruit(const SessionOptions&
       }
       // The limit on waiting is for a batch that has no device at all.
       const bool had_device = running_ > 0 || finishes_ != finishes;
-      if (!needless && !(had_device && KindOf(session.status()) == ErrorKind::kUnavailable)) {
+      if (!needless && (!had_device || KindOf(session.status()) != ErrorKind::kUnavailable)) {
         failure = session.status();
       }
     }

@@ -17,8 +17,10 @@ inline constexpr size_t kChunkSize = 1 << 20;
 inline constexpr size_t kMaxInlineData = 64 << 10;
 // A batch is closed at this size, which leaves room in a message for one largest operation.
 inline constexpr size_t kBatchSize = 256 << 10;
-// What a peer may send ahead of what has been read. gRPC fits the window to the link, up to this.
-// A smaller one has to be fixed.
+// A client stays within so many bytes of the server's last receipt. That fills 1 Gbit/s at 100 ms.
+inline constexpr uint64_t kMostChunksAhead = 16 << 20;
+inline constexpr uint64_t kReceiptInterval = 4 << 20;
+// Stands for a window that gRPC fits to the link. A smaller one is fixed.
 inline constexpr int kDefaultWindow = 32 << 20;
 
 // The values of one call or one result, without their long strings.

@@ -110,7 +110,8 @@ void DefineLimitFlags(CLI::App& app, Config& config) {
            wire::kMaxValueDepth);
   AddSize(app, "--max-in-flight", config.max_in_flight,
           "What a client may send ahead of what its session has read", 64 << 10,
-          wire::kDefaultWindow);
+          wire::kDefaultWindow)
+      ->option_text("SIZE [fitted to the link]");
   AddDuration(app, "--max-call-time", config.max_call_time, 1ms, 24h * 365,
               "For one call, load or benchmark");
   AddDuration(app, "--max-idle-time", config.max_idle_time, 1ms, 24h * 365,

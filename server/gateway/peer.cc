@@ -51,9 +51,16 @@ absl::Status Peer::ReadChunk(wire::DataSink sink) {
     if (!fault_.ok()) return;
     data_unread_ -= piece.size();
     data_received_ += piece.size();
+    chunk_bytes_read_ += piece.size();
     sink(piece);
   });
   ++messages_received_;
+  if (chunk_bytes_read_ >= next_receipt_) {
+    next_receipt_ = chunk_bytes_read_ + wire::kReceiptInterval;
+    v1::Response receipt;
+    receipt.set_chunk_bytes_read(chunk_bytes_read_);
+    receipt.AppendToString(&batch_);
+  }
   if (received == wire::Received::kChunk && fault_.ok()) return absl::OkStatus();
   data_unread_ = 0;
   if (request.has_data_error()) {

@@ -31,6 +31,7 @@ class Peer final : public Watcher {
   uint64_t data_size() const { return data_size_; }
   absl::Status ReadData(wire::DataSink sink);
   void SkipData();
+  void GiveReceipts() { next_receipt_ = wire::kReceiptInterval; }
 
   void Send(const v1::Welcome& welcome);
   void Send(const v1::Reply& reply);
@@ -84,6 +85,8 @@ class Peer final : public Watcher {
   const v1::Operation* operation_ = nullptr;
   uint64_t data_size_ = 0;
   uint64_t data_unread_ = 0;  // In chunks.
+  uint64_t chunk_bytes_read_ = 0;
+  uint64_t next_receipt_ = UINT64_MAX;
 
   std::string batch_;  // A serialised Response.
   v1::Response output_;

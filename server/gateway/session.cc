@@ -1,8 +1,5 @@
 #include "server/gateway/session.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstring>
 
@@ -88,6 +85,7 @@ absl::Status Session::Converse(Gateway& gateway, Peer& peer, const std::string& 
   wire::Scratch<v1::Request> request;
   if (!peer.Read(*request)) return peer.fault();
   FARCALL_RETURN_IF_ERROR(CheckHello(*request));
+  if (request->hello().receipts()) peer.GiveReceipts();
   FARCALL_ASSIGN_OR_RETURN(std::unique_ptr<Executor> executor, gateway.TakeExecutor());
   Session session(gateway, peer, std::move(executor));
 
@@ -375,22 +373,6 @@ absl::Status Session::ReceiveInto(const Tensor& tensor) {
   return peer_.ReadData([&](std::string_view piece) { filler.Add(piece); });
 }
 
-// Touching fresh pages is slower than a fast link. If that were done as the data came, gRPC would
-// take the backlog for a long link, and widen its window to hold it.
-absl::Status Session::Populate(const Tensor& tensor, uint64_t operation) {
-  constexpr size_t kStep = 16 << 20;
-  const std::span<char> bytes = BytesOf(tensor);
-  if (bytes.size() < kStep || bytes.size() != peer_.data_size()) return absl::OkStatus();
-  peer_.BeforeSleep();
-  const size_t into_page = reinterpret_cast<uintptr_t>(bytes.data()) % getpagesize();
-  for (size_t at = 0; at < bytes.size(); at += kStep) {
-    FARCALL_RETURN_IF_ERROR(peer_.Interruption(operation));
-    // Only a hint, which Linux takes since 5.14.
-    madvise(&bytes[at] - into_page, std::min(kStep, bytes.size() - at), MADV_POPULATE_WRITE);
-  }
-  return absl::OkStatus();
-}
-
 absl::Status Session::Fill(const Tensor& tensor, const v1::Operation& operation) {
   if (!IsOnHost(tensor)) {
     FARCALL_ASSIGN_OR_RETURN(const Tensor host,
@@ -407,7 +389,6 @@ absl::Status Session::Fill(const Tensor& tensor, const v1::Operation& operation)
   } else if (request.has_random_seed()) {
     FillRandom(tensor, request.random_seed());
   } else {
-    if (operation.has_new_tensor()) FARCALL_RETURN_IF_ERROR(Populate(tensor, operation.id()));
     return ReceiveInto(tensor);
   }
   return absl::OkStatus();

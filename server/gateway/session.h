@@ -49,7 +49,6 @@ class Session {
   absl::StatusOr<v1::BenchReport> Bench(const v1::Operation& operation);
   absl::StatusOr<RetValue> NewTensor(const v1::Operation& operation);
   absl::Status WriteTensor(const v1::Operation& operation);
-  absl::Status Populate(const Tensor& tensor, uint64_t operation);
   absl::Status Fill(const Tensor& tensor, const v1::Operation& operation);
   absl::StatusOr<Tensor> ResolveTensor(const v1::Ref& ref);
   absl::Status ReceiveInto(const Tensor& tensor);
