@@ -82,8 +82,10 @@ FARCALL_API int FarcallWait(FarcallValue future, FarcallValue* result) {
   return Guard(result, [&] { return ArgValue(future).As<Future>().Result(); });
 }
 
-FARCALL_API int FarcallUpload(FarcallValue session, const DLTensor* local, FarcallValue* result) {
-  return Guard(result, [&] { return SessionOf(session).Upload(Tensor::Wrap(*Require(local))); });
+FARCALL_API int FarcallUpload(FarcallValue session, const DLTensor* local, DLDevice device,
+                              FarcallValue* result) {
+  return Guard(result,
+               [&] { return SessionOf(session).Upload(Tensor::Wrap(*Require(local)), device); });
 }
 
 FARCALL_API int FarcallDownload(FarcallValue session, FarcallValue remote, FarcallValue* result) {

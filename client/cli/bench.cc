@@ -71,7 +71,7 @@ std::string Render(ResultFormat format, std::span<const Record> records) {
   return kWriters[static_cast<int>(format)](records);
 }
 
-// Where --save or --output leads, found to be writable before any time is spent.
+// Where --save leads, found to be writable before any time is spent.
 fs::path CheckOutput(const std::string& name) {
   if (name.empty()) return {};
   std::error_code error;
@@ -324,7 +324,7 @@ ExitStatus RunReport(const ReportOptions& options) {
   for (const std::string& file : options.files) {
     const Mapping text = ValueOrThrow(Mapping::OfFile(file));
     if (std::error_code error; fs::equivalent(file, output, error)) {
-      ThrowIfError(BadArgument("--output would replace ", file, ", which is one of the inputs"));
+      ThrowIfError(BadArgument("--save would replace ", file, ", which is one of the inputs"));
     }
     if (text.size() > kLargestResultsFile) {
       ThrowIfError(

@@ -162,7 +162,7 @@ void AddBuildOptions(CLI::App& app, ModuleOptions& options) {
   AddWords(app, "--cc", "COMPILER", "By default, one is picked for the server's target",
            options.compile.compiler)
       ->group(group);
-  AddParsed(app, "--sysroot", "FOLDER", "The device's headers and libraries",
+  AddParsed(app, "--sysroot", "DIR", "The device's headers and libraries",
             [&](const std::string& text) { options.compile.sysroot = text; })
       ->group(group);
 }
@@ -358,8 +358,7 @@ Command ReportCommand(CLI::App& parent) {
   const auto options = std::make_shared<ReportOptions>();
   app->add_option("FILE", options->files, "JSON from bench or compare")->type_name("")->required();
   AddFormat(*app, options->format);
-  app->add_option("-o,--output", options->output, "Write it here, not to stdout")
-      ->type_name("FILE");
+  app->add_option("-o,--save", options->output, "Write it here, not to stdout")->type_name("FILE");
   app->footer("Example:\n  farcall report before.json after.json -o report.html");
   return {app, [options] { return RunReport(*options); }, /*uses_server=*/false};
 }
@@ -444,7 +443,8 @@ ExitStatus ParseAndRun(const std::vector<std::string>& words) {
   app.footer(
       "Example:\n  farcall call examples/matmul.cc matmul 2x3xf32=1 3x2xf32=2 --server board\n\n"
       "Exit status: 0 done; 1 the function raised, crashed, timed out or was wrong;\n"
-      "2 bad usage or input; 3 the server was unreachable or refused.");
+      "2 bad usage or input; 3 the server was unreachable or refused.\n"
+      "With --fail-if-slower: 4 slower; 5 cannot tell.");
   CommonOptions common;
   // Not CLI11's envname, by which the commands that were not chosen would override the flag.
   if (const char* server = std::getenv("FARCALL_SERVER")) common.server = server;

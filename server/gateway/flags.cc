@@ -75,7 +75,7 @@ void DefineSandboxFlags(CLI::App& app, Flags& flags) {
   app.add_option("--sandbox", flags.sandbox,
                  "required, seccomp (weaker, for kernels without Landlock), auto or off")
       ->check(CLI::IsMember(kSandboxModes))
-      ->option_text("MODE [auto on loopback, else required]");
+      ->option_text("MODE [auto on loopback outside a pool, else required]");
   app.add_option("--allow-read", config.readable, "Let code read and run this file or folder")
       ->check(CLI::ExistingPath)
       ->option_text("PATH ...");
@@ -156,8 +156,8 @@ void DefineFlags(CLI::App& app, Flags& flags) {
       ->check(CLI::ExistingDirectory)
       ->option_text("DIR");
   app.add_flag("--insecure", flags.insecure,
-               "Listen beyond loopback, or join a pool, with no credentials. Whoever can connect "
-               "can run code");
+               "Listen beyond loopback with no credentials, or join a pool with none or with no "
+               "sandbox. Whoever can connect can run code");
   app.add_option("--metrics", flags.metrics, "Serve Prometheus metrics here, over plain HTTP")
       ->option_text("HOST:PORT");
   AddDuration(app, "--drain", flags.drain, 0s, 24h,

@@ -15,7 +15,7 @@ int UseFarcallFromC(const char* module_path, float* sum) {
   if (!code) code = FarcallGetFunction(session, held[kModule], "echo", NULL, &held[kEcho]);
   if (!code)
     code = FarcallGetFunction(session, held[kModule], "increment", NULL, &held[kIncrement]);
-  if (!code) code = FarcallUpload(session, &input, &held[kTensor]);
+  if (!code) code = FarcallUpload(session, &input, input.device, &held[kTensor]);
   held[kTensor].flags = kFarcallMoved;
   if (!code) code = FarcallSubmit(session, held[kEcho], &held[kTensor], 1, &held[kFuture]);
   held[kFuture].flags = kFarcallMoved;

@@ -96,7 +96,7 @@ def test_a_report_tells_two_runs_of_one_function_apart(saved, tmp_path):
     after = tmp_path / "after.json"
     after.write_bytes((saved / "sweep.json").read_bytes())
     assert report(saved / "sweep.json", after, "--format=table").count(f"[{after}]") == 3
-    report(after, "--output", tmp_path / "after.csv")
+    report(after, "--save", tmp_path / "after.csv")
     assert (tmp_path / "after.csv").read_text().startswith("module,")
 
 

@@ -37,7 +37,8 @@ FARCALL_API int FarcallSubmit(FarcallValue session, FarcallValue function, Farca
 FARCALL_API int FarcallWait(FarcallValue future, FarcallValue* result);
 
 /* Each gives a FarcallTensor: a remote one, and a local one. */
-FARCALL_API int FarcallUpload(FarcallValue session, const DLTensor* local, FarcallValue* result);
+FARCALL_API int FarcallUpload(FarcallValue session, const DLTensor* local, DLDevice device,
+                              FarcallValue* result);
 FARCALL_API int FarcallDownload(FarcallValue session, FarcallValue remote, FarcallValue* result);
 
 #ifdef __cplusplus

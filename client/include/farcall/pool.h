@@ -96,10 +96,10 @@ class FARCALL_API Pool {
   // and waits for them all. Each future is ready, with what its job returned or threw. A result
   // must not be a value on the device, because the session ends.
   //
-  // A job whose device is lost is run again, three times at most. One that fails in any other way
+  // A job whose device is lost is run again, three times in all. One that fails in any other way
   // is not. If no device can be had, the jobs that are left fail with the reason.
-  template <typename Jobs, typename Function>
-  auto Map(const Jobs& jobs, const Function& function, const PoolRequest& request = {},
+  template <typename Function, typename Jobs>
+  auto Map(const Function& function, const Jobs& jobs, const PoolRequest& request = {},
            const SessionOptions& options = {}) const {
     using Result = std::decay_t<decltype(function(std::declval<PooledSession&>(), jobs[0]))>;
     std::vector<std::promise<Result>> promises(std::size(jobs));

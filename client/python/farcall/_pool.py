@@ -142,7 +142,7 @@ class Pool:
         It waits for them all. Each future is done, with what its job returned or raised. A result
         must not be a value on the device, because the session ends.
 
-        A job whose device is lost is run again, three times at most. One that fails in any other
+        A job whose device is lost is run again, three times in all. One that fails in any other
         way is not. If no device can be had, the jobs that are left fail with the reason. The
         options are those of `acquire`.
         """

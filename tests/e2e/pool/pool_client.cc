@@ -31,7 +31,7 @@ int main(int argc, char** argv) try {
     }
     return session.Find("builtin")["echo"](job).As<std::string>();
   };
-  for (std::future<std::string>& result : pool.Map(jobs, run)) {
+  for (std::future<std::string>& result : pool.Map(run, jobs)) {
     try {
       std::cout << result.get() << "\n";
     } catch (const farcall::Error& error) {
