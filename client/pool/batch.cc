@@ -81,8 +81,8 @@ size_t Batch::Begin(Labels device, bool inherited_session) {
 
 std::optional<size_t> Batch::Finish(size_t job, std::optional<ErrorKind> failure,
                                     Session& session) {
-  // The kind alone does not show that it is this session that has ended.
-  const bool has_ended = failure && !Catch([&] { session.Info(); }).ok();
+  // The job may have caught the error that says so, or thrown that of another session.
+  const bool has_ended = !Catch([&] { session.Info(); }).ok();
   const std::lock_guard lock(mutex_);
   --running_;
   ++finishes_;

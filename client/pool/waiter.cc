@@ -118,8 +118,29 @@ class Waiter {
     return absl::OkStatus();
   }
 
+  bool Matches(const pool::Device& device) const {
+    return pool::HasLabels(device.labels, ticket_.labels);
+  }
+
+  // One refusal may be the fault of one board's certificate.
+  bool AllHaveRefused() const {
+    return std::ranges::all_of(view_->devices(), [this](const auto& device) {
+      const auto failure = failures_.find(device.first);
+      return !Matches(device.second) ||
+             (failure != failures_.end() && KindOf(failure->second) == ErrorKind::kRefused);
+    });
+  }
+
   void RefreshAvoided() {
     avoided_ = registry_.Avoided(*view_);
+    // A broken device is never held, so it would always be dealt first.
+    const bool has_untried = std::ranges::any_of(view_->devices(), [this](const auto& device) {
+      return Matches(device.second) && device.second.holder.empty() &&
+             !failures_.contains(device.first);
+    });
+    for (const auto& [address, why] : failures_) {
+      if (has_untried || KindOf(why) == ErrorKind::kRefused) avoided_.emplace(address, why);
+    }
     ticket_.avoid.clear();
     for (const auto& [address, why] : avoided_) ticket_.avoid.insert(address);
   }
@@ -149,9 +170,9 @@ class Waiter {
     if (found != view_->devices().end() && ticket_.Accepts(address, found->second.labels)) {
       absl::Status status = Connect(address, found->second.labels);
       if (gave_up_) return absl::OkStatus();
-      const ErrorKind kind = KindOf(status);
-      if (!status.ok() && (kind == ErrorKind::kRefused || kind == ErrorKind::kBadArgument)) {
-        return status;
+      if (!status.ok()) {
+        failures_[address] = status;
+        if (KindOf(status) == ErrorKind::kBadArgument || AllHaveRefused()) return status;
       }
       registry_.NoteAttempt(address, found->second, status);
       if (status.ok()) return status;
@@ -176,14 +197,15 @@ class Waiter {
       session_.emplace(std::move(session), labels);
     });
     if (status.ok() || Clock::now() <= end) return status;
-    return Failure(ErrorKind::kUnavailable, address, " does not answer");
+    Wait(Cat(address, " does not answer"));  // So that the limit on waiting applies.
+    return Failure(ErrorKind::kUnavailable, reason_);
   }
 
   std::string Reason(size_t ahead) const {
     size_t matching = 0;
     std::string setback;
     for (const auto& [address, device] : view_->devices()) {
-      if (!pool::HasLabels(device.labels, ticket_.labels)) continue;
+      if (!Matches(device)) continue;
       ++matching;
       if (avoided_.contains(address)) setback = Cat("; ", avoided_.at(address).message());
     }
@@ -214,6 +236,7 @@ class Waiter {
 
   pool::Ticket ticket_;
   std::map<std::string, absl::Status> avoided_;
+  std::map<std::string, absl::Status> failures_;  // The last of each device that it has tried.
   int64_t lease_ = 0;
   Clock::time_point renewal_;
   std::optional<etcd::Watch> watch_;

@@ -105,6 +105,18 @@ def test_the_holding_limit_is_for_each_job(lab):
     ]
 
 
+def test_a_session_that_has_ended_gets_no_more_jobs(lab):
+    def caught(session, ms):
+        try:
+            return session.load(FIXTURES)["sleep_ms"](ms)
+        except farcall.Error as error:
+            return error.kind
+
+    lab.add("--max-hold-time", "1s")
+    results = [future.result() for future in lab.pool.map(caught, [100_000, 0, 0, 0])]
+    assert results.count("over_quota") == 1
+
+
 def test_the_cpp_library_does_the_same(make_lab, etcd):
     lab = make_lab(etcd, "lab")
     servers = {server.address: server for server in (lab.add(), lab.add())}

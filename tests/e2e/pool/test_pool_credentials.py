@@ -63,6 +63,15 @@ def test_a_pool_needs_credentials_and_the_sandbox_even_on_loopback(
     pool.acquire(wait=0).close()  # The stranger has left no claim behind.
 
 
+def test_a_board_with_the_wrong_certificate_does_not_keep_clients_from_the_others(
+    lab, keys, start_server, tmp_path
+):
+    start_server(*lab.where, "--credentials", keygen(tmp_path / "other") / "server")
+    good = start_server(*lab.where, "--credentials", keys / "server")
+    ran = echo(*lab.where, "--credentials", keys / "clients/alice")
+    assert ran.stdout == "5\n" and good.address in ran.stderr
+
+
 def test_a_client_with_credentials_does_not_use_a_server_without(lab, keys):
     lab.add()
     ended = echo(*lab.where, "--credentials", keys / "clients/alice", "--wait", 0)
