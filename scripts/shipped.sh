@@ -30,6 +30,7 @@ test_archives() {
   .venv/bin/pytest tests/shipped/archives.py
 
   # Static linking changes how plug-ins meet the worker, so their tests run on these programs too.
+  install_packages ocl-icd-libopencl1 pocl-opencl-icd
   build_native
   build_arm
   rm -rf $shipped/unpacked
@@ -39,7 +40,7 @@ test_archives() {
   ln -sr build/{python,tests} $shipped/unpacked
   cp build/lib/farcall/libLiteRt.so $shipped/unpacked/lib/farcall
   FARCALL_BUILD=$PWD/$shipped/unpacked .venv/bin/pytest tests/e2e/test_loading.py \
-    tests/e2e/models/test_running_models.py tests/e2e/tvm/test_tvm_ffi.py
+    tests/e2e/models/test_running_models.py tests/e2e/tvm/test_tvm_ffi.py tests/e2e/test_accelerators.py
 }
 
 test_service() {
