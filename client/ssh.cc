@@ -87,9 +87,12 @@ absl::StatusOr<SshScript> SshScript::Start(Options options) {
 SshScript::~SshScript() {
   if (ssh_.pid() == 0) return;
   // Not SIGKILL, so that an ssh that is asking for a password turns the terminal's echo back on.
-  ssh_.Signal(SIGTERM);
-  ssh_.Signal(SIGCONT);
-  ssh_.Wait();
+  // OpenSSH can miss a signal that comes just before it sleeps, so it is told until it ends.
+  for (int tries = 0; tries < 400 && !ssh_.Poll(); ++tries) {
+    ssh_.Signal(SIGTERM);
+    ssh_.Signal(SIGCONT);
+    poll(nullptr, 0, /*timeout=*/5);
+  }
 }
 
 absl::StatusOr<std::string> SshScript::AwaitLine(std::string_view prefix) const {

@@ -13,7 +13,8 @@ constexpr std::string_view kDevicePrefix = "device:";
 LoadedModule BuildAndLoad(Session& session, const ModuleOptions& options, DLDevice device) {
   std::vector<fs::path> inputs = {options.name};
   inputs.insert(inputs.end(), options.sources.begin(), options.sources.end());
-  ShowStatus(Cat("compiling ", options.name));
+  const bool for_cpu = DeviceFor({}, options.name).device_type == kDLCPU;
+  ShowStatus(Cat("compiling for ", for_cpu ? session.Info().triple : ToString(device)));
   const compile::Library library =
       ValueOrThrow(compile::BuildFor(session, inputs, options.compile, device));
   PrintMessage(library.warnings);  // Also erases the status.
