@@ -10,6 +10,7 @@ target_link_libraries(scripted_worker PRIVATE farcall_ipc)
 
 farcall_library(fuzz_entry SOURCES libfuzzer.cc DEPS fuzz_targets)
 if(FARCALL_SANITIZE MATCHES fuzzer)
+  target_compile_definitions(fuzz_targets PRIVATE FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
   add_executable(fuzzer $<TARGET_OBJECTS:fuzz_entry>)
   target_link_libraries(fuzzer PRIVATE fuzz_targets -fsanitize=fuzzer)
 else()
