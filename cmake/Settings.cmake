@@ -38,3 +38,8 @@ if(FARCALL_SANITIZE)
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${FARCALL_SANITIZE})
 endif()
+if(FARCALL_SANITIZE STREQUAL "thread")
+  # With this macro, protobuf's headers lay out maps differently from the installed library.
+  # libstdc++ derives its own macro from it, and still needs that.
+  add_compile_options(-U__SANITIZE_THREAD__ -D_GLIBCXX_TSAN=1)
+endif()
