@@ -137,6 +137,7 @@ void Connection::Enqueue(v1::Operation& operation, std::string_view chunks,
 }
 
 void Connection::AwaitChunks(Lock& lock, uint64_t id, uint64_t size) {
+  ++waiters_;  // Or the background thread would be woken after each chunk, and might take over.
   for (uint64_t left = size; left > 0;) {
     Await(lock, [&] { return outbox_.Unwritten(id) < left; });
     left = outbox_.Unwritten(id);
@@ -145,6 +146,7 @@ void Connection::AwaitChunks(Lock& lock, uint64_t id, uint64_t size) {
     options_.on_progress(size - left, size);
     lock.lock();
   }
+  --waiters_;
   // The loans may be another thread's by now. Ours is back once a later write has completed.
   const uint64_t last_write = outbox_.writes();
   Await(lock, [&] { return loans_ == 0 || outbox_.writes() > last_write + 1; });
