@@ -259,8 +259,15 @@ void Connection::DriveInBackground() {
   Lock lock(mutex_);
   const auto is_busy = [this] { return !unanswered_.empty() || !outbox_.empty() || !welcome_; };
   const auto is_free = [this] { return !driving_ && waiters_ == 0; };
+  Clock::time_point slice_end;
   for (uint64_t seen = 0; link_ != nullptr;) {
-    in_burst_ = last_id_ >= std::exchange(seen, last_id_) + kLeastBurst && waiters_ == 0;
+    in_burst_ = last_id_ >= seen + kLeastBurst && waiters_ == 0;
+    // Over a whole slice: few operations fit between two events, the more so while this thread
+    // runs.
+    if (const Clock::time_point now = Clock::now(); in_burst_ || now >= slice_end) {
+      seen = last_id_;
+      slice_end = now + kBurstSlice;
+    }
     if (in_burst_) {
       needed_.wait_for(lock, kBurstSlice, [this] { return link_ == nullptr; });
       continue;
