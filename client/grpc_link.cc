@@ -92,8 +92,11 @@ class GrpcLink final : public Link {
     const auto next = [&](auto deadline) {
       return queue_.AsyncNext(&tag, &ok, deadline) == grpc::CompletionQueue::GOT_EVENT;
     };
-    if (!wire::PollFor(poll, [&] { return next(gpr_inf_past(GPR_CLOCK_MONOTONIC)); }) &&
-        !next(gpr_time_from_nanos(sleep.count(), GPR_TIMESPAN))) {
+    // gRPC rounds any other deadline up to a millisecond, even one of no time.
+    const gpr_timespec at_once = gpr_inf_past(GPR_CLOCK_MONOTONIC);
+    if (!wire::PollFor(poll, [&] { return next(at_once); }) &&
+        !next(sleep == Duration::zero() ? at_once
+                                        : gpr_time_from_nanos(sleep.count(), GPR_TIMESPAN))) {
       return Event::kNone;
     }
     *static_cast<std::atomic<bool>*>(tag) = false;
