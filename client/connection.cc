@@ -228,6 +228,10 @@ bool Connection::Drive(Lock& lock, Duration poll, Duration sleep) {
   const absl::Status received = event == Link::Event::kReceived ? Receive(link) : absl::OkStatus();
   lock.lock();
   driving_ = false;
+  for (; answered_ > 0; --answered_) {
+    unanswered_.front()->done_ = true;
+    unanswered_.pop_front();
+  }
   if (event == Link::Event::kWritable) writable_ = true;
   if (!received.ok()) {
     ending_.Update(received);
@@ -317,24 +321,21 @@ absl::Status Connection::Receive(Link& link) {
 
   Print(options_.on_stdout, STDOUT_FILENO, response_->standard_output());
   Print(options_.on_stderr, STDERR_FILENO, response_->standard_error());
-  if (response_->chunk_bytes_read() != 0) {
+  {
     const std::lock_guard lock(mutex_);
-    outbox_.OnReceipt(response_->chunk_bytes_read());
-  }
-  if (response_->has_welcome()) {
-    const std::lock_guard lock(mutex_);
-    welcome_ = response_->welcome();
+    if (response_->chunk_bytes_read() != 0) outbox_.OnReceipt(response_->chunk_bytes_read());
+    if (response_->has_welcome()) welcome_ = response_->welcome();
+    due_.resize(response_->replies_size() + (response_->has_progress() ? 1 : 0));
+    if (due_.size() > unanswered_.size()) return nonsense();
+    for (size_t i = 0; i < due_.size(); ++i) due_[i] = unanswered_[i].get();
   }
   for (v1::Reply& reply : *response_->mutable_replies()) {
     if (!BeginReply(reply)) return nonsense();
     if (data_left_ == 0) EndReply();
   }
   if (response_->has_progress()) {
-    Lock lock(mutex_);
-    if (unanswered_.empty() || unanswered_.front()->id_ != response_->progress().id())
-      return nonsense();
-    Outcome& running = *unanswered_.front();
-    lock.unlock();
+    Outcome& running = *due_[answered_];
+    if (running.id_ != response_->progress().id()) return nonsense();
     running.OnProgress(response_->progress());
   }
   return absl::OkStatus();
@@ -342,12 +343,8 @@ absl::Status Connection::Receive(Link& link) {
 
 // False if no operation is due this reply.
 bool Connection::BeginReply(v1::Reply& reply) {
-  {
-    const std::lock_guard lock(mutex_);
-    if (receiving_ != nullptr || unanswered_.empty()) return false;
-    if (unanswered_.front()->id_ != reply.id()) return false;
-    receiving_ = unanswered_.front().get();
-  }
+  if (receiving_ != nullptr || due_[answered_]->id_ != reply.id()) return false;
+  receiving_ = due_[answered_];
   reply_ = reply.more_data() == 0 ? &reply : &(long_reply_ = std::move(reply));
   if (reply_->has_error()) receiving_->status_ = wire::Decode(reply_->error());
   data_left_ = reply_->data().size() + reply_->more_data();
@@ -362,9 +359,8 @@ void Connection::TakeData(std::string_view piece) {
 
 void Connection::EndReply() {
   if (receiving_->status_.ok()) receiving_->status_ = receiving_->OnReply(*reply_);
-  const std::lock_guard lock(mutex_);
-  std::exchange(receiving_, nullptr)->done_ = true;
-  unanswered_.pop_front();
+  receiving_ = nullptr;
+  ++answered_;
 }
 
 }  // namespace farcall::client

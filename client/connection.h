@@ -126,6 +126,8 @@ class Connection {
   wire::Scratch<v1::Response> response_;
   v1::Reply long_reply_;        // The reply whose chunks are coming.
   v1::Reply* reply_ = nullptr;  // That, or one of `response_`.
+  std::vector<Outcome*> due_;   // The first of `unanswered_`, as many as `response_` is about.
+  size_t answered_ = 0;         // Of those. They are marked done together, once the lock is held.
   Outcome* receiving_ = nullptr;
   uint64_t data_left_ = 0;
 
