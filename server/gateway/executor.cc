@@ -13,11 +13,6 @@ constexpr std::chrono::seconds kStartTimeout{60};
 // Destructors belong to no operation, so no client's timeout covers them.
 constexpr std::chrono::seconds kReleaseTimeout{30};
 
-Clock::time_point DeadlineOf(const Activity& activity, const Watcher& watcher) {
-  if (activity.timeout == Duration::zero()) return Clock::time_point::max();
-  return watcher.Now() + activity.timeout;
-}
-
 absl::Status RequireModule(ArgValue value) {
   const Resident* resident = Resident::Of(value);
   if (resident != nullptr && resident->kind == v1::Object::MODULE) return absl::OkStatus();
@@ -112,8 +107,7 @@ absl::StatusOr<const v1::ServerInfo*> Executor::Ready(uint64_t operation) {
   const Activity activity = {"the worker's start", operation, kStartTimeout};
   ipc::Answer answer;
   std::string_view data;
-  const absl::Status status =
-      worker_->Receive(answer, data, activity, DeadlineOf(activity, *watcher_), *watcher_);
+  const absl::Status status = worker_->Receive(answer, data, activity, *watcher_);
   if (status.ok() && answer.has_hello()) return &hello_.emplace(answer.hello());
   DiscardWorker();
   if (status.ok()) return wire::Decode(answer.error());
@@ -303,10 +297,9 @@ absl::Status Executor::Restore(ArgValue stale, Activity activity) {
 
 // Waits for the answer to the oldest job that was sent. Its timeout counts from now.
 absl::StatusOr<RetValue> Executor::Finish(Job& job, ipc::Answer& answer) {
-  const Clock::time_point deadline = DeadlineOf(job.activity, *watcher_);
   std::string_view data;
   absl::Status status;
-  while ((status = worker_->Receive(answer, data, job.activity, deadline, *watcher_)).ok()) {
+  while ((status = worker_->Receive(answer, data, job.activity, *watcher_)).ok()) {
     residents_.OnDropped(answer);
     if (!answer.has_need()) break;
     Grant(answer.need(), job);

@@ -104,9 +104,8 @@ void WorkerProcess::Send(const ipc::Task& task, std::string_view data) {
 }
 
 absl::Status WorkerProcess::Receive(ipc::Answer& answer, std::string_view& data,
-                                    const Activity& activity, Clock::time_point deadline,
-                                    Watcher& watcher) {
-  absl::Status status = Await(answer, data, activity, deadline, watcher);
+                                    const Activity& activity, Watcher& watcher) {
+  absl::Status status = Await(answer, data, activity, watcher);
   if (!status.ok()) {
     process_.Signal(SIGKILL);
     ForwardOutput(watcher);
@@ -114,12 +113,12 @@ absl::Status WorkerProcess::Receive(ipc::Answer& answer, std::string_view& data,
     printed_ = 0;
     if (++tasks_answered_ == tasks_sent_) ward_->OnIdle();
   }
+  if (!answer.has_need()) deadline_ = kUnset;
   return status;
 }
 
 absl::Status WorkerProcess::Await(ipc::Answer& answer, std::string_view& data,
-                                  const Activity& activity, Clock::time_point deadline,
-                                  Watcher& watcher) {
+                                  const Activity& activity, Watcher& watcher) {
   const auto move = [&] {
     const bool pushed = channel_.Push();
     if (!channel_.Pull()) return pushed;
@@ -140,7 +139,12 @@ absl::Status WorkerProcess::Await(ipc::Answer& answer, std::string_view& data,
     if (!*whole && move()) continue;
 
     FARCALL_RETURN_IF_ERROR(WithContext(watcher.Interruption(activity.operation), activity.name));
-    if (watcher.Now() >= deadline) {
+    const Clock::time_point now = watcher.Now();
+    if (deadline_ == kUnset) {
+      deadline_ =
+          activity.timeout == Duration::zero() ? Clock::time_point::max() : now + activity.timeout;
+    }
+    if (now >= deadline_) {
       return Failure(ErrorKind::kTimedOut, activity.name, " timed out after ",
                      absl::FormatDuration(absl::FromChrono(activity.timeout)), ", and was stopped",
                      activity.limit);
@@ -149,20 +153,20 @@ absl::Status WorkerProcess::Await(ipc::Answer& answer, std::string_view& data,
     if (!alive) return Autopsy(activity.name, watcher);
     if (slept || !activity.may_poll || !wire::PollFor(config_.poll, move)) {
       watcher.BeforeSleep();
-      alive = Sleep(deadline, watcher);
+      alive = Sleep(watcher);
       slept = true;
     }
   }
 }
 
 // Returns whether the worker is still there.
-bool WorkerProcess::Sleep(Clock::time_point deadline, Watcher& watcher) {
+bool WorkerProcess::Sleep(Watcher& watcher) {
   pollfd watched[] = {{channel_.doorbell(), POLLIN},
                       {outputs_[0].get(), POLLIN},
                       {outputs_[1].get(), POLLIN},
                       {watcher.alarm(), POLLIN}};
   const Duration wait =
-      std::clamp<Duration>(deadline - watcher.Now(), Duration::zero(), kLivenessInterval);
+      std::clamp<Duration>(deadline_ - watcher.Now(), Duration::zero(), kLivenessInterval);
   const int wait_ms = static_cast<int>(std::chrono::ceil<milliseconds>(wait).count());
   if (channel_.BeginSleep()) poll(watched, std::size(watched), wait_ms);
   if (watched[1].revents != 0 || watched[2].revents != 0) ForwardOutput(watcher);

@@ -65,9 +65,10 @@ class WorkerProcess {
   void Send(const ipc::Task& task, std::string_view data = {});
 
   // Waits for the next answer. `data` is valid until the next call. It fails if the worker dies,
-  // writes nonsense, is interrupted or is still at work at `deadline`. The worker is then dead.
+  // writes nonsense, is interrupted or outlasts the timeout, which counts from the first wait for
+  // this task. The worker is then dead.
   absl::Status Receive(ipc::Answer& answer, std::string_view& data, const Activity& activity,
-                       Clock::time_point deadline, Watcher& watcher);
+                       Watcher& watcher);
 
   const Process& process() const { return process_; }
 
@@ -77,8 +78,8 @@ class WorkerProcess {
 
   ipc::Control& control() const { return *reinterpret_cast<ipc::Control*>(control_memory_.data()); }
   absl::Status Await(ipc::Answer& answer, std::string_view& data, const Activity& activity,
-                     Clock::time_point deadline, Watcher& watcher);
-  bool Sleep(Clock::time_point deadline, Watcher& watcher);
+                     Watcher& watcher);
+  bool Sleep(Watcher& watcher);
   void ForwardOutput(Watcher& watcher);
   absl::Status Autopsy(std::string_view name, Watcher& watcher);
 
@@ -92,6 +93,9 @@ class WorkerProcess {
   Fd outputs_[2];
   uint64_t printed_ = 0;     // Since the last answer.
   std::string stderr_tail_;  // Since the worker was last idle.
+  // Of the oldest task. One whose answer is already there costs no look at the clock.
+  static constexpr Clock::time_point kUnset = Clock::time_point::min();
+  Clock::time_point deadline_ = kUnset;
   uint64_t tasks_sent_ = 0;
   uint64_t tasks_answered_ = 0;
 };
