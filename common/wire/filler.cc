@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
-#ifdef __SSE2__
-#include <emmintrin.h>
+#ifdef __x86_64__
+#include <immintrin.h>
 #endif
 
 namespace farcall::wire {
@@ -13,24 +13,25 @@ namespace {
 // A larger tensor would not stay in the cache, and would push gRPC's buffers out of it.
 constexpr size_t kLargestCached = 8 << 20;
 
+#ifdef __x86_64__
 // An ordinary store first reads its line from memory. memcpy avoids that only for a large piece,
-// and it cannot know that these small ones add up. Arm's cores notice by themselves.
-void StreamWholeLines([[maybe_unused]] char*& to, [[maybe_unused]] std::string_view& from) {
-#ifdef __SSE2__
+// and it cannot know that these small ones add up. Arm's cores notice by themselves. SSE2's
+// narrower stores gain little over memcpy on Intel's servers.
+__attribute__((target("avx"))) void StreamWholeLines(char*& to, std::string_view& from) {
   constexpr size_t kLine = 64;
   const size_t head = from.copy(to, -reinterpret_cast<uintptr_t>(to) % kLine);
   const size_t end = head + (from.size() - head) / kLine * kLine;
   char* const target = to;
   const char* const source = from.data();
-  for (size_t at = head; at < end; at += sizeof(__m128i)) {
-    _mm_stream_si128(reinterpret_cast<__m128i*>(target + at),
-                     _mm_loadu_si128(reinterpret_cast<const __m128i*>(source + at)));
+  for (size_t at = head; at < end; at += sizeof(__m256i)) {
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(target + at),
+                        _mm256_loadu_si256(reinterpret_cast<const __m256i*>(source + at)));
   }
   _mm_sfence();
   to += end;
   from.remove_prefix(end);
-#endif
 }
+#endif
 
 }  // namespace
 
@@ -38,7 +39,9 @@ Filler::Filler(std::span<char> destination)
     : next_(destination.data()), past_cache_(destination.size() > kLargestCached) {}
 
 void Filler::Add(std::string_view piece) {
-  if (past_cache_) StreamWholeLines(next_, piece);
+#ifdef __x86_64__
+  if (past_cache_ && __builtin_cpu_supports("avx")) StreamWholeLines(next_, piece);
+#endif
   next_ += piece.copy(next_, piece.size());
 }
 
