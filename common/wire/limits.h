@@ -12,7 +12,8 @@ inline constexpr int kDefaultPort = 9470;
 
 // gRPC's default limit, so that stock clients and proxies need no settings.
 inline constexpr size_t kMaxMessageSize = 4 << 20;
-inline constexpr size_t kChunkSize = 1 << 20;
+// Small enough to stay in a core's own cache between the socket and the tensor.
+inline constexpr size_t kChunkSize = 256 << 10;
 // Up to this, copying data into a message costs less than sending a further one.
 inline constexpr size_t kMaxInlineData = 64 << 10;
 // A batch is closed at this size, which leaves room in a message for one largest operation.

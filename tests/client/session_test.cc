@@ -56,8 +56,9 @@ TEST_F(Sessions, EveryDtypeRoundTripsAtRankZeroEmptyAndAligned) {
 }
 
 TEST_F(Sessions, SizesAroundEachChunkBoundaryRoundTrip) {
-  for (const size_t edge : {wire::kMaxInlineData, wire::kBatchSize, wire::kChunkSize,
-                            2 * wire::kChunkSize, wire::kMaxMessageSize, 8 * wire::kChunkSize}) {
+  for (const size_t edge :
+       {wire::kMaxInlineData, wire::kBatchSize, wire::kChunkSize, 2 * wire::kChunkSize,
+        wire::kMaxMessageSize, 2 * wire::kMaxMessageSize}) {
     for (const int64_t size : {edge - 1, edge, edge + 1}) {
       const Tensor local = RandomTensor({size}, kByte);
       EXPECT_TRUE(Equal(session_.Download(session_.Upload(local)), local)) << size;
@@ -105,14 +106,16 @@ TEST_F(Sessions, StridedTensorsGoBothWays) {
 
 TEST_F(Sessions, TheCallerMayChangeItsBufferOnceAnUploadReturns) {
   progress_.clear();
-  for (const int64_t size : {10, 3 << 20}) {
+  constexpr int64_t kChunk = wire::kChunkSize;
+  for (const int64_t size : {int64_t{10}, 3 * kChunk}) {
     const Tensor local = RandomTensor({size}, kByte);
     session_.Submit(module_["sleep_ms"], 20);
     const Tensor remote = session_.Upload(local);
     std::memset(local.data(), 0xff, size);
     EXPECT_TRUE(Equal(session_.Download(remote), RandomTensor({size}, kByte)));
   }
-  EXPECT_THAT(progress_, ElementsAre(1 << 20, 2 << 20, 3 << 20, 1 << 20, 2 << 20, 3 << 20));
+  EXPECT_THAT(progress_,
+              ElementsAre(kChunk, 2 * kChunk, 3 * kChunk, kChunk, 2 * kChunk, 3 * kChunk));
 }
 
 TEST_F(Sessions, CopiesKeepTheirOrderAmongCalls) {
