@@ -138,8 +138,9 @@ void Connection::Enqueue(v1::Operation& operation, std::string_view chunks,
 
 void Connection::AwaitChunks(Lock& lock, uint64_t id, uint64_t size) {
   ++waiters_;  // Or the background thread would be woken after each chunk, and might take over.
+  Clock::time_point next_question = Clock::now() + kWaitSlice;
   for (uint64_t left = size; left > 0;) {
-    Await(lock, [&] { return outbox_.Unwritten(id) < left; });
+    Await(lock, next_question, [&] { return outbox_.Unwritten(id) < left; });
     left = outbox_.Unwritten(id);
     if (!options_.on_progress || size <= wire::kChunkSize) continue;
     lock.unlock();
@@ -189,10 +190,16 @@ void Connection::CancelIfAsked(Lock& lock) {
   lock.lock();
 }
 
-// Returns when `done`, or when the session has ended.
 void Connection::Await(Lock& lock, absl::FunctionRef<bool()> done) {
-  ++waiters_;
   Clock::time_point next_question = Clock::now() + kWaitSlice;
+  Await(lock, next_question, done);
+}
+
+// Returns when `done`, or when the session has ended. Short waits in a row share `next_question`,
+// the time at which to ask whether the thread has been interrupted.
+void Connection::Await(Lock& lock, Clock::time_point& next_question,
+                       absl::FunctionRef<bool()> done) {
+  ++waiters_;
   for (Duration poll = poll_; CancelIfAsked(lock), link_ != nullptr && !done();) {
     WriteIfPossible();
     if (done()) break;

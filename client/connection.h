@@ -89,6 +89,7 @@ class Connection {
   void Enqueue(v1::Operation& operation, std::string_view chunks, std::shared_ptr<Outcome> outcome);
   void AwaitChunks(Lock& lock, uint64_t id, uint64_t size);
   void Await(Lock& lock, absl::FunctionRef<bool()> done);
+  void Await(Lock& lock, Clock::time_point& next_question, absl::FunctionRef<bool()> done);
   void CancelIfAsked(Lock& lock);
   void WriteIfPossible();
   bool Drive(Lock& lock, Duration poll, Duration sleep);

@@ -118,6 +118,22 @@ TEST_F(Sessions, TheCallerMayChangeItsBufferOnceAnUploadReturns) {
               ElementsAre(kChunk, 2 * kChunk, 3 * kChunk, kChunk, 2 * kChunk, 3 * kChunk));
 }
 
+TEST(Uploads, OneThatNeverWaitsLongForAChunkCanBeInterrupted) {
+  constexpr int64_t kChunks = 200;
+  int64_t reports = 0;
+  bool asked = false;
+  Session session =
+      StartSession({.on_progress =
+                        [&](uint64_t, uint64_t) {
+                          ++reports;
+                          std::this_thread::sleep_for(std::chrono::milliseconds(10));
+                        },
+                    .interrupted = [&] { return reports > 0 && !std::exchange(asked, true); }});
+  const Tensor remote = session.Upload(RandomTensor({kChunks * int64_t{wire::kChunkSize}}, kByte));
+  EXPECT_LT(reports, kChunks);
+  EXPECT_THAT([&] { session.Download(remote); }, Fails(kCancelled, "cancelled by the client"));
+}
+
 TEST_F(Sessions, CopiesKeepTheirOrderAmongCalls) {
   const Tensor remote = session_.Full({2}, Floats({1}));
   const Future first = session_.Submit(module_["sum"], remote);

@@ -72,7 +72,8 @@ struct BenchOptions {
   std::optional<double> rtol;
   std::optional<double> atol;
 
-  // Called a few times a second, between samples, on any thread. It must not use the session.
+  // Called a few times a second, between samples, on any thread. It must not throw, or use the
+  // session.
   std::function<void(const BenchProgress&)> on_progress;
 };
 

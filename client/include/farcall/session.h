@@ -25,7 +25,7 @@
 
 namespace farcall {
 
-// The callbacks may run on any thread. Only `interrupted` may use the session.
+// The callbacks may run on any thread, and must not throw. Only `interrupted` may use the session.
 struct SessionOptions {
   // Limits each operation, from when it starts on the device. Zero means no limit.
   std::chrono::nanoseconds timeout{0};
