@@ -85,7 +85,7 @@ void TuneProcess() {
     // Debian builds abseil with this debugging aid on, and gRPC takes many locks for each message.
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     // glibc would give gRPC's read buffers back to the kernel after each chunk, and fault them in
-    // for the next, which halves a transfer's rate. It keeps twice the largest block that it has
+    // for the next, which slows a transfer. It keeps twice the largest block that it has
     // seen freed. Unlike mallopt, showing it one overrides nothing that the program has chosen.
     void* volatile block = std::malloc(16 << 20);
     std::free(block);

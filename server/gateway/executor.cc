@@ -295,7 +295,7 @@ absl::Status Executor::Restore(ArgValue stale, Activity activity) {
   return absl::OkStatus();
 }
 
-// Waits for the answer to the oldest job that was sent. Its timeout counts from now.
+// Waits for the answer to the oldest job that was sent.
 absl::StatusOr<RetValue> Executor::Finish(Job& job, ipc::Answer& answer) {
   std::string_view data;
   absl::Status status;
