@@ -1,6 +1,7 @@
 // Modules, tensors, files and output through a session.
 #include <cstring>
 #include <future>
+#include <mutex>
 #include <numeric>
 #include <thread>
 
@@ -32,11 +33,15 @@ class Sessions : public testing::Test {
  protected:
   std::string out_;
   std::string err_;
+  std::mutex progress_mutex_;
   std::vector<uint64_t> progress_;
-  Session session_ =
-      StartSession({.on_stdout = [this](std::string_view text) { out_ += text; },
-                    .on_stderr = [this](std::string_view text) { err_ += text; },
-                    .on_progress = [this](uint64_t done, uint64_t) { progress_.push_back(done); }});
+  Session session_ = StartSession({.on_stdout = [this](std::string_view text) { out_ += text; },
+                                   .on_stderr = [this](std::string_view text) { err_ += text; },
+                                   .on_progress =
+                                       [this](uint64_t done, uint64_t) {
+                                         const std::lock_guard lock(progress_mutex_);
+                                         progress_.push_back(done);
+                                       }});
   Module module_ = session_.Load(TestModule("fixtures"));
   PackedFunc echo_ = session_.Find("builtin")["echo"];
   TemporaryFolder folder_ = ValueOrThrow(TemporaryFolder::Create());

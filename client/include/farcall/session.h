@@ -32,7 +32,7 @@ struct SessionOptions {
   // What the session's code prints. By default it goes to this process's stdout and stderr.
   std::function<void(std::string_view text)> on_stdout;
   std::function<void(std::string_view text)> on_stderr;
-  // Reports on each transfer of more than one chunk, in bytes.
+  // Reports on each transfer of more than one chunk, in bytes. Those of several threads overlap.
   std::function<void(uint64_t done, uint64_t total)> on_progress;
   // A waiting thread asks this about ten times a second. True has the effect of Session::Cancel.
   std::function<bool()> interrupted;
