@@ -63,7 +63,8 @@ TEST_F(Sessions, EveryDtypeRoundTripsAtRankZeroEmptyAndAligned) {
 TEST_F(Sessions, SizesAroundEachChunkBoundaryRoundTrip) {
   for (const size_t edge :
        {wire::kMaxInlineData, wire::kBatchSize, wire::kChunkSize, 2 * wire::kChunkSize,
-        wire::kMaxMessageSize, 2 * wire::kMaxMessageSize}) {
+        size_t{wire::kReceiptInterval}, wire::kMaxMessageSize, 2 * wire::kMaxMessageSize,
+        size_t{wire::kMostChunksAhead}}) {
     for (const int64_t size : {edge - 1, edge, edge + 1}) {
       const Tensor local = RandomTensor({size}, kByte);
       EXPECT_TRUE(Equal(session_.Download(session_.Upload(local)), local)) << size;
