@@ -9,6 +9,7 @@
 
 #include "absl/strings/escaping.h"
 #include "common/value/elements.h"
+#include "common/wire/codec.h"
 #include "server/devices/registry.h"
 #include "server/ipc/glance.h"
 
@@ -56,6 +57,10 @@ void WriteSensors(const Sensors& read, v1::Conditions& out) {
 absl::StatusOr<RetValue> Stopwatch::Bind(std::shared_ptr<const Callable> callable,
                                          Arguments arguments, const ipc::Bind& bind) {
   const auto made = Ref<Stopwatch>::Make(std::move(callable), std::move(arguments));
+  if (bind.has_device()) {
+    FARCALL_ASSIGN_OR_RETURN(const DLDevice named, wire::Decode(bind.device()));
+    FARCALL_ASSIGN_OR_RETURN(made->device_, FindDevice(named));
+  }
   FARCALL_ASSIGN_OR_RETURN(made->invocation_, made->callable_->Bind(made->arguments_.packed()));
   made->operands_ = made->invocation_->Operands();
   std::vector<RetValue> operands;

@@ -7,6 +7,7 @@
 
 #include "absl/time/time.h"
 #include "common/stats/summary.h"
+#include "common/wire/codec.h"
 #include "server/gateway/bench/checker.h"
 #include "server/gateway/bench/sampler.h"
 #include "server/gateway/bench/tally.h"
@@ -82,9 +83,9 @@ Contender::Options OptionsOf(const v1::BenchControls& controls, const BenchValue
   return options;
 }
 
-// The first accelerator that has one of the tensors, or else the CPU.
-DLDevice PlaceOf(const std::vector<RetValue>& arguments) {
-  DLDevice place = kCpu;
+// The accelerator that the request names, or the first that has one of the tensors, or the CPU.
+DLDevice PlaceOf(const v1::Bench& request, const std::vector<RetValue>& arguments) {
+  DLDevice place = request.has_device() ? wire::Decode(request.device()).value_or(kCpu) : kCpu;
   MapObjects(List::Of(arguments), [&](ArgValue object) {
     if (place.device_type == kDLCPU && object.IsObjectRef<Tensor>()) {
       place = object.As<Tensor>().device();
@@ -118,8 +119,9 @@ class Benchmark {
         values_(values),
         home_(home),
         options_(OptionsOf(controls_, values)),
-        turn_(peer, PlaceOf(values.arguments), activity, request.progress()),
+        turn_(peer, PlaceOf(request, values.arguments), activity, request.progress()),
         checker_(home.budget(), ToleranceOf(request), random_()) {
+    if (request.has_device()) *options_.bind.mutable_device() = request.device();
     if (controls_.budget_ns() != 0) budget_ns_ = static_cast<double>(controls_.budget_ns());
     if (activity.timeout != Duration::zero()) {
       budget_ns_ = std::min(budget_ns_, static_cast<double>(activity.timeout.count()) / 2);
@@ -351,7 +353,7 @@ class Benchmark {
   const bool reference_on_device_;
   const BenchValues& values_;
   Executor& home_;
-  const Contender::Options options_;
+  Contender::Options options_;
   double budget_ns_ = kDefaultBudgetNs;
   std::mt19937_64 random_{std::random_device()()};
   Turn turn_;
