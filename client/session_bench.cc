@@ -80,7 +80,7 @@ void Encode(const BenchOptions& options, v1::BenchControls& out) {
   out.set_cooldown_ns(NotNegative(options.cooldown.count(), "the cool-down"));
   out.set_repeats_to_cooldown(options.repeats_to_cooldown);
   out.set_cold_cache(options.cold_cache);
-  out.set_restore(options.restore);
+  if (options.restore) out.set_restore(*options.restore);
   for (const int cpu : options.cpus) out.add_cpus(NotNegative(cpu, "a CPU's number"));
   out.set_threads(NotNegative(options.threads, "threads"));
   out.set_fresh_worker(options.fresh_worker);
@@ -111,7 +111,7 @@ Conditions Decode(const v1::Conditions& sent) {
 }
 
 BenchResult Decode(const v1::Timing& sent) {
-  return {
+  BenchResult result = {
       .median_ns = sent.median_ns(),
       .ci_ns = {sent.median_low_ns(), sent.median_high_ns()},
       .mean_ns = sent.mean_ns(),
@@ -126,10 +126,16 @@ BenchResult Decode(const v1::Timing& sent) {
       .stop_reason = v1::Timing::StopReason_IsValid(sent.stop_reason())
                          ? static_cast<StopReason>(sent.stop_reason())
                          : StopReason::kBudget,
+      .restored = {sent.restored().begin(), sent.restored().end()},
       .dimensions = {sent.dimensions().begin(), sent.dimensions().end()},
       .conditions = Decode(sent.conditions()),
       .warnings = {sent.warnings().begin(), sent.warnings().end()},
   };
+  if (sent.has_net_mean_ns()) {
+    result.net_mean_ns = sent.net_mean_ns();
+    result.net_mean_ci_ns = {sent.net_mean_low_ns(), sent.net_mean_high_ns()};
+  }
+  return result;
 }
 
 // Without `other`, only side A of the result is set.
@@ -145,6 +151,7 @@ CompareResult Run(Session& session, const std::shared_ptr<Connection>& connectio
     Handle::Of(*connection, options.reference).Write(bench.mutable_reference());
   }
   Encode(options, *bench.mutable_controls());
+  if (options.device) wire::Encode(*options.device, bench.mutable_device());
   if (options.rtol) bench.set_rtol(*options.rtol);
   if (options.atol) bench.set_atol(*options.atol);
   bench.set_reference_on_device(options.reference_on_device);
@@ -169,6 +176,7 @@ CompareResult Run(Session& session, const std::shared_ptr<Connection>& connectio
   const v1::BenchReport& report = outcome->reply.bench();
   CompareResult result = {.ratio = report.ratio(),
                           .ci = {report.ratio_low(), report.ratio_high()},
+                          .verdict_withheld = report.verdict_withheld(),
                           .warnings = {report.warnings().begin(), report.warnings().end()}};
   if (v1::BenchReport::Verdict_IsValid(report.verdict())) {
     result.verdict = static_cast<Verdict>(report.verdict());

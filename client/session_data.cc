@@ -4,6 +4,7 @@
 
 #include "client/remote.h"
 #include "common/posix/file.h"
+#include "common/types/range.h"
 #include "common/value/elements.h"
 #include "common/wire/filler.h"
 #include "common/wire/sha256.h"
@@ -128,6 +129,17 @@ Tensor Session::Random(const Shape& shape, DLDataType dtype, uint64_t seed, DLDe
   v1::NewTensor fill;
   fill.set_random_seed(seed);
   return client::NewTensor(connection(), LayoutOf(shape, dtype, device), std::move(fill));
+}
+
+Tensor Session::Uniform(const Shape& shape, DLDataType dtype, Interval range, uint64_t seed,
+                        DLDevice device) {
+  const wire::Layout layout = LayoutOf(shape, dtype, device);
+  ThrowIfError(types::CheckBounds({range.low, range.high}, dtype));
+  v1::NewTensor fill;
+  fill.mutable_uniform()->set_seed(seed);
+  fill.mutable_uniform()->set_low(range.low);
+  fill.mutable_uniform()->set_high(range.high);
+  return client::NewTensor(connection(), layout, std::move(fill));
 }
 
 Tensor Session::Download(ArgValue remote) { return Read(*connection(), remote, Tensor()); }

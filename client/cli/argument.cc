@@ -207,8 +207,9 @@ Argument Argument::Parse(std::string_view text, uint64_t seed) {
   return made;
 }
 
-Argument Argument::Random(Shape shape, DLDataType dtype) {
+Argument Argument::Random(Shape shape, DLDataType dtype, std::optional<types::Bounds> bounds) {
   Argument made;
+  made.bounds_ = bounds;
   made.fill_ = Fill::kRandom;
   made.shape_ = std::move(shape);
   made.dtype_ = dtype;
@@ -230,7 +231,9 @@ Argument Argument::WithSeed(uint64_t seed) const {
 RetValue Argument::Local() const {
   if (fill_ == Fill::kNone) return value_;
   Tensor tensor = Tensor::Empty(shape_, dtype_);
-  if (fill_ == Fill::kRandom) {
+  if (bounds_) {
+    ThrowIfError(types::FillUniform(tensor, *bounds_, seed_));
+  } else if (fill_ == Fill::kRandom) {
     FillRandom(tensor, seed_);
   } else {
     const std::span<char> element = BytesOf(value_.As<Tensor>());
@@ -240,6 +243,7 @@ RetValue Argument::Local() const {
 }
 
 RetValue Argument::Remote(Session& session, DLDevice device) const {
+  if (bounds_) return session.Uniform(shape_, dtype_, {bounds_->low, bounds_->high}, seed_, device);
   if (fill_ == Fill::kRandom) return session.Random(shape_, dtype_, seed_, device);
   if (fill_ == Fill::kRepeat) return session.Full(shape_, value_.As<Tensor>(), device);
   if (value_.IsObjectRef<Tensor>()) return session.Upload(value_.As<Tensor>(), device);

@@ -3,10 +3,12 @@
 #define FARCALL_CLIENT_CLI_ARGUMENT_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "common/types/range.h"
 #include "farcall/session.h"
 
 namespace farcall::cli {
@@ -16,8 +18,8 @@ class Argument {
   // Opens any file that `text` names, and needs no server. Throws kBadArgument or kNotFound.
   // `seed` decides the elements of `=random`.
   static Argument Parse(std::string_view text, uint64_t seed);
-  // What `=random` gives, with the seed 0.
-  static Argument Random(Shape shape, DLDataType dtype);
+  // What `=random` gives, with the seed 0, or else numbers within `bounds`.
+  static Argument Random(Shape shape, DLDataType dtype, std::optional<types::Bounds> bounds = {});
   static Argument Of(RetValue value);
 
   Argument WithSeed(uint64_t seed) const;
@@ -39,6 +41,7 @@ class Argument {
   Shape shape_;
   DLDataType dtype_ = {};
   uint64_t seed_ = 0;
+  std::optional<types::Bounds> bounds_;  // Only with kRandom.
 };
 
 // The argument at index i gets the seed `seed + i`.

@@ -101,7 +101,7 @@ std::string ControlsText(const TimingOptions& options) {
   const BenchOptions& bench = options.bench;
   std::vector<std::string> words;
   if (bench.cold_cache) words.emplace_back("--cold-cache");
-  if (bench.restore) words.emplace_back("--restore");
+  if (bench.restore) words.emplace_back(*bench.restore ? "--restore" : "--no-restore");
   if (!bench.cpus.empty()) words.push_back(Cat("--cpus ", absl::StrJoin(bench.cpus, ",")));
   if (bench.threads != 0) words.push_back(Cat("--threads ", bench.threads));
   if (bench.cooldown.count() != 0) {
@@ -205,7 +205,8 @@ Record Measure(Session& session, const std::vector<Entrant>& entrants, BenchOpti
       session.ComparePacked(entrants[0].function, entrants[1].function, options, Pack(arguments));
   record.sides[0].result = std::move(result.a);
   record.sides[1].result = std::move(result.b);
-  record.comparison = {result.ratio, result.ci, result.verdict, std::move(result.warnings)};
+  record.comparison = {result.ratio, result.ci, result.verdict, std::move(result.warnings),
+                       result.verdict_withheld};
   return record;
 }
 
@@ -219,9 +220,10 @@ void Print(ResultFormat format, const std::vector<Record>& records) {
 ExitStatus Gate(const std::vector<Record>& records, double slower) {
   ExitStatus status = kExitDone;
   for (const Record& record : records) {
-    const Interval ci = record.comparison.value_or(results::Comparison()).ci;
-    if (ci.high < 1 + slower) continue;
-    const bool sure = ci.low > 1 + slower;
+    const results::Comparison comparison = record.comparison.value_or(results::Comparison());
+    const bool trusted = !comparison.verdict_withheld;
+    if (trusted && comparison.ci.high < 1 + slower) continue;
+    const bool sure = trusted && comparison.ci.low > 1 + slower;
     if (status != kExitSlower) status = sure ? kExitSlower : kExitCannotTell;
     const std::optional<std::string>& server = record.sides[0].server;
     PrintNote(Cat(server ? *server + ": " : "", results::PointText(record.point),

@@ -8,6 +8,8 @@
 #include "client/cli/model.h"
 #include "client/cli/npy.h"
 #include "client/cli/signature_flags.h"
+#include "common/types/check.h"
+#include "common/types/precision.h"
 
 namespace farcall::cli {
 namespace {
@@ -90,22 +92,29 @@ void Save(ArgValue returned, const std::vector<Destination>& destinations) {
   }
 }
 
-absl::Status Check(ArgValue returned, const std::vector<Argument>& expected,
+absl::Status Check(Session& session, const PackedFunc& function, std::vector<RetValue>& arguments,
+                   RetValue returned, const std::vector<Argument>& expected,
                    const stats::Tolerance& tolerance) {
   if (expected.empty()) return absl::OkStatus();
+  if (const auto signature = types::Signature::Parse(session.SignatureOf(function));
+      signature.ok()) {
+    const auto bindings = types::CheckArguments(*signature, Pack(arguments));
+    returned =
+        types::WithDeclaredPrecision(*signature, bindings.value_or(types::Bindings()), returned);
+  }
   std::vector<RetValue> values;
   values.reserve(expected.size());
   for (const Argument& argument : expected) values.push_back(argument.Local());
-  return stats::MatchResults(returned, values, tolerance);
+  return stats::MatchResults(returned, values, tolerance,
+                             {.largest_input = stats::LargestTensor(arguments)});
 }
 
 // Loading, uploading and calling share one round trip.
-RetValue Invoke(Session& session, const PackedFunc& function,
-                const std::vector<Argument>& arguments, DLDevice device) {
+std::vector<RetValue> Send(Session& session, const PackedFunc& function,
+                           const std::vector<Argument>& arguments, DLDevice device) {
   const auto is_large = [](const Argument& one) { return one.upload_bytes() > kLargeUpload; };
   if (std::ranges::any_of(arguments, is_large)) session.SignatureOf(function);
-  std::vector<RetValue> values = SendArguments(session, arguments, device);
-  return function.CallPacked(Pack(values));
+  return SendArguments(session, arguments, device);
 }
 
 }  // namespace
@@ -134,13 +143,16 @@ ExitStatus RunCall(const CommonOptions& common, const CallOptions& options) {
   const PackedFunc function = session.Function(
       loaded.module, invocation.function,
       {.signature = common.signature, .model = model, .grid = common.grid, .block = common.block});
-  const RetValue all = Invoke(session, function, inputs.For(session, function, dims), device);
+  std::vector<RetValue> arguments =
+      Send(session, function, inputs.For(session, function, dims), device);
+  const RetValue all = function.CallPacked(Pack(arguments));
   const RetValue returned = Fetch(session, outputs.Pick(session, function, all));
 
   // The results are printed and saved even if they are wrong, since that is when people look.
   std::vector<Error> errors;
-  for (const absl::Status& status : {Check(returned, expected, invocation.tolerance),
-                                     Catch([&] { Save(returned, destinations); })}) {
+  for (const absl::Status& status :
+       {Check(session, function, arguments, returned, expected, invocation.tolerance),
+        Catch([&] { Save(returned, destinations); })}) {
     if (!status.ok()) errors.emplace_back(KindOf(status), Cat(status.message()));
   }
   if (common.json) {

@@ -274,7 +274,9 @@ void AddControls(CLI::App& app, BenchOptions& options) {
            AddParsed(app, "--cooldown", "TIME", "Pause between samples",
                      [&](const std::string& text) { options.cooldown = ParseDuration(text); }),
            app.add_flag("--cold-cache", options.cold_cache, "Empty the caches before each sample"),
-           app.add_flag("--restore", options.restore, "Restore inout tensors before each call"),
+           app.add_flag_function(
+               "--restore,!--no-restore", [&](int64_t count) { options.restore = count > 0; },
+               "Give each call the inputs' first contents (the default), or not"),
            AddParsed(app, "--cpus", "LIST", "Pin the worker to these CPUs: 2 or 2,3",
                      [&](const std::string& text) {
                        for (const absl::string_view cpu : absl::StrSplit(text, ',')) {

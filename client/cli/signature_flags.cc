@@ -164,7 +164,7 @@ Inputs::Slots Inputs::FromDims(const Signature& signature, const types::Bindings
     std::optional<Argument>& slot = slots.emplace_back();
     const auto* fallback = std::get_if<Input::Default>(&input.recipe);
     if (const auto* layout = std::get_if<TensorLayout>(&input.recipe)) {
-      slot = Argument::Random(layout->shape, layout->dtype);
+      slot = Argument::Random(layout->shape, layout->dtype, input.bounds);
     } else if (const auto* number = std::get_if<int64_t>(&input.recipe)) {
       slot = Argument::Of(*number);
     } else if (fallback != nullptr && given_.empty()) {
@@ -288,7 +288,7 @@ void AddSpecs(const std::string& text, const types::Bindings& dims, JsonFields& 
   std::vector<Map> specs;
   bool settled = inputs.ok();
   for (size_t i = 0; settled && i < inputs->size(); ++i) {
-    const auto& [name, recipe] = (*inputs)[i];
+    const auto& [name, recipe, bounds] = (*inputs)[i];
     const auto* layout = std::get_if<TensorLayout>(&recipe);
     if (layout != nullptr) specs.push_back(FieldsOf(name, *layout, 0));
     settled = layout != nullptr || !HasTensor(signature->argument(i).type);

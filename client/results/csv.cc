@@ -36,7 +36,7 @@ std::string ToCsv(std::span<const Record> records) {
       "median_ns,ci_low_ns,ci_high_ns,mean_ns,min_ns,max_ns,iqr_ns,outliers,samples,number,checks,"
       "stop_reason,gflops,gbytes_per_s,ratio,ratio_low,ratio_high,verdict,cpu,accelerator,runtime,"
       "threads,date,"
-      "warnings\r\n";
+      "warnings,net_mean_ns\r\n";
   for (const Record& record : records) {
     const std::map<std::string, int64_t> sizes = SizesOf(record);
     for (const Side& side : record.sides) {
@@ -71,7 +71,8 @@ std::string ToCsv(std::span<const Record> records) {
       row.insert(row.end(),
                  {CsvText(r.conditions.cpu), CsvText(r.conditions.accelerator.value_or("")),
                   CsvText(r.conditions.runtime.value_or("")), CsvNumber(r.conditions.threads),
-                  CsvText(record.date), CsvText(absl::StrJoin(warnings, " | "))});
+                  CsvText(record.date), CsvText(absl::StrJoin(warnings, " | ")),
+                  CsvNumber(r.net_mean_ns)});
       text += absl::StrJoin(row, ",") + "\r\n";
     }
   }

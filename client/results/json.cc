@@ -19,7 +19,8 @@ constexpr int kDeepest = 16;
 // Thirty years. It keeps the arithmetic of the charts finite.
 constexpr double kLargest = 1e18;
 
-// Fields() lists each key once. A Writer or a Reader is passed over that list.
+// Fields() lists each key once. A Writer or a Reader is passed over that list. A key that
+// older files lack must be a std::optional, or be listed with Added().
 template <typename Visitor, typename T>
 void ConditionFields(Visitor field, T& now) {
   field("cpu", now.cpu);
@@ -52,6 +53,8 @@ void SideFields(Visitor field, T& side) {
   field("median_ns", result.median_ns);
   field("ci_ns", result.ci_ns);
   field("mean_ns", result.mean_ns);
+  field("net_mean_ns", result.net_mean_ns);
+  field("net_mean_ci_ns", result.net_mean_ci_ns);
   field("min_ns", result.min_ns);
   field("max_ns", result.max_ns);
   field("iqr_ns", result.iqr_ns);
@@ -62,6 +65,7 @@ void SideFields(Visitor field, T& side) {
   field("warmup_calls", result.warmup_calls);
   field("checks", result.checks);
   field("stop_reason", result.stop_reason);
+  field.Added("restored", result.restored);
   field("warnings", result.warnings);
   field("dimensions", result.dimensions);
   ConditionFields(field.Inside("conditions"), result.conditions);
@@ -80,6 +84,7 @@ void RecordFields(Visitor field, T& record) {
   field("ratio", comparison.ratio);
   field("ci", comparison.ci);
   field("verdict", comparison.verdict);
+  field.Added("verdict_withheld", comparison.verdict_withheld);
   field("warnings", comparison.warnings);
   SideFields(field.Inside("a"), record.sides[0]);
   SideFields(field.Inside("b"), record.sides[1]);
@@ -89,13 +94,18 @@ struct Writer {
   Writer Inside(const char* key) const { return {json[key]}; }
 
   template <typename T>
+  void Added(const char* key, const T& value) const {
+    (*this)(key, value);
+  }
+
+  template <typename T>
   void operator()(const char* key, const T& value) const {
     if constexpr (std::is_enum_v<T>) {
       json[key] = ToString(value);
     } else if constexpr (std::is_same_v<T, Interval>) {
       json[key] = {value.low, value.high};
     } else if constexpr (requires { value.has_value(); }) {
-      if (value) json[key] = *value;
+      if (value) (*this)(key, *value);
     } else if constexpr (std::is_same_v<T, Counters>) {
       if (!value.empty()) json[key] = value;
     } else {
@@ -118,13 +128,18 @@ struct Reader {
   Reader Inside(const char* key) const { return {At(key)}; }
 
   template <typename T>
+  void Added(const char* key, T& value) const {
+    if (json.contains(key)) (*this)(key, value);
+  }
+
+  template <typename T>
   void operator()(const char* key, T& value) const try {
     if constexpr (std::is_enum_v<T>) {
       value = Named<T>(key);
     } else if constexpr (std::is_same_v<T, Interval>) {
       value = {At(key).at(0).get<double>(), At(key).at(1).get<double>()};
     } else if constexpr (requires { value.has_value(); }) {
-      if (json.contains(key)) value = At(key).get<typename T::value_type>();
+      if (json.contains(key)) (*this)(key, value.emplace());
     } else if (!std::is_same_v<T, Counters> || json.contains(key)) {
       At(key).get_to(value);
     }

@@ -28,6 +28,7 @@ struct Comparison {
   Interval ci;
   Verdict verdict = Verdict::kInconclusive;
   std::vector<std::string> warnings;
+  bool verdict_withheld = false;  // The machine was too noisy to trust `ci`.
 };
 
 struct Record {

@@ -17,6 +17,8 @@ namespace {
 using Row = std::vector<std::string>;
 
 constexpr int kTerminalBins = 32;
+// The mean is shown beside the median when they differ by more than this fraction.
+constexpr double kNotableDifference = 0.02;
 
 std::string FourDigits(double number) {
   if (number > 0 && number < 0.1) return absl::StrFormat("%#.3g", number);
@@ -41,13 +43,33 @@ std::string Margin(const BenchResult& result) {
   return "±" + Percent(std::max(median - result.ci_ns.low, result.ci_ns.high - median), median);
 }
 
+// The mean, or nothing if the median says the same.
+std::string NotableMean(const BenchResult& result) {
+  const double mean = result.net_mean_ns.value_or(result.median_ns);
+  const bool differs = std::abs(mean - result.median_ns) > kNotableDifference * result.median_ns;
+  return differs ? TimeText(mean) : "";
+}
+
+std::string MeanText(const BenchResult& result) {
+  const std::string mean = NotableMean(result);
+  if (mean.empty() || !result.net_mean_ci_ns || !HasInterval(result)) return mean;
+  return Cat(mean, " (95% interval ", TimeText(result.net_mean_ci_ns->low), " to ",
+             TimeText(result.net_mean_ci_ns->high), ")");
+}
+
+// The time that a comparison's ratio is of.
+std::string ComparedTime(const BenchResult& result) {
+  return TimeText(result.net_mean_ns.value_or(result.median_ns));
+}
+
 std::string RateText(std::optional<double> rate) { return rate ? FourDigits(*rate) : ""; }
 
 std::string Rates(const BenchResult& result) {
   Row rates;
   if (result.gflops) rates.push_back(FourDigits(*result.gflops) + " GFLOP/s");
   if (result.gbytes_per_s) rates.push_back(FourDigits(*result.gbytes_per_s) + " GB/s");
-  return absl::StrJoin(rates, ", ");
+  const bool is_ambiguous = !rates.empty() && !NotableMean(result).empty();
+  return Cat(absl::StrJoin(rates, ", "), is_ambiguous ? " at the median" : "");
 }
 
 std::string RatioRange(const Comparison& comparison) {
@@ -183,8 +205,8 @@ std::vector<std::pair<const char*, std::string>> Cells(const Record& record) {
     return {{"A vs B", Cat(name(record.sides[0]), " vs ", name(record.sides[1]))},
             {"server", server},
             {"size", SizeText(record)},
-            {"A", TimeText(a.median_ns)},
-            {"B", TimeText(record.sides[1].result.median_ns)},
+            {"A", ComparedTime(a)},
+            {"B", ComparedTime(record.sides[1].result)},
             {"B/A", FourDigits(comparison->ratio)},
             {"99% interval", RatioRange(*comparison)},
             {"verdict", Cat(ToString(comparison->verdict))},
@@ -196,6 +218,7 @@ std::vector<std::pair<const char*, std::string>> Cells(const Record& record) {
           {"size", SizeText(record)},
           {"median", TimeText(a.median_ns)},
           {"95%", Margin(a)},
+          {"mean", NotableMean(a)},
           {"GFLOP/s", RateText(a.gflops)},
           {"GB/s", RateText(a.gbytes_per_s)},
           {"samples", Cat(a.samples_ns.size())},
@@ -264,10 +287,12 @@ std::vector<std::pair<std::string, std::string>> Facts(const BenchResult& result
           ", max ", TimeText(result.max_ns), ", ", Count(result.outliers, "outlier"));
   std::vector<std::pair<std::string, std::string>> facts = {
       {"median", TimeText(result.median_ns) + (HasInterval(result) ? interval : "")},
+      {"mean", MeanText(result)},
       {"rate", Rates(result)},
       {"spread", result.samples_ns.size() > 1 ? spread : ""},
       {"samples", Cat(result.samples_ns.size(), " of ", Count(result.number, "call"), " each; ",
                       StopText(result.stop_reason))},
+      {"restored", absl::StrJoin(result.restored, ", ")},
       {"results", result.checks == 0 ? "not checked" : "right in " + Count(result.checks, "check")},
       {"runtime", RuntimeText(result.conditions)},
       {"device", AcceleratorText(result.conditions)},

@@ -20,14 +20,26 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr int64_t kScaleSamples = 4099;
 constexpr size_t kLongestQuote = 200;
 
+// The relative distance between neighbouring values of a floating-point type.
+double Spacing(DLDataType scalar) {
+  if (scalar.bits >= 32) return scalar.bits == 64 ? 0x1p-52 : 0x1p-23;
+  return std::ldexp(1, -SmallFloat::Of(scalar).mantissa_bits);
+}
+
 // Wide enough for a sum of some thousands of terms taken in another order, and narrow enough to
 // notice arithmetic done in the next smaller type.
 double DefaultRtol(DLDataType scalar) {
   if (scalar.bits == 64) return 1e-9;
   if (scalar.bits == 32) return 1e-4;
   if (scalar.bits == 16) return scalar.code == kDLBfloat ? 3e-2 : 1e-2;
-  return std::ldexp(1, -SmallFloat::Of(scalar).mantissa_bits);
+  return Spacing(scalar);
 }
+
+// Each addition in a sum of N terms rounds by up to 2^-24 of the partial sum. These errors have
+// either sign, so they add up like a random walk, to about 0.4 * sqrt(N) * 2^-24 of the typical
+// partial sum. Two right sums, taken in different orders, differ by as much. The factor leaves room
+// for several standard deviations, and for partial sums that are larger than the result.
+double RtolOfF32Sum(double terms) { return 4 * std::sqrt(terms) * 0x1p-24; }
 
 // The real numbers of a tensor, in row-major order.
 class Numbers {
@@ -38,7 +50,8 @@ class Numbers {
   DLDataType scalar() const { return scalar_; }
   int64_t size() const { return tensor_.byte_size() / (scalar_.bits / 8); }
   bool SameBytes(const Numbers& other) const {
-    return size() == 0 || std::memcmp(data_, other.data_, tensor_.byte_size()) == 0;
+    return size() == 0 || (internal::Same(scalar_, other.scalar_) &&
+                           std::memcmp(data_, other.data_, tensor_.byte_size()) == 0);
   }
 
   double operator[](int64_t i) const {
@@ -49,11 +62,10 @@ class Numbers {
 
   // Exact for 64-bit integers, which a double would round.
   double Distance(const Numbers& other, int64_t i) const {
-    if (!is_wide_integer()) return std::abs((*this)[i] - other[i]);
-    const bool less = scalar_.code == kDLInt ? Load<int64_t>(i) < other.Load<int64_t>(i)
-                                             : Load<uint64_t>(i) < other.Load<uint64_t>(i);
-    const uint64_t difference = Load<uint64_t>(i) - other.Load<uint64_t>(i);
-    return static_cast<double>(less ? -difference : difference);
+    const double rough = std::abs((*this)[i] - other[i]);
+    if (!is_wide_integer() || !other.is_wide_integer() || rough >= 0x1p62) return rough;
+    const auto difference = static_cast<int64_t>(Load<uint64_t>(i) - other.Load<uint64_t>(i));
+    return std::abs(static_cast<double>(difference));
   }
 
   std::string Text(int64_t i) const {
@@ -125,14 +137,37 @@ absl::Status Wrong(std::string_view name, const Pieces&... pieces) {
   return Failure(ErrorKind::kWrongResult, name, ": ", pieces...);
 }
 
+// How one value is compared. Only the peers differ between its parts.
+struct Rules {
+  Tolerance tolerance;
+  Provenance provenance;
+  bool any_dtype = false;
+};
+
+absl::Status MatchValues(std::string_view name, ArgValue actual, ArgValue expected,
+                         const Rules& rules);
+
+double RtolFor(const Numbers& got, const Numbers& wanted, int64_t largest_input) {
+  if (!IsFloat(got.scalar())) return 0;
+  double rtol = DefaultRtol(got.scalar());
+  // Smaller floats are summed as f32, and for f64 the default covers any sum that fits in memory.
+  if (got.scalar().bits == 32) {
+    rtol = std::max(
+        rtol, RtolOfF32Sum(static_cast<double>(largest_input) / static_cast<double>(got.size())));
+  }
+  return IsFloat(wanted.scalar()) ? std::max(rtol, Spacing(wanted.scalar())) : rtol;
+}
+
 absl::Status MatchTensors(std::string_view name, const Tensor& actual, const Tensor& expected,
-                          const Tolerance& tolerance, std::span<const RetValue> peers) {
+                          const Rules& rules) {
   const Numbers got(actual);
   const Numbers wanted(expected);
   if (got.SameBytes(wanted)) return absl::OkStatus();
-  const bool is_float = IsFloat(wanted.scalar());
-  const double rtol = tolerance.rtol.value_or(is_float ? DefaultRtol(wanted.scalar()) : 0);
-  const double atol = tolerance.atol.value_or(is_float ? rtol * Scale(expected, peers) : 0);
+  const bool is_float = IsFloat(got.scalar());
+  const double rtol =
+      rules.tolerance.rtol.value_or(RtolFor(got, wanted, rules.provenance.largest_input));
+  const double atol =
+      rules.tolerance.atol.value_or(is_float ? rtol * Scale(expected, rules.provenance.peers) : 0);
 
   const int64_t size = wanted.size();
   const int64_t per_element = size / expected.size();
@@ -164,48 +199,64 @@ absl::Status MatchTensors(std::string_view name, const Tensor& actual, const Ten
                per_element == 1 ? "" : Cat(", component ", worst % per_element), ": ", detail);
 }
 
-absl::Status MatchNumbers(std::string_view name, ArgValue actual, ArgValue expected,
-                          Tolerance tolerance, std::span<const RetValue> peers) {
-  if (actual.type_code() != kFarcallFloat && expected.type_code() != kFarcallFloat) {
-    return MatchTensors(name, Tensor::Of<int64_t>({}, {actual.As<int64_t>()}),
-                        Tensor::Of<int64_t>({}, {expected.As<int64_t>()}), tolerance, peers);
+// A number as a tensor of rank 0. It is undefined for what is neither a number nor a tensor.
+Tensor AsTensor(ArgValue value) {
+  if (value.type_code() == kFarcallFloat) return Tensor::Of<double>({}, {value.As<double>()});
+  if (IsNumber(value)) return Tensor::Of<int64_t>({}, {value.As<int64_t>()});
+  return value.IsObjectRef<Tensor>() ? value.As<Tensor>() : Tensor();
+}
+
+// The lanes of a vector dtype count as a last axis, which is how a NumPy file holds them.
+Shape ShapeWithLanes(const Tensor& tensor) {
+  Shape shape = tensor.shape();
+  if (tensor.dtype().lanes > 1) shape.push_back(tensor.dtype().lanes);
+  return shape;
+}
+
+bool AreComparable(const Tensor& a, const Tensor& b, bool any_dtype) {
+  if (!a.defined() || !b.defined()) return false;
+  if (!any_dtype && a.ndim() != 0) return SameLayout(a, b);
+  return ShapeWithLanes(a) == ShapeWithLanes(b) &&
+         (a.dtype().code == kDLComplex) == (b.dtype().code == kDLComplex);
+}
+
+// Compares item `i` of two lists.
+absl::Status MatchItem(std::string_view name, ArgValue actual, ArgValue expected, size_t i,
+                       Rules rules) {
+  std::vector<RetValue> items;
+  for (const RetValue& peer : rules.provenance.peers) {
+    if (peer.IsObjectRef<List>() && i < peer.As<List>().size()) items.push_back(peer.As<List>()[i]);
   }
-  // An f32 result travels as a double, and is known by fitting a float exactly.
-  const auto got = actual.As<double>();
-  if (!tolerance.rtol && actual.type_code() != kFarcallFloat) tolerance.rtol = 0;
-  if (!tolerance.rtol && static_cast<float>(got) == got) {
-    tolerance.rtol = DefaultRtol(DataTypeOf<float>());
-  }
-  return MatchTensors(name, Tensor::Of<double>({}, {got}),
-                      Tensor::Of<double>({}, {expected.As<double>()}), tolerance, peers);
+  rules.provenance.peers = items;
+  return MatchValues(name, actual, expected, rules);
 }
 
 absl::Status MatchLists(std::string_view name, const List& actual, const List& expected,
-                        const Tolerance& tolerance, std::span<const RetValue> peers) {
+                        const Rules& rules) {
   if (actual.size() != expected.size()) {
     return Wrong(name, "got ", actual.size(), " items, expected ", expected.size());
   }
   for (size_t i = 0; i < actual.size(); ++i) {
-    std::vector<RetValue> items;
-    for (const RetValue& peer : peers) {
-      if (peer.IsObjectRef<List>() && i < peer.As<List>().size()) {
-        items.push_back(peer.As<List>()[i]);
-      }
-    }
-    FARCALL_RETURN_IF_ERROR(
-        Match(Cat(name, "[", i, "]"), actual[i], expected[i], tolerance, items));
+    FARCALL_RETURN_IF_ERROR(MatchItem(Cat(name, "[", i, "]"), actual[i], expected[i], i, rules));
   }
   return absl::OkStatus();
 }
 
 absl::Status MatchMaps(std::string_view name, const Map& actual, const Map& expected,
-                       const Tolerance& tolerance) {
+                       const Rules& rules) {
   for (size_t i = 0; i < expected.size(); ++i) {
     const std::string_view key = expected.key(i);
     const RetValue* found = actual.find(key);
     if (found == nullptr) return Wrong(name, "the key '", key, "' is missing");
+    std::vector<RetValue> peers;
+    for (const RetValue& peer : rules.provenance.peers) {
+      const RetValue* value = peer.IsObjectRef<Map>() ? peer.As<Map>().find(key) : nullptr;
+      if (value != nullptr) peers.push_back(*value);
+    }
+    Rules inner = rules;
+    inner.provenance.peers = peers;
     FARCALL_RETURN_IF_ERROR(
-        Match(Cat(name, "['", key, "']"), *found, expected.value(i), tolerance));
+        MatchValues(Cat(name, "['", key, "']"), *found, expected.value(i), inner));
   }
   if (actual.size() == expected.size()) return absl::OkStatus();
   return Wrong(name, "got ", actual.size(), " keys, expected ", expected.size());
@@ -221,6 +272,30 @@ std::string Quote(const std::string& text) {
   return Cat("'", text.substr(0, kLongestQuote), text.size() > kLongestQuote ? "...'" : "'");
 }
 
+absl::Status MatchValues(std::string_view name, ArgValue actual, ArgValue expected,
+                         const Rules& rules) {
+  const auto both = [&](FarcallTypeCode code) {
+    return actual.type_code() == code && expected.type_code() == code;
+  };
+  if (both(kFarcallNull)) return absl::OkStatus();
+  if (const Tensor got = AsTensor(actual), wanted = AsTensor(expected);
+      AreComparable(got, wanted, rules.any_dtype)) {
+    return MatchTensors(name, got, wanted, rules);
+  }
+  if (both(kFarcallList)) {
+    return MatchLists(name, actual.As<List>(), expected.As<List>(), rules);
+  }
+  if (both(kFarcallMap)) return MatchMaps(name, actual.As<Map>(), expected.As<Map>(), rules);
+  if (const auto got = TextOf(actual), wanted = TextOf(expected); got && wanted) {
+    if (*got == *wanted) return absl::OkStatus();
+    return Wrong(name, "got ", Quote(*got), ", expected ", Quote(*wanted));
+  }
+  if (actual.TypeName() == expected.TypeName()) {
+    return BadArgument(name, ": a value of type ", actual.TypeName(), " cannot be compared");
+  }
+  return Wrong(name, "got ", actual.TypeName(), ", expected ", expected.TypeName());
+}
+
 }  // namespace
 
 absl::Status Tolerance::Validate() const {
@@ -233,38 +308,30 @@ absl::Status Tolerance::Validate() const {
   return absl::OkStatus();
 }
 
+int64_t LargestTensor(std::span<const RetValue> values) {
+  int64_t largest = 0;
+  for (const RetValue& value : values) {
+    if (value.IsObjectRef<Tensor>()) largest = std::max(largest, value.As<Tensor>().size());
+    if (value.IsObjectRef<List>()) {
+      largest = std::max(largest, LargestTensor(value.As<std::vector<RetValue>>()));
+    }
+  }
+  return largest;
+}
+
 absl::Status Match(std::string_view name, ArgValue actual, ArgValue expected,
-                   const Tolerance& tolerance, std::span<const RetValue> peers) {
+                   const Tolerance& tolerance, const Provenance& provenance) {
   FARCALL_RETURN_IF_ERROR(tolerance.Validate());
-  const auto both = [&](FarcallTypeCode code) {
-    return actual.type_code() == code && expected.type_code() == code;
-  };
-  if (both(kFarcallNull)) return absl::OkStatus();
-  if (IsNumber(actual) && IsNumber(expected)) {
-    return MatchNumbers(name, actual, expected, tolerance, peers);
-  }
-  if (both(kFarcallTensor) && SameLayout(actual.As<Tensor>(), expected.As<Tensor>())) {
-    return MatchTensors(name, actual.As<Tensor>(), expected.As<Tensor>(), tolerance, peers);
-  }
-  if (both(kFarcallList)) {
-    return MatchLists(name, actual.As<List>(), expected.As<List>(), tolerance, peers);
-  }
-  if (both(kFarcallMap)) return MatchMaps(name, actual.As<Map>(), expected.As<Map>(), tolerance);
-  if (const auto got = TextOf(actual), wanted = TextOf(expected); got && wanted) {
-    if (*got == *wanted) return absl::OkStatus();
-    return Wrong(name, "got ", Quote(*got), ", expected ", Quote(*wanted));
-  }
-  if (actual.TypeName() == expected.TypeName()) {
-    return BadArgument(name, ": a value of type ", actual.TypeName(), " cannot be compared");
-  }
-  return Wrong(name, "got ", actual.TypeName(), ", expected ", expected.TypeName());
+  return MatchValues(name, actual, expected, {tolerance, provenance});
 }
 
 absl::Status MatchResults(ArgValue returned, std::span<const RetValue> expected,
-                          const Tolerance& tolerance) {
+                          const Tolerance& tolerance, const Provenance& provenance) {
+  FARCALL_RETURN_IF_ERROR(tolerance.Validate());
+  const Rules rules = {tolerance, provenance, /*any_dtype=*/true};
   const bool is_list = returned.IsObjectRef<List>();
   if (expected.size() == 1 && (!is_list || expected[0].IsObjectRef<List>())) {
-    return Match("the result", returned, expected[0], tolerance);
+    return MatchValues("the result", returned, expected[0], rules);
   }
   const size_t count = is_list ? returned.As<List>().size() : 1;
   if (count != expected.size()) {
@@ -274,7 +341,7 @@ absl::Status MatchResults(ArgValue returned, std::span<const RetValue> expected,
   }
   for (size_t i = 0; i < count; ++i) {
     FARCALL_RETURN_IF_ERROR(
-        Match(Cat("result ", i), returned.As<List>()[i], expected[i], tolerance));
+        MatchItem(Cat("result ", i), returned.As<List>()[i], expected[i], i, rules));
   }
   return absl::OkStatus();
 }

@@ -1,6 +1,6 @@
 farcall_library(farcall_types
-  SOURCES check.cc expr.cc generate.cc matcher.cc parser.cc print.cc scanner.cc signature.cc
-          structural.cc substitute.cc
+  SOURCES check.cc expr.cc generate.cc matcher.cc parser.cc precision.cc print.cc range.cc
+          scanner.cc signature.cc structural.cc substitute.cc
   DEPS farcall_value absl::function_ref)
 
 farcall_library(farcall_types_wire SOURCES wire.cc DEPS farcall_types farcall_proto)

@@ -91,7 +91,13 @@ absl::StatusOr<std::vector<Input>> DescribeInputs(const Signature& signature,
     const Parameter& parameter = signature.function().parameters[argument.parameter];
     absl::StatusOr<Recipe> recipe = Generator(bindings).Visit(parameter.type, parameter.name);
     if (!recipe.ok()) return WithContext(recipe.status(), signature.Describe(argument.parameter));
-    inputs.push_back({parameter.name, *std::move(recipe)});
+    Input& input = inputs.emplace_back(Input{parameter.name, *std::move(recipe)});
+    const auto* layout = std::get_if<TensorLayout>(&input.recipe);
+    if (!parameter.range || layout == nullptr || std::ranges::count(layout->shape, 0) != 0)
+      continue;
+    const auto bounds = BoundsOf(*parameter.range, layout->dtype, bindings.dimensions);
+    if (!bounds.ok()) return WithContext(bounds.status(), signature.Describe(argument.parameter));
+    input.bounds = *bounds;
   }
   return inputs;
 }

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "common/types/range.h"
 #include "common/types/signature.h"
 #include "common/types/substitute.h"
 
@@ -24,6 +25,7 @@ struct Input {
   std::string name;  // May be empty.
   // A number here is the value of the dimension that has the argument's name.
   std::variant<Open, Default, int64_t, TensorLayout> recipe;
+  std::optional<Bounds> bounds;  // Of the elements, if the signature gives the tensor a range.
 };
 
 // One of a call's results.

@@ -44,6 +44,14 @@ bool IsElement(const Type& type) {
   return type.As<PrimitiveType>() || type.As<TypeVariable>() || type.As<IncompleteType>();
 }
 
+bool IsInputTensor(const Type& type) {
+  if (const auto* reference = type.As<ReferenceType>()) {
+    return reference->mode == ReferenceType::Mode::kInOut;
+  }
+  const auto* applied = type.As<AppliedType>();
+  return applied != nullptr ? IsInputTensor(applied->argument) : type.As<TensorType>() != nullptr;
+}
+
 class Parser {
  public:
   explicit Parser(std::string_view text) : scanner_(text) {}
@@ -150,7 +158,12 @@ class Parser {
     if (is_reference) {
       FARCALL_ASSIGN_OR_RETURN(parameter.type, Reference(first, parameter.type));
     }
-    if (scanner_.TakeIf("=")) {
+    if (const Token word = scanner_.Peek(); scanner_.TakeIf("in")) {
+      if (!IsInputTensor(parameter.type)) {
+        return scanner_.Error(word.span, "only a tensor that the caller passes can have a range");
+      }
+      FARCALL_ASSIGN_OR_RETURN(parameter.range, InputRange());
+    } else if (scanner_.TakeIf("=")) {
       FARCALL_ASSIGN_OR_RETURN(parameter.fill, FillOf(parameter.type));
     }
     parameter.span = scanner_.Since(first);
@@ -180,14 +193,9 @@ class Parser {
     if (scanner_.TakeIf("null")) return Fill(std::in_place_type<std::nullptr_t>);
     if (scanner_.TakeIf("true")) return Fill(Constant(1, first.span));
     if (scanner_.TakeIf("false")) return Fill(Constant(0, first.span));
-    if ((first.text == "-" ? scanner_.PeekSecond() : first).kind == Token::Kind::kFloat) {
-      const double sign = scanner_.TakeIf("-") ? -1 : 1;
-      double number = 0;
-      if (!absl::SimpleAtod(Cat(scanner_.Peek().text), &number) || !std::isfinite(number)) {
-        return scanner_.Expected("a finite number");
-      }
-      scanner_.Take();
-      return Fill(sign * number);
+    if (AtFloat()) {
+      FARCALL_ASSIGN_OR_RETURN(const double number, Float());
+      return Fill(number);
     }
     ExprParser parser(scanner_);
     FARCALL_ASSIGN_OR_RETURN(Expr expr, parser.Sum());
@@ -195,6 +203,49 @@ class Parser {
       return scanner_.Error(first.span, "division rounds down, so only an integer may use it");
     }
     return Fill(std::move(expr));
+  }
+
+  bool AtFloat() const {
+    const Token& first = scanner_.Peek();
+    return (first.text == "-" ? scanner_.PeekSecond() : first).kind == Token::Kind::kFloat;
+  }
+
+  absl::StatusOr<double> Float() {
+    const double sign = scanner_.TakeIf("-") ? -1 : 1;
+    double number = 0;
+    if (!absl::SimpleAtod(Cat(scanner_.Peek().text), &number) || !std::isfinite(number)) {
+      return scanner_.Expected("a finite number");
+    }
+    scanner_.Take();
+    return sign * number;
+  }
+
+  absl::StatusOr<Range> InputRange() {
+    Range range;
+    range.low.is_open = scanner_.TakeIf("(");
+    if (!range.low.is_open && !scanner_.TakeIf("["))
+      return scanner_.Expected("a range like [0, 1)");
+    FARCALL_RETURN_IF_ERROR(ReadEnd(range.low));
+    FARCALL_RETURN_IF_ERROR(scanner_.Expect(","));
+    FARCALL_RETURN_IF_ERROR(ReadEnd(range.high));
+    range.high.is_open = scanner_.TakeIf(")");
+    if (!range.high.is_open && !scanner_.TakeIf("]")) return scanner_.Expected("']' or ')'");
+    return range;
+  }
+
+  absl::Status ReadEnd(Range::End& end) {
+    if (AtFloat()) {
+      FARCALL_ASSIGN_OR_RETURN(end.value, Float());
+      return absl::OkStatus();
+    }
+    const Span span = scanner_.Peek().span;
+    ExprParser parser(scanner_);
+    FARCALL_ASSIGN_OR_RETURN(const Expr expr, parser.Sum());
+    if (parser.divided() && expr->kind == ExprKind::kConstant) {
+      return scanner_.Error(span, "division rounds down; write a fraction like 0.5");
+    }
+    end.value = expr;
+    return absl::OkStatus();
   }
 
   absl::Status AddRelation() {

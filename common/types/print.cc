@@ -34,6 +34,15 @@ std::string PrintFill(const Parameter& parameter) {
   return Print(*expr);
 }
 
+std::string PrintRange(const Range& range) {
+  const auto print = [](const Range::End& end) {
+    const auto* expr = std::get_if<Expr>(&end.value);
+    return expr != nullptr ? Print(*expr) : PrintFloat(std::get<double>(end.value));
+  };
+  return Cat(range.low.is_open ? "(" : "[", print(range.low), ", ", print(range.high),
+             range.high.is_open ? ")" : "]");
+}
+
 class Printer : public TypeFunctor<std::string(const Type&)> {
  public:
   std::string Whole(const FunctionType& function) {
@@ -108,6 +117,7 @@ class Printer : public TypeFunctor<std::string(const Type&)> {
       }
       if (!parameter.name.empty()) text += parameter.name + ": ";
       text += Visit(parameter.type);
+      if (parameter.range) text += Cat(" in ", PrintRange(*parameter.range));
       return parameter.has_fill() ? Cat(text, " = ", PrintFill(parameter)) : text;
     };
     const std::string text = Cat("(", Join(function.parameters, ", ", print), ")");

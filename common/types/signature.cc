@@ -57,6 +57,10 @@ class Planner {
     for (const Parameter& parameter : function_.parameters) {
       (IsOut(parameter.type) ? needed_ : given_).Add(parameter.type);
       if (const auto* expr = std::get_if<Expr>(&parameter.fill)) needed_.sizes.push_back(*expr);
+      if (!parameter.range) continue;
+      for (const Range::End& end : {parameter.range->low, parameter.range->high}) {
+        if (const auto* expr = std::get_if<Expr>(&end.value)) needed_.sizes.push_back(*expr);
+      }
     }
     for (const Type& relation : function_.relations) needed_.Add(relation);
     if (function_.result) result_.Add(function_.result);
@@ -160,7 +164,7 @@ class Planner {
   const FunctionType& function_;
   std::string_view text_;
   Mentions given_;   // By the caller's arguments.
-  Mentions needed_;  // Before the call: for outputs, fills and relations.
+  Mentions needed_;  // Before the call: for outputs, fills, ranges and relations.
   Mentions result_;
   Dimensions known_;  // Only the names of these two matter.
   Dimensions used_;

@@ -23,6 +23,7 @@ class Flattener : public TypeFunctor<void(const Type&)> {
  private:
   using Places = std::map<std::string, int64_t>;
   static constexpr int kAbsent = -1;
+  static constexpr int kRangeFollows = -2;
 
   void VisitPrimitive(const PrimitiveType& type) override { Add(type.dtype); }
 
@@ -98,6 +99,17 @@ class Flattener : public TypeFunctor<void(const Type&)> {
     if (const auto* expr = std::get_if<Expr>(&parameter.fill)) Add(*expr);
     if (const auto* real = std::get_if<double>(&parameter.fill))
       Word(std::bit_cast<int64_t>(*real));
+    if (!parameter.range) return;
+    Word(kRangeFollows);
+    Add(parameter.range->low);
+    Add(parameter.range->high);
+  }
+
+  void Add(const Range::End& end) {
+    Word(end.is_open);
+    Word(end.value.index());
+    const auto* expr = std::get_if<Expr>(&end.value);
+    expr != nullptr ? Add(*expr) : Word(std::bit_cast<int64_t>(std::get<double>(end.value)));
   }
 
   void Add(const EnumType::Case& known) {

@@ -56,6 +56,10 @@ class Substituter : public TypeFunctor<absl::StatusOr<Type>(const Type&, const T
     for (Parameter& parameter : made.parameters) {
       FARCALL_RETURN_IF_ERROR(Replace(parameter.type));
       if (auto* expr = std::get_if<Expr>(&parameter.fill)) FARCALL_RETURN_IF_ERROR(Replace(*expr));
+      if (!parameter.range) continue;
+      for (Range::End* end : {&parameter.range->low, &parameter.range->high}) {
+        if (auto* expr = std::get_if<Expr>(&end->value)) FARCALL_RETURN_IF_ERROR(Replace(*expr));
+      }
     }
     FARCALL_RETURN_IF_ERROR(Replace(made.result));
     for (Type& relation : made.relations) FARCALL_RETURN_IF_ERROR(Replace(relation));

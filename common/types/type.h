@@ -68,12 +68,24 @@ struct TupleType {
 // float, or null.
 using Fill = std::variant<std::monostate, Expr, double, std::nullptr_t>;
 
+// What follows a tensor parameter's `in`, as in [0, n). It says which numbers to draw when inputs
+// are made up. A call does not check it.
+struct Range {
+  struct End {
+    std::variant<Expr, double> value;
+    bool is_open = false;  // The value itself is left out.
+  };
+  End low;
+  End high;
+};
+
 struct Parameter {
   bool has_fill() const { return fill.index() != 0; }
 
   std::string name;  // May be empty.
   Type type;
   Fill fill;
+  std::optional<Range> range;
   Span span;
 };
 

@@ -32,6 +32,15 @@ void EncodeExpr(const Expr& expr, v1::Expr* message) {
   EncodeExpr(expr->b, message->mutable_b());
 }
 
+void EncodeEnd(const Range::End& end, v1::Signature::Range::End* message) {
+  message->set_is_open(end.is_open);
+  if (const auto* expr = std::get_if<Expr>(&end.value)) {
+    EncodeExpr(*expr, message->mutable_integer());
+  } else {
+    message->set_real(std::get<double>(end.value));
+  }
+}
+
 class Encoder : public TypeFunctor<void(const Type&, v1::Type*)> {
  public:
   explicit Encoder(v1::Signature& whole) : whole_(whole) {}
@@ -41,6 +50,10 @@ class Encoder : public TypeFunctor<void(const Type&, v1::Type*)> {
     message->set_name(parameter.name);
     message->set_passed(passed);
     Visit(parameter.type, message->mutable_type());
+    if (parameter.range) {
+      EncodeEnd(parameter.range->low, message->mutable_range()->mutable_low());
+      EncodeEnd(parameter.range->high, message->mutable_range()->mutable_high());
+    }
     if (const auto* expr = std::get_if<Expr>(&parameter.fill)) {
       EncodeExpr(*expr, message->mutable_integer());
     } else if (const auto* number = std::get_if<double>(&parameter.fill)) {
@@ -149,6 +162,11 @@ Expr DecodeExpr(const v1::Expr& message) {
                              DecodeExpr(message.b())));
 }
 
+Range::End DecodeEnd(const v1::Signature::Range::End& message) {
+  if (message.has_real()) return {message.real(), message.is_open()};
+  return {DecodeExpr(message.integer()), message.is_open()};
+}
+
 // Failure is thrown, which keeps the recursion plain.
 class Decoder {
  public:
@@ -169,6 +187,9 @@ class Decoder {
     }
     for (const auto& parameter : message.parameters()) {
       function.parameters.push_back({parameter.name(), One(parameter.type()), FillOf(parameter)});
+      if (!parameter.has_range()) continue;
+      function.parameters.back().range =
+          Range{DecodeEnd(parameter.range().low()), DecodeEnd(parameter.range().high())};
     }
     if (message.has_result()) function.result = One(message.result());
     for (const auto& relation : message.relations()) {

@@ -70,16 +70,43 @@ TEST(Match, WideIntegersAreExact) {
             "");
 }
 
-TEST(Match, AScalarFromAnF32GetsItsTolerance) {
-  EXPECT_EQ(Complaint(0.1F + 0.2F, 0.3), "");
-  EXPECT_NE(Complaint(0.30001, 0.3), "");
+TEST(Match, ANumberIsADoubleHoweverRound) {
+  EXPECT_NE(Complaint(100000.0, 100005.0), "");
+  EXPECT_EQ(Complaint(Tensor::Of<float>({}, {100000}), 100005.0), "");
   EXPECT_EQ(Complaint(3.0, 3), "");
+  EXPECT_NE(Complaint(3, 3.0001), "");
+}
+
+TEST(Match, ExpectedResultsAreComparedByValue) {
+  const auto matches = [](const RetValue& actual, const RetValue& expected) {
+    return MatchResults(actual, std::span(&expected, 1)).ok();
+  };
+  EXPECT_TRUE(matches(F32({0.1F, 2}), Tensor::Of<double>({2}, {0.1, 2})));
+  EXPECT_TRUE(matches(F32({1, 2}), Tensor::Of<int64_t>({2}, {1, 2})));
+  EXPECT_FALSE(matches(F32({0.1F, 2}), Tensor::Of<double>({2}, {0.1, 2.01})));
+  EXPECT_FALSE(matches(F32({1, 2}), Tensor::Of<double>({2, 1}, {1, 2})));
+  // A coarser expected value is allowed its own rounding, and no more.
+  EXPECT_TRUE(matches(Tensor::Of<double>({1}, {0.1}), F32({0.1F})));
+  EXPECT_FALSE(matches(Tensor::Of<double>({1}, {0.100001}), F32({0.1F})));
+  // The same bytes are not the same value.
+  EXPECT_FALSE(matches(Tensor::Of<int64_t>({1}, {-1}), Tensor::Of<uint64_t>({1}, {UINT64_MAX})));
+}
+
+TEST(Match, OnlyALongSumGetsAWiderTolerance) {
+  const auto passes = [](int64_t size, int64_t largest_input) {
+    return Match("y", F32(std::vector(size, 1.0004F)), F32(std::vector(size, 1.0F)), {},
+                 {.largest_input = largest_input})
+        .ok();
+  };
+  EXPECT_TRUE(passes(1, 1 << 20));
+  EXPECT_FALSE(passes(1, 1 << 16));
+  EXPECT_FALSE(passes(1 << 10, 1 << 20));
 }
 
 TEST(Match, PeersSetTheScaleOfASumNearZero) {
   const std::vector<RetValue> peers = {F32({30}), F32({-20})};
   EXPECT_FALSE(Match("y", F32({0.0101F}), F32({0.01F})).ok());
-  EXPECT_TRUE(Match("y", F32({0.0101F}), F32({0.01F}), {}, peers).ok());
+  EXPECT_TRUE(Match("y", F32({0.0101F}), F32({0.01F}), {}, {.peers = peers}).ok());
 }
 
 TEST(Match, AComplexElementCountsOnce) {

@@ -45,8 +45,9 @@ struct BenchOptions {
   // Empties the device's caches before each sample, which is one call unless `number` says
   // otherwise.
   bool cold_cache = false;
-  // Gives `inout` tensors their first contents again before each call, outside the timing.
-  bool restore = false;
+  // Whether each call gets the first contents of the tensors that the function changes. The copying
+  // is not timed. Left unset, it is true, except with `in_place`.
+  std::optional<bool> restore;
   // Pins the worker's threads to these CPUs.
   std::vector<int> cpus;
   // Sets OMP_NUM_THREADS and its like, in a fresh worker.
@@ -56,6 +57,9 @@ struct BenchOptions {
   // The function is given copies of the tensor arguments. With this it is given the caller's own,
   // as in TVM, and nothing is copied or checked.
   bool in_place = false;
+  // The accelerator that the function works on, whose clock then times it. Left unset, it is the
+  // first one that has a tensor of the arguments, or else the CPU.
+  std::optional<DLDevice> device;
 
   // The work of one call, as expressions in the signature's dimensions: "2*m*n*k".
   std::string flops;
@@ -112,8 +116,12 @@ enum class StopReason { kPrecision, kBudget, kRepeat, kSampleLimit };
 // Every time is that of one call.
 struct BenchResult {
   double median_ns = 0;
-  Interval ci_ns;  // 95%, for the median.
-  double mean_ns = 0;
+  Interval ci_ns;      // 95%, for the median.
+  double mean_ns = 0;  // Of the samples as they are.
+  // The mean without the time that the host gave to other processes or machines. Unlike the median,
+  // it counts a cost that only some calls have. Verdicts use it. Version 0.1.0 did not measure it.
+  std::optional<double> net_mean_ns;
+  std::optional<Interval> net_mean_ci_ns;  // 95%.
   double min_ns = 0;
   double max_ns = 0;
   double iqr_ns = 0;      // The spread: from the first quartile to the third.
@@ -124,6 +132,7 @@ struct BenchResult {
   uint64_t warmup_calls = 0;
   uint64_t checks = 0;  // Calls whose results were compared with `expect` or `reference`.
   StopReason stop_reason = StopReason::kPrecision;
+  std::vector<std::string> restored;  // The tensors that got their first contents before each call.
 
   std::map<std::string, int64_t> dimensions;
   // At the median, from BenchOptions::flops and BenchOptions::bytes.
@@ -138,9 +147,11 @@ struct BenchResult {
 enum class Verdict { kInconclusive, kSame, kFaster, kSlower };
 
 struct CompareResult {
-  double ratio = 0;  // B's time over A's.
+  double ratio = 0;  // B's net mean time over A's.
   Interval ci;       // 99%.
   Verdict verdict = Verdict::kInconclusive;
+  // The machine was too noisy to trust `ci`, so the verdict is kInconclusive whatever it says.
+  bool verdict_withheld = false;
   // Sample i of each was taken in the same block.
   BenchResult a;
   BenchResult b;

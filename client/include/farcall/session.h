@@ -207,6 +207,9 @@ class FARCALL_API Session {
   Tensor Full(const Shape& shape, const Tensor& element, DLDevice device = kCpu);
   // Filled on the device: floats in [-1, 1), integers in [0, 100). A seed gives the same on all.
   Tensor Random(const Shape& shape, DLDataType dtype, uint64_t seed, DLDevice device = kCpu);
+  // The same with numbers from `range`, whose ends are both included.
+  Tensor Uniform(const Shape& shape, DLDataType dtype, Interval range, uint64_t seed,
+                 DLDevice device = kCpu);
 
   // Waits. `remote` is a tensor, or a Future that gives one.
   Tensor Download(ArgValue remote);

@@ -37,6 +37,13 @@ bool Read(nb::handle value, PackedFunc& field) {
   return true;
 }
 
+bool Read(nb::handle value, std::optional<DLDevice>& field) {
+  std::string name;
+  if (!nb::try_cast(value, name)) return value.is_none();
+  field = DeviceNamed(name);
+  return true;
+}
+
 BenchOptions ReadOptions(const nb::dict& given, Converter& converter) {
   const auto left = nb::borrow<nb::dict>(given.attr("copy")());
   const auto take = [&](const char* name, auto& field, const char* wanted) {
@@ -60,6 +67,7 @@ BenchOptions ReadOptions(const nb::dict& given, Converter& converter) {
   take("threads", options.threads, "a count");
   take("fresh_worker", options.fresh_worker, "a bool");
   take("in_place", options.in_place, "a bool");
+  take("device", options.device, "a str such as 'cuda:0'");
   take("flops", options.flops, "a str such as '2*m*n*k'");
   take("bytes", options.bytes, "a str such as '8*n'");
   take("reference", options.reference, "a farcall.Function");
@@ -109,6 +117,9 @@ nb::dict Fields(const BenchResult& result) {
   fields["median_ns"] = result.median_ns;
   fields["ci_ns"] = nb::make_tuple(result.ci_ns.low, result.ci_ns.high);
   fields["mean_ns"] = result.mean_ns;
+  fields["net_mean_ns"] = result.net_mean_ns;
+  const std::optional<Interval>& ci = result.net_mean_ci_ns;
+  fields["net_mean_ci_ns"] = ci ? nb::object(nb::make_tuple(ci->low, ci->high)) : nb::none();
   fields["min_ns"] = result.min_ns;
   fields["max_ns"] = result.max_ns;
   fields["iqr_ns"] = result.iqr_ns;
@@ -118,6 +129,7 @@ nb::dict Fields(const BenchResult& result) {
   fields["warmup_calls"] = result.warmup_calls;
   fields["checks"] = result.checks;
   fields["stop_reason"] = ToString(result.stop_reason);
+  fields["restored"] = result.restored;
   fields["dimensions"] = result.dimensions;
   fields["gflops"] = result.gflops;
   fields["gbytes_per_s"] = result.gbytes_per_s;
@@ -131,6 +143,7 @@ nb::dict Fields(const CompareResult& result) {
   fields["ratio"] = result.ratio;
   fields["ci"] = nb::make_tuple(result.ci.low, result.ci.high);
   fields["verdict"] = ToString(result.verdict);
+  fields["verdict_withheld"] = result.verdict_withheld;
   fields["a"] = Fields(result.a);
   fields["b"] = Fields(result.b);
   fields["warnings"] = result.warnings;

@@ -125,6 +125,13 @@ nb::object Random(Client& self, const Shape& shape, const std::string& dtype, ui
   });
 }
 
+nb::object Uniform(Client& self, const Shape& shape, const std::string& dtype, double low,
+                   double high, uint64_t seed, const std::string& device) {
+  return Make(self, [&](Session& session) {
+    return session.Uniform(shape, DataTypeNamed(dtype), {low, high}, seed, DeviceNamed(device));
+  });
+}
+
 void PutFile(Client& self, const Path& path, const Path& name) {
   self.Use([&](Session& session) { session.PutFile(path, name); });
 }
@@ -169,6 +176,7 @@ void BindSession(nb::module_& module) {
       .def("_empty", &Empty)
       .def("_full", &Full)
       .def("_random", &Random)
+      .def("_uniform", &Uniform)
       .def("_put_file", &PutFile)
       .def("_get_file", &GetFile)
       .def("_list_files", &ListFiles)

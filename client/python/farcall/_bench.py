@@ -12,6 +12,9 @@ from farcall._errors import BadArgumentError
 if TYPE_CHECKING:
     from farcall._values import Function
 
+# A result shows its mean beside its median when they differ by more than this fraction.
+_NOTABLE = 0.02
+
 
 class BenchOptions(TypedDict, total=False):
     """The keyword arguments of `Function.bench` and `compare`. Times are in seconds.
@@ -22,11 +25,13 @@ class BenchOptions(TypedDict, total=False):
     min_repeat: A shorter sample is thrown away, and `number` is raised.
     cooldown: A pause after the first sample, and after every `repeats_to_cooldown` more (1).
     cold_cache: Empties the device's caches before each sample.
-    restore: Gives `inout` tensors their first contents again before each call.
+    restore: Whether each call gets the first contents of the tensors that the function changes.
+        It is true by default, except with `in_place`.
     cpus: Pins the worker's threads to these CPUs.
     threads: Sets OMP_NUM_THREADS and its like, in a fresh worker.
     fresh_worker: Runs in a new process, where the module has fresh globals.
     in_place: Gives the function your own tensors, not copies, and checks nothing.
+    device: The accelerator whose clock times it. By default, the one that has its tensors.
     flops, bytes: The work of one call, in the signature's dimensions: "2*m*n*k".
     expect: What a call should return. Anything else is a `WrongResultError`.
     reference: A function that gives the right results. It runs in another worker.
@@ -42,11 +47,12 @@ class BenchOptions(TypedDict, total=False):
     cooldown: float
     repeats_to_cooldown: int
     cold_cache: bool
-    restore: bool
+    restore: bool | None
     cpus: Sequence[int]
     threads: int
     fresh_worker: bool
     in_place: bool
+    device: str | None
     flops: str
     bytes: str
     expect: object
@@ -84,7 +90,7 @@ class BenchResult:
 
     median_ns: float
     ci_ns: tuple[float, float]  # 95%, for the median.
-    mean_ns: float
+    mean_ns: float  # Of the samples as they are.
     min_ns: float
     max_ns: float
     iqr_ns: float  # From the first quartile to the third.
@@ -99,10 +105,19 @@ class BenchResult:
     gbytes_per_s: float | None
     conditions: Conditions
     warnings: list[str]
+    # The mean without the time that the host gave to others. Unlike the median, it counts a cost
+    # that only some calls have. Verdicts use it. A server of version 0.1.0 does not measure it.
+    net_mean_ns: float | None = None
+    net_mean_ci_ns: tuple[float, float] | None = None  # 95%.
+    # The tensors that got their first contents before each call.
+    restored: list[str] = dataclasses.field(default_factory=list)
 
     def __repr__(self) -> str:
         low, high = map(_duration, self.ci_ns)
         parts = [f"{_duration(self.median_ns)} (95%: {low} to {high})"]
+        mean = self.net_mean_ns
+        if mean is not None and abs(mean - self.median_ns) > _NOTABLE * self.median_ns:
+            parts.append(f"mean {_duration(mean)}")
         if self.gflops is not None:
             parts.append(f"{self.gflops:.4g} GFLOP/s")
         if self.gbytes_per_s is not None:
@@ -115,12 +130,13 @@ class BenchResult:
 class CompareResult:
     """What function B is, next to function A."""
 
-    ratio: float  # B's time over A's.
+    ratio: float  # B's net mean time over A's.
     ci: tuple[float, float]  # 99%.
     verdict: Literal["faster", "slower", "same", "inconclusive"]
     a: BenchResult
     b: BenchResult  # Its sample i was taken in the same block as a's.
     warnings: list[str]
+    verdict_withheld: bool = False  # The machine was too noisy to trust `ci`.
 
     def __repr__(self) -> str:
         interval = f"99%: {self.ci[0]:.3f} to {self.ci[1]:.3f}"

@@ -221,6 +221,19 @@ class Session(_core.Session):
         """
         return self._random(_dimensions(shape), DType(dtype), seed % 2**64, device)
 
+    def uniform(
+        self,
+        shape: ShapeLike,
+        low: float,
+        high: float,
+        dtype: npt.DTypeLike = "float32",
+        *,
+        seed: int = 0,
+        device: str = "cpu",
+    ) -> Tensor:
+        """Like `random`, with numbers from `low` to `high`. Both ends are included."""
+        return self._uniform(_dimensions(shape), DType(dtype), low, high, seed % 2**64, device)
+
     def put_file(self, path: StrPath, name: str | None = None) -> None:
         """Sends a file to the session's folder, which is its code's working directory. Waits.
 

@@ -204,7 +204,7 @@ absl::Status Checker::Agree(const Contender& contender, const std::vector<Tensor
     const bool fresh =
         !contents.empty() && contents[0].get() != contender.inputs()[0].original.get();
     FARCALL_RETURN_IF_ERROR(WithContext(
-        stats::Match(name, got[i], wanted[i], tolerance_, peers),
+        stats::Match(name, got[i], wanted[i], tolerance_, {.peers = peers}),
         Cat(contender.name(), " disagrees with the reference", fresh ? " on fresh inputs" : "")));
   }
   return absl::OkStatus();
