@@ -77,7 +77,8 @@ ServerInfo Session::Info() {
           .emulated = target.emulated(),
           .modules = {sent.modules().begin(), sent.modules().end()},
           .sandbox = sent.sandbox(),
-          .sandbox_detail = sent.sandbox_detail()};
+          .sandbox_detail = sent.sandbox_detail(),
+          .cpu_architecture = sent.cpu().architecture()};
 }
 
 std::vector<DeviceInfo> Session::Devices() {

@@ -22,12 +22,12 @@ enum class Kind { kC, kCxx, kAssembly, kObject, kArchive, kTar, kCuda, kOpenCl, 
 
 Kind KindOfFile(const fs::path& file) {
   constexpr std::pair<std::string_view, Kind> kExtensions[] = {
-      {".c", Kind::kC},        {".cc", Kind::kCxx},   {".cpp", Kind::kCxx},
-      {".cxx", Kind::kCxx},    {".C", Kind::kCxx},    {".s", Kind::kAssembly},
-      {".S", Kind::kAssembly}, {".o", Kind::kObject}, {".a", Kind::kArchive},
-      {".tar", Kind::kTar},    {".cu", Kind::kCuda},  {".cl", Kind::kOpenCl}};
+      {".c", Kind::kC},        {".cc", Kind::kCxx},   {".cpp", Kind::kCxx},   {".cxx", Kind::kCxx},
+      {".s", Kind::kAssembly}, {".o", Kind::kObject}, {".a", Kind::kArchive}, {".tar", Kind::kTar},
+      {".cu", Kind::kCuda},    {".cl", Kind::kOpenCl}};
+  if (file.extension() == ".C") return Kind::kCxx;
   for (const auto& [extension, kind] : kExtensions) {
-    if (file.extension() == extension) return kind;
+    if (ExtensionOf(file) == extension) return kind;
   }
   return Kind::kOther;
 }
@@ -88,15 +88,32 @@ absl::StatusOr<std::vector<fs::path>> Gather(const std::vector<fs::path>& inputs
   return files;
 }
 
+// Farcall's module headers. The Python package has them inside its own folder.
+fs::path IncludeFolder() {
+  const fs::path inside = OwnFolder() / "share/farcall/include";
+  std::error_code ignored;
+  return fs::exists(inside, ignored) ? inside : OwnFolder().parent_path() / "share/farcall/include";
+}
+
+// To the compiler, "native" is this machine's CPU. The user means the server's, which is the
+// default.
+Options WithoutNative(Options options) {
+  std::erase_if(options.flags, [](const std::string& flag) {
+    return flag == "-march=native" || flag == "-mcpu=native" || flag == "-mtune=native";
+  });
+  return options;
+}
+
 // The flags that every source gets, before the user's.
 Command CodeFlags(const Toolchain& toolchain, const ServerInfo& server, const Options& options) {
-  const Command flags = {"-O3", "-g", "-fPIC",
-                         "-I" + (OwnFolder().parent_path() / "share/farcall/include").string()};
+  // With -fPIC alone, the compiler would not inline a function that is not static.
+  const Command flags = {"-O3", "-g", "-fPIC", "-fno-semantic-interposition",
+                         "-I" + IncludeFolder().string()};
   // GCC would add the server's features to a CPU that the user names, wherever they stand.
   const bool names_cpu = std::ranges::any_of(options.flags, [](const std::string& flag) {
     return flag.starts_with("-march=") || flag.starts_with("-mcpu=");
   });
-  return names_cpu ? flags : flags + FeatureFlags(toolchain, server);
+  return names_cpu ? flags : flags + CpuFlags(toolchain, server);
 }
 
 // One build, in the folder of `library`.
@@ -108,8 +125,9 @@ class Builder {
   absl::StatusOr<fs::path> Compile(const fs::path& source, const Command& code_flags) {
     const Kind kind = KindOfFile(source);
     Command command = toolchain_.driver + code_flags;
-    if (kind == Kind::kCxx) command.emplace_back("-std=c++20");
-    if (kind == Kind::kC) command = command + Command{"-x", "c"};  // A C++ driver may be at work.
+    // A C++ driver may be at work on C, and compilers do not know every spelling, such as .CC.
+    if (kind == Kind::kCxx) command = command + Command{"-std=c++20", "-x", "c++"};
+    if (kind == Kind::kC) command = command + Command{"-x", "c"};
     command = command + options_.flags + Command{AsWord(source)};
 
     fs::path object = library_.folder.path() / Cat(library_.commands.size(), ".part.o");
@@ -125,7 +143,9 @@ class Builder {
   }
 
   absl::Status Link(const Command& objects, Driver driver) {
-    Command command = toolchain_.driver + Command{"-O3", "-g", "-shared", "-fPIC"} + objects +
+    // With -Bsymbolic, the library uses its own functions and variables, as a program does.
+    Command command = toolchain_.driver +
+                      Command{"-O3", "-g", "-shared", "-fPIC", "-Wl,-Bsymbolic"} + objects +
                       options_.flags + Command{"-lm", "-o", library_.path.string()};
     // The user's compiler may be a C driver. Clang takes this to mean its own C++ library.
     if (driver == Driver::kCxx && !options_.compiler.empty()) command.emplace_back("-lstdc++");
@@ -173,6 +193,10 @@ class Builder {
 
 }  // namespace
 
+std::string ExtensionOf(const fs::path& file) {
+  return absl::AsciiStrToLower(file.extension().string());
+}
+
 bool NeedsBuilding(const fs::path& file) { return KindOfFile(file) != Kind::kOther; }
 
 absl::StatusOr<Library> Build(const std::vector<fs::path>& inputs, const ServerInfo& server,
@@ -182,13 +206,14 @@ absl::StatusOr<Library> Build(const std::vector<fs::path>& inputs, const ServerI
   FARCALL_ASSIGN_OR_RETURN(const std::vector<fs::path> files,
                            Gather(inputs, server, folder.path()));
   const Driver driver = DriverFor(files);
+  const Options for_server = WithoutNative(options);
   FARCALL_ASSIGN_OR_RETURN(Toolchain toolchain, FindToolchain(driver, server, options));
   const Command code_flags =
-      std::ranges::any_of(files, IsSource) ? CodeFlags(toolchain, server, options) : Command();
+      std::ranges::any_of(files, IsSource) ? CodeFlags(toolchain, server, for_server) : Command();
 
   Library library = {.folder = std::move(folder), .cached = true};
   library.path = library.folder.path() / inputs[0].filename();
-  Builder builder(std::move(toolchain), options, library);
+  Builder builder(std::move(toolchain), for_server, library);
   Command objects;
   for (const fs::path& input : files) {
     if (IsSource(input)) {

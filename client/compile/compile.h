@@ -35,6 +35,10 @@ struct Library {
   bool cached = false;            // No source had to be compiled.
 };
 
+// The file's extension in lower case, with its dot. Letter case means nothing to Farcall, except
+// that a .C file is C++ and a .S file is preprocessed, as for any compiler.
+std::string ExtensionOf(const std::filesystem::path& file);
+
 // Whether the file's extension is that of a source, an object, an archive or a tar file.
 bool NeedsBuilding(const std::filesystem::path& file);
 

@@ -26,6 +26,7 @@ absl::StatusOr<Library> BuildCubin(const std::filesystem::path& source,
 
   Command command = options.compiler.empty() ? Command{"nvcc"} : options.compiler;
   command = command + Command{"-cubin", "-lineinfo"};
+  if (source.extension() != ".cu") command = command + Command{"-x", "cu"};
   const auto names_gpu = [](const std::string& flag) {
     return flag.starts_with("-arch") || flag.starts_with("--gpu-architecture") ||
            flag.starts_with("-gencode") || flag.starts_with("--generate-code");

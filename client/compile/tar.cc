@@ -124,7 +124,7 @@ absl::StatusOr<std::vector<fs::path>> UnpackTar(const fs::path& archive, const f
       FARCALL_RETURN_IF_ERROR(reader.ReadData(nullptr));
       continue;
     }
-    if (header->type != '0' || !NeedsBuilding(name) || name.extension() == ".tar") {
+    if (header->type != '0' || !NeedsBuilding(name) || ExtensionOf(name) == ".tar") {
       return Failure(ErrorKind::kBadModule, "it holds ", Text(header->name),
                      ", but only regular files of object code or source can be linked");
     }

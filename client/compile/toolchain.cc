@@ -119,6 +119,19 @@ Command SpellFeatures(const std::string& architecture, const std::vector<std::st
   return flags;
 }
 
+// The names to tune for, best first. A compiler takes a Zen that it does not know for the one
+// before.
+std::vector<std::string> TuningNames(const std::string& model) {
+  std::vector<std::string> names;
+  if (IsName(model)) names.push_back(model);
+  for (std::string older = model; older.starts_with("znver") && older.size() == 6 &&
+                                  older.back() > '1' && older.back() <= '9';) {
+    --older.back();
+    names.push_back(older);
+  }
+  return names;
+}
+
 }  // namespace
 
 Command operator+(Command first, const Command& second) {
@@ -152,20 +165,24 @@ absl::StatusOr<Toolchain> FindToolchain(Driver driver, const ServerInfo& server,
   return toolchain;
 }
 
-std::vector<std::string> FeatureFlags(const Toolchain& toolchain, const ServerInfo& server) {
+Command CpuFlags(const Toolchain& toolchain, const ServerInfo& server) {
   const std::string architecture = ArchitectureOf(server.triple);
-  const auto known = [&](const std::vector<std::string>& features) {
-    return OutputOf(toolchain.driver + SpellFeatures(architecture, features) +
-                    Command{"-E", "-x", "c", "/dev/null"})
-        .ok();
+  const auto known = [&](const Command& flags) {
+    return OutputOf(toolchain.driver + flags + Command{"-E", "-x", "c", "/dev/null"}).ok();
   };
   std::vector<std::string> features = server.cpu_features;
   std::erase_if(features, [](const std::string& feature) { return !IsName(feature); });
   // A compiler may be older than the CPU.
-  if (!known(features)) {
-    std::erase_if(features, [&](const std::string& feature) { return !known({feature}); });
+  if (!known(SpellFeatures(architecture, features))) {
+    std::erase_if(features, [&](const std::string& feature) {
+      return !known(SpellFeatures(architecture, {feature}));
+    });
   }
-  return SpellFeatures(architecture, features);
+  const Command flags = SpellFeatures(architecture, features);
+  for (const std::string& name : TuningNames(server.cpu_architecture)) {
+    if (const Command tune = {"-mtune=" + name}; known(tune)) return flags + tune;
+  }
+  return flags;
 }
 
 }  // namespace farcall::compile

@@ -24,8 +24,9 @@ struct Toolchain {
 absl::StatusOr<Toolchain> FindToolchain(Driver driver, const ServerInfo& server,
                                         const Options& options);
 
-// Flags for those of the server's CPU features that the compiler knows.
-std::vector<std::string> FeatureFlags(const Toolchain& toolchain, const ServerInfo& server);
+// Flags that use the server's CPU features and tune for its model, as far as the compiler knows
+// them.
+Command CpuFlags(const Toolchain& toolchain, const ServerInfo& server);
 
 // The words of `first`, and then those of `second`.
 Command operator+(Command first, const Command& second);

@@ -80,6 +80,7 @@ struct ServerInfo {
   std::vector<std::string> modules;  // The registered ones.
   std::string sandbox;               // What confines the code: "full", "seccomp" or "off".
   std::string sandbox_detail;        // For people: what it is made of, or why it is less than full.
+  std::string cpu_architecture;      // NAME in GCC's -mtune=NAME. Empty if it is not known.
 };
 
 struct FunctionInfo {

@@ -49,6 +49,25 @@ TEST_F(BuildTest, TheUsersCpuReplacesTheServersFeatures) {
               Not(Contains(StartsWith("-march"))));
 }
 
+TEST_F(BuildTest, TunesForEachServersOwnCpu) {
+  ServerInfo server = arm_;
+  for (const char* core : {"cortex-a53", "cortex-a76"}) {
+    server.cpu_architecture = core;
+    const Library library = ValueOrThrow(Build({source_}, server));
+    EXPECT_THAT(library.commands[0], Contains(Cat("-mtune=", core)));
+    EXPECT_FALSE(library.cached);
+  }
+  server.cpu_architecture = "of-next-year";
+  EXPECT_THAT(ValueOrThrow(Build({source_}, server)).commands[0],
+              Not(Contains(StartsWith("-mtune"))));
+}
+
+TEST_F(BuildTest, NativeMeansTheServersCpu) {
+  const Library library = ValueOrThrow(Build({source_}, arm_, {.flags = {"-march=native"}}));
+  EXPECT_THAT(library.commands[0], Contains("-march=armv8-a+crc+dotprod"));
+  EXPECT_THAT(library.commands[0], Not(Contains("-march=native")));
+}
+
 TEST_F(BuildTest, RefusesATripleThatIsAPath) {
   const absl::Status status = Build({source_}, {.triple = "./aarch64-linux-gnu"}).status();
   EXPECT_THAT(std::string(status.message()), HasSubstr("is not a target triple"));
