@@ -8,7 +8,7 @@ farcall_proto_library(farcall_ipc_proto
   ROOT ${PROJECT_SOURCE_DIR}
   PROTOS server/ipc/worker.proto
   DEPS farcall_proto)
-farcall_library(farcall_ipc SOURCES ipc/channel.cc ipc/launch.cc
+farcall_library(farcall_ipc SOURCES ipc/channel.cc ipc/guards.cc ipc/launch.cc
   DEPS farcall_ipc_proto farcall_posix farcall_wire)
 
 add_subdirectory(gateway)

@@ -30,7 +30,7 @@ def run_farcall(*arguments, **options):
 def arm_server_command():
     qemu = ["qemu-aarch64", "-L", str((ARM_BUILD / "sysroot").resolve())]
     server = ARM_BUILD / "bin/farcall-server"
-    # qemu keeps a record for each page of address space, and the arena is twice this.
+    # qemu keeps a record for each page of address space, and a worker maps twice this.
     return [*qemu, server, "--max-memory", "1GiB", "--worker-launcher", shlex.join(qemu)]
 
 

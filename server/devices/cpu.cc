@@ -55,6 +55,11 @@ class CpuDevice final : public Device {
     return Catch([&] { return Tensor::Empty(shape, dtype); });
   }
 
+  absl::Status Fill(const Tensor& tensor, char byte) override {
+    std::ranges::fill(BytesOf(tensor), byte);
+    return absl::OkStatus();
+  }
+
   absl::Status Copy(const Tensor& from, const Tensor& to) override {
     std::ranges::copy(BytesOf(from), BytesOf(to).begin());
     return absl::OkStatus();

@@ -39,7 +39,7 @@ struct Elapsed {
   uint64_t stray_ns = 0;    // Spent afterwards, waiting for work that the timing did not cover.
 };
 
-// Allocate is thread-safe, and so is dropping a tensor. The rest is for the worker's main thread.
+// Allocate, Fill and dropping a tensor are thread-safe. The rest is for the worker's main thread.
 class Device {
  public:
   virtual ~Device() = default;
@@ -47,6 +47,8 @@ class Device {
   virtual DeviceFacts Describe() const = 0;
   virtual Sensors ReadSensors() { return {}; }
   virtual absl::StatusOr<Tensor> Allocate(const Shape& shape, DLDataType dtype) = 0;
+  // Sets every byte of a tensor that Allocate gave, and waits for that.
+  virtual absl::Status Fill(const Tensor& tensor, char byte) = 0;
   // Between contiguous tensors of one size, each on this device or the host. It waits.
   virtual absl::Status Copy(const Tensor& from, const Tensor& to) = 0;
   // Waits for all of the device's work. After a failure the process cannot use the device again.

@@ -2,7 +2,7 @@ find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto
   PATHS /usr/share/grpc-proto NO_CMAKE_FIND_ROOT_PATH REQUIRED)
 farcall_proto_library(farcall_health GRPC ROOT ${GRPC_PROTO_DIR} PROTOS grpc/health/v1/health.proto)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
-pkg_check_modules(event REQUIRED IMPORTED_TARGET libevent)
+pkg_check_modules(event REQUIRED IMPORTED_TARGET GLOBAL libevent)
 
 farcall_library(farcall_gateway
   SOURCES

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "absl/cleanup/cleanup.h"
 #include "farcall/tensor.h"
 
 namespace farcall::server {
@@ -18,9 +19,25 @@ constexpr uint64_t kPoolShare = 8;
 
 uint64_t RoundUp(uint64_t number, uint64_t unit) { return (number + unit - 1) / unit * unit; }
 
-uint64_t WithGuards(uint64_t size) {
-  return RoundUp(size, internal::kAlignment) + 2 * Arena::kGuardSize;
+// A block of up to this size shares a mapping that is twice as long, and starts at a multiple of
+// it.
+constexpr uint64_t kWindowStep = 32 << 20;
+// The file has this much more room, for guard pages, which take no memory.
+constexpr uint64_t kRoomForGuardPages = 256 << 20;
+
+// What lies in a block's extent on each side of its bytes. The room for guard pages is a whole
+// number of pages, so it does not move a tensor within its page.
+uint64_t MarginOf(Spacing spacing) {
+  return ipc::kCanaryBytes +
+         (spacing == Spacing::kGuardPages ? ipc::kGuardPageBytes + getpagesize() : 0);
 }
+
+uint64_t ExtentLength(uint64_t size, Spacing spacing) {
+  return RoundUp(size, internal::kAlignment) + 2 * MarginOf(spacing);
+}
+
+// What a block takes of the budget.
+uint64_t ChargeFor(uint64_t size) { return ExtentLength(size, Spacing::kCanaries); }
 
 }  // namespace
 
@@ -52,60 +69,97 @@ absl::StatusOr<Fd> MakeSealedMemory(const char* name, uint64_t size) {
 
 absl::StatusOr<std::shared_ptr<Arena>> Arena::Create(MemoryBudget& budget) {
   // Twice the budget, so that gaps between live blocks seldom turn a fitting tensor away.
-  const uint64_t size = RoundUp(2 * budget.limit, getpagesize());
+  const uint64_t size = RoundUp(2 * budget.limit, getpagesize()) + kRoomForGuardPages;
   FARCALL_ASSIGN_OR_RETURN(Fd file, MakeSealedMemory("farcall-tensors", size));
-  FARCALL_ASSIGN_OR_RETURN(Mapping mapping, Mapping::Shared(file, size));
-  madvise(mapping.data(), size, MADV_DONTDUMP);
-  return std::make_shared<Arena>(budget, std::move(file), std::move(mapping));
+  return std::make_shared<Arena>(budget, std::move(file), size);
 }
 
-Arena::Arena(MemoryBudget& budget, Fd file, Mapping mapping)
-    : budget_(budget), file_(std::move(file)), mapping_(std::move(mapping)) {
-  AddGap({mapping_.size(), 0});
+Arena::Arena(MemoryBudget& budget, Fd file, uint64_t size)
+    : budget_(budget), file_(std::move(file)) {
+  AddGap({size, 0});
 }
 
-absl::StatusOr<std::shared_ptr<Arena::Block>> Arena::Allocate(uint64_t size) {
-  const uint64_t length = WithGuards(std::min(size, budget_.limit));
+absl::StatusOr<std::shared_ptr<Arena::Block>> Arena::Allocate(uint64_t size, Spacing spacing) {
+  const uint64_t charge = ChargeFor(std::min(size, budget_.limit));
+  const uint64_t others = budget_.used.fetch_add(charge);
+  absl::Cleanup refund = [&] { budget_.used -= charge; };
   const auto refuse = [&] {
-    const uint64_t others = budget_.used -= length;
     return Failure(ErrorKind::kOverQuota, "a tensor of ", size, " bytes does not fit: the server ",
                    "allows ", budget_.limit, " (--max-memory), and ", others, " are in use");
   };
-  const uint64_t used = budget_.used += length;
-  if (used > budget_.limit) return refuse();
+  if (others + charge > budget_.limit) return refuse();
 
+  const uint64_t length = ExtentLength(size, spacing);
   uint64_t start = 0;
+  std::shared_ptr<char> mapped;
   if (const auto pooled = pool_.lower_bound({length, 0});
-      pooled != pool_.end() && pooled->first == length) {
-    start = pool_.extract(pooled).value().second;
+      pooled != pool_.end() && pooled->first.first == length) {
+    start = pooled->first.second;
+    mapped = std::move(pool_.extract(pooled).mapped());
     pool_bytes_ -= length;
   } else {
-    if (pool_bytes_ > kPoolWhileGrowing || gaps_.lower_bound({length, 0}) == gaps_.end()) {
-      EmptyPool();
-    }
-    const auto fit = gaps_.lower_bound({length, 0});
-    if (fit == gaps_.end()) return refuse();
-    const Extent gap = *fit;
-    RemoveGap(gap);
-    if (gap.first > length) AddGap({gap.first - length, gap.second + length});
-    start = gap.second;
-    if (start + length > reach_) reach_ = start + length;
+    const std::optional<uint64_t> gap = TakeFromGaps(length);
+    if (!gap) return refuse();
+    start = *gap;
+    absl::StatusOr<std::shared_ptr<char>> fresh = MapExtent({length, start});
+    if (!fresh.ok()) GiveBack({length, start});
+    FARCALL_ASSIGN_OR_RETURN(mapped, std::move(fresh));
   }
+  std::move(refund).Cancel();
   live_bytes_ += size;
-  return std::make_shared<Block>(shared_from_this(), start + kGuardSize, size);
+  const uint64_t margin = MarginOf(spacing);
+  auto block = std::make_shared<Block>(shared_from_this(), start + margin, size, spacing,
+                                       std::shared_ptr<char>(mapped, mapped.get() + margin));
+  block->guards().Set();
+  return block;
+}
+
+std::optional<uint64_t> Arena::TakeFromGaps(uint64_t length) {
+  if (pool_bytes_ > kPoolWhileGrowing || gaps_.lower_bound({length, 0}) == gaps_.end()) EmptyPool();
+  const auto fit = gaps_.lower_bound({length, 0});
+  if (fit == gaps_.end()) return std::nullopt;
+  const auto [room, start] = *fit;
+  RemoveGap({room, start});
+  if (room > length) AddGap({room - length, start + length});
+  if (start + length > reach_) reach_ = start + length;
+  return start;
+}
+
+// The result points at the extent's start, and owns a mapping that covers it.
+absl::StatusOr<std::shared_ptr<char>> Arena::MapExtent(Extent extent) {
+  const auto [length, start] = extent;
+  const uint64_t base = start / kWindowStep * kWindowStep;
+  std::shared_ptr<char> mapping;
+  if (length > kWindowStep) {
+    FARCALL_ASSIGN_OR_RETURN(mapping, MapRange(base, start - base + length));
+  } else if (mapping = windows_[base].lock(); mapping == nullptr) {
+    FARCALL_ASSIGN_OR_RETURN(mapping, MapRange(base, 2 * kWindowStep));
+    windows_[base] = mapping;
+  }
+  return std::shared_ptr<char>(mapping, mapping.get() + (start - base));
+}
+
+absl::StatusOr<std::shared_ptr<char>> Arena::MapRange(uint64_t start, uint64_t length) const {
+  void* address = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE,
+                       file_.get(), static_cast<off_t>(start));
+  if (address == MAP_FAILED) return ErrnoFailure("cannot map a tensor's memory");
+  madvise(address, length, MADV_DONTDUMP);
+  return std::shared_ptr<char>(static_cast<char*>(address),
+                               [length](char* mapped) { munmap(mapped, length); });
 }
 
 void Arena::Free(const Block& block) {
-  const Extent extent = {WithGuards(block.size), block.offset - kGuardSize};
-  budget_.used -= extent.first;
+  const uint64_t margin = MarginOf(block.spacing);
+  const Extent extent = {ExtentLength(block.size, block.spacing), block.offset - margin};
+  budget_.used -= ChargeFor(block.size);
   live_bytes_ -= block.size;
   if (pool_bytes_ + extent.first > budget_.limit / kPoolShare) return GiveBack(extent);
-  pool_.insert(extent);
+  pool_.emplace(extent, std::shared_ptr<char>(block.memory, block.data() - margin));
   pool_bytes_ += extent.first;
 }
 
 void Arena::EmptyPool() {
-  for (const Extent& extent : std::exchange(pool_, {})) GiveBack(extent);
+  for (const auto& [extent, mapped] : std::exchange(pool_, {})) GiveBack(extent);
   pool_bytes_ = 0;
 }
 

@@ -12,6 +12,8 @@ namespace {
 constexpr std::chrono::seconds kStartTimeout{60};
 // Destructors belong to no operation, so no client's timeout covers them.
 constexpr std::chrono::seconds kReleaseTimeout{30};
+// Of the cause that the error about a lost object quotes.
+constexpr size_t kLongestCause = 200;
 
 absl::Status RequireModule(ArgValue value) {
   const Resident* resident = Resident::Of(value);
@@ -26,6 +28,11 @@ const ModuleSource* SourceOf(ArgValue value) {
   const auto* function = std::get_if<FunctionSource>(&resident->recipe);
   return function != nullptr ? SourceOf(function->module)
                              : std::get_if<ModuleSource>(&resident->recipe);
+}
+
+void FailJob(Job& job, absl::Status failure, Executor::Done done) {
+  job.arguments.clear();
+  done(job, std::move(failure), ipc::Answer::default_instance());
 }
 
 }  // namespace
@@ -94,29 +101,40 @@ void Executor::Signal(int signal) const {
   if (worker_ != nullptr) worker_->process().Signal(signal);
 }
 
-void Executor::DiscardWorker() {
+void Executor::DiscardWorker(const absl::Status& cause) {
   enrolment_.reset();
   worker_.reset();
   hello_.reset();
-  residents_.OnWorkerGone();
+  const std::string_view message(cause.message().data(), cause.message().size());
+  residents_.OnWorkerGone(message.substr(0, std::min(message.find('\n'), kLongestCause)));
 }
 
 absl::StatusOr<const v1::ServerInfo*> Executor::Ready(uint64_t operation) {
   if (hello_) return &*hello_;
-  if (worker_ == nullptr) FARCALL_RETURN_IF_ERROR(StartWorker());
+  if (worker_ != nullptr) {
+    // This one has waited as the spare, and something may have killed it meanwhile.
+    absl::StatusOr<const v1::ServerInfo*> hello = AwaitHello(operation);
+    if (hello.ok() || absl::IsCancelled(hello.status())) return hello;
+  }
+  FARCALL_RETURN_IF_ERROR(StartWorker());
+  return AwaitHello(operation);
+}
+
+absl::StatusOr<const v1::ServerInfo*> Executor::AwaitHello(uint64_t operation) {
   const Activity activity = {"the worker's start", operation, kStartTimeout};
   ipc::Answer answer;
   std::string_view data;
   const absl::Status status = worker_->Receive(answer, data, activity, *watcher_);
   if (status.ok() && answer.has_hello()) return &hello_.emplace(answer.hello());
-  DiscardWorker();
+  DiscardWorker(status);
   if (status.ok()) return wire::Decode(answer.error());
   return absl::IsCancelled(status) ? status : Failure(ErrorKind::kInternal, status.message());
 }
 
-absl::StatusOr<Tensor> Executor::NewTensor(const wire::Layout& layout, Activity activity) {
+absl::StatusOr<Tensor> Executor::NewTensor(const wire::Layout& layout, Activity activity,
+                                           Spacing spacing) {
   Settle();  // So that the memory of a dropped tensor serves this one.
-  if (internal::Same(layout.device, kCpu)) return residents_.NewHostTensor(layout);
+  if (internal::Same(layout.device, kCpu)) return residents_.NewHostTensor(layout, spacing);
   FARCALL_RETURN_IF_ERROR(budget().ChargeTo(layout.device, layout.byte_size).status());
   Job job = {.activity = activity};
   job.activity.name = "making a tensor";
@@ -129,6 +147,13 @@ absl::StatusOr<Tensor> Executor::NewTensor(const wire::Layout& layout, Activity 
   return made.As<Tensor>();
 }
 
+absl::StatusOr<RetValue> Executor::Guard(const Tensor& tensor, const std::string& name,
+                                         Activity activity) {
+  Job job = {.activity = activity, .arguments = {tensor}};
+  job.task.set_guard(name);
+  return Run(std::move(job));
+}
+
 absl::Status Executor::Copy(const Tensor& from, const Tensor& to, Activity activity) {
   Job job = {.activity = activity, .arguments = {from, to}};
   job.activity.name = "copying a tensor";
@@ -138,7 +163,13 @@ absl::Status Executor::Copy(const Tensor& from, const Tensor& to, Activity activ
 
 absl::StatusOr<RetValue> Executor::ToHost(ArgValue value, Activity activity) {
   return MapObjects(value, [&](ArgValue object) -> absl::StatusOr<RetValue> {
-    if (!object.IsObjectRef<Tensor>() || IsOnHost(object)) return RetValue(object);
+    if (!object.IsObjectRef<Tensor>()) return RetValue(object);
+    if (IsOnHost(object)) {
+      if (Resident::Of(object)->block->guards().Check() == ipc::Damage::kNone) {
+        return RetValue(object);
+      }
+      return ipc::DamagedTensorError(object.TypeName());
+    }
     FARCALL_ASSIGN_OR_RETURN(Tensor copy, NewTensor(wire::Layout::Of(object).On(kCpu)));
     FARCALL_RETURN_IF_ERROR(Copy(object, copy, activity));
     return RetValue(std::move(copy));
@@ -205,7 +236,7 @@ void Executor::Settle() {
     const absl::Status status = Run({.activity = {"a destructor", 0, kReleaseTimeout}}).status();
     if (status.ok()) continue;
     watcher_->OnOutput(STDERR_FILENO, Cat("farcall: ", status.message(), "\n"));
-    DiscardWorker();
+    DiscardWorker(status);
   }
 }
 
@@ -220,23 +251,65 @@ absl::StatusOr<RetValue> Executor::Run(Job job, ipc::Answer* answer) {
 
 void Executor::Run(std::span<Job> jobs, Done done) {
   ipc::Answer answer;
-  for (size_t next = 0; next < jobs.size();) {
-    if (absl::Status status = SendFirst(jobs[next]); !status.ok()) {
-      jobs[next].arguments.clear();
-      done(jobs[next++], std::move(status), ipc::Answer::default_instance());
+  const Job* retried = nullptr;  // A job gets a second worker to begin in, but not a third.
+  while (!jobs.empty()) {
+    if (absl::Status status = SendFirst(jobs.front()); !status.ok()) {
+      FailJob(jobs.front(), std::move(status), done);
+      jobs = jobs.subspan(1);
       continue;
     }
-    // A job that cannot simply follow is the first of the next round, which deals with it.
-    size_t end = next + 1;
-    for (; end < jobs.size(); ++end) {
-      const absl::StatusOr<RetValue> stale = Send(jobs[end], /*first=*/false);
-      if (!stale.ok() || !stale->is_null()) break;
-    }
-    for (; next < end && worker_ != nullptr; ++next) {
-      absl::StatusOr<RetValue> result = Finish(jobs[next], answer);
-      done(jobs[next], std::move(result), answer);
+    for (size_t sent = 1 + SendBatch(jobs.subspan(1)); sent > 0; --sent) {
+      Job& job = jobs.front();
+      std::string_view data;
+      if (const absl::Status death = AwaitAnswer(job, answer, data); !death.ok()) {
+        const size_t failed = Recover(jobs.first(sent), death, retried != &job, done);
+        if (failed == 0) retried = &job;
+        jobs = jobs.subspan(failed);
+        break;
+      }
+      // A moved tensor's block may come back as the result, in another shape.
+      job.arguments.clear();
+      done(job, ReadOutcome(answer, data), answer);
+      jobs = jobs.subspan(1);
     }
   }
+}
+
+// Sends the jobs that can simply follow the first, and returns how many. The one that cannot is the
+// first of the next batch, which deals with it.
+size_t Executor::SendBatch(std::span<Job> jobs) {
+  size_t sent = 0;
+  for (; sent < jobs.size() && worker_->takes_batches(); ++sent) {
+    const absl::StatusOr<RetValue> stale = Send(jobs[sent], /*first=*/false);
+    if (!stale.ok() || !stale->is_null()) break;
+  }
+  return sent;
+}
+
+// Lets go of a worker that has died or must be stopped, and fails every job that it had begun.
+// Returns how many jobs it failed. The others have not run, so they can be sent again.
+size_t Executor::Recover(std::span<Job> unanswered, const absl::Status& cause, bool may_retry,
+                         Done done) {
+  const size_t begun = std::min<uint64_t>(worker_->Kill(), unanswered.size());
+  // A job that had not begun is not to blame. It still fails if it is cancelled, or to tell the
+  // client of a limit that the session has broken.
+  const ErrorKind kind = KindOf(cause);
+  const bool retry =
+      begun == 0 && may_retry && kind != ErrorKind::kCancelled && kind != ErrorKind::kOverQuota;
+  watcher_->OnWorkerLost(begun == 0 ? nullptr : SourceOf(unanswered.front().subject), cause);
+  DiscardWorker(cause);
+  if (retry) {
+    if (has_run_code_) watcher_->OnOutput(STDERR_FILENO, Cat("farcall: ", cause.message(), "\n"));
+    return 0;
+  }
+  FailJob(unanswered.front(), cause, done);
+  for (size_t i = 1; i < begun; ++i) {
+    FailJob(unanswered[i],
+            Failure(ErrorKind::kLost, unanswered[i].activity.name,
+                    " may or may not have run: a function wrote over the worker's own memory"),
+            done);
+  }
+  return std::max<size_t>(begun, 1);
 }
 
 // Sends a job to an idle worker, first making again whatever it needs that went with an old one.
@@ -287,35 +360,28 @@ absl::StatusOr<RetValue> Executor::Send(Job& job, bool first) {
 absl::Status Executor::Restore(ArgValue stale, Activity activity) {
   Resident& resident = *Resident::Of(stale);
   if (std::holds_alternative<std::monostate>(resident.recipe)) {
-    return Failure(ErrorKind::kLost, Resident::NameOf(stale),
-                   " was lost when its worker died; make it again");
+    return Failure(ErrorKind::kLost, Resident::NameOf(stale), " was lost when its worker died (",
+                   *resident.cause_of_loss, "); make it again");
   }
   FARCALL_ASSIGN_OR_RETURN(const RetValue fresh, Make(resident.recipe, activity));
   Residents::Revive(resident, *Resident::Of(fresh));
   return absl::OkStatus();
 }
 
-// Waits for the answer to the oldest job that was sent.
-absl::StatusOr<RetValue> Executor::Finish(Job& job, ipc::Answer& answer) {
-  std::string_view data;
-  absl::Status status;
-  while ((status = worker_->Receive(answer, data, job.activity, *watcher_)).ok()) {
+// Waits for the answer to the oldest job that was sent. After a failure the worker is of no more
+// use.
+absl::Status Executor::AwaitAnswer(const Job& job, ipc::Answer& answer, std::string_view& data) {
+  while (true) {
+    FARCALL_RETURN_IF_ERROR(worker_->Receive(answer, data, job.activity, *watcher_));
     residents_.OnDropped(answer);
     if (!answer.has_need()) break;
     Grant(answer.need(), job);
   }
-  // A moved tensor's block may come back as the result, in another shape.
-  job.arguments.clear();
-  if (status.ok() && answer.spent()) {
-    status = Failure(ErrorKind::kCrashed, job.activity.name, " crashed on ",
-                     wire::Decode(answer.error()).message());
-  }
-  if (!status.ok()) {
-    answer.Clear();
-    watcher_->OnWorkerLost(SourceOf(job.subject), status);
-    DiscardWorker();
-    return status;
-  }
+  has_run_code_ = true;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<RetValue> Executor::ReadOutcome(const ipc::Answer& answer, std::string_view data) {
   if (answer.has_error()) return wire::Decode(answer.error());
   const auto adopt = [this](const v1::Value& value) {
     absl::StatusOr<RetValue> object = residents_.Adopt(value.object());
@@ -332,7 +398,9 @@ void Executor::Grant(const ipc::Need& need, const Job& job) {
   ipc::Grant* grant = task.mutable_grant();
   const absl::Status status = [&] {
     if (need.has_bytes()) {
-      FARCALL_ASSIGN_OR_RETURN(const auto block, residents_.AllocateForWorker(need.bytes()));
+      const Spacing spacing = job.spacing ? job.spacing() : Spacing::kCanaries;
+      FARCALL_ASSIGN_OR_RETURN(const auto block,
+                               residents_.AllocateForWorker(need.bytes(), spacing));
       if (job.on_allocate) job.on_allocate(block);
       grant->set_offset(block->offset);
       return absl::OkStatus();

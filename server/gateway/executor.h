@@ -23,6 +23,8 @@ struct Job {
   RetValue subject;
   // An argument of the first job of a batch that has no other reference is moved to the callee.
   std::vector<RetValue> arguments;
+  // Chooses for each block that the worker asks for. Without it, they have only canaries.
+  std::function<Spacing()> spacing;
   // Sees each block that the worker asks for, before the worker does.
   std::function<void(const std::shared_ptr<Arena::Block>&)> on_allocate;
 };
@@ -56,10 +58,15 @@ class Executor {
   absl::StatusOr<const v1::ServerInfo*> Ready(uint64_t operation = 0);
 
   // `activity` matters only on an accelerator, where the worker does the work.
-  absl::StatusOr<Tensor> NewTensor(const wire::Layout& layout, Activity activity = {});
+  absl::StatusOr<Tensor> NewTensor(const wire::Layout& layout, Activity activity = {},
+                                   Spacing spacing = Spacing::kCanaries);
+  // Has the guard pages of a host tensor fault, for as long as the result lives. The tensor must
+  // have been made with Spacing::kGuardPages. A crash there calls it `name`.
+  absl::StatusOr<RetValue> Guard(const Tensor& tensor, const std::string& name, Activity activity);
   // Between a host tensor and one of its size on an accelerator, either way.
   absl::Status Copy(const Tensor& from, const Tensor& to, Activity activity);
-  // `value`, with a copy on the host in place of each tensor that is on an accelerator.
+  // `value`, fit for the gateway to read: with a copy on the host in place of each tensor that is
+  // on an accelerator. It fails if an overrun has reached one of the others.
   absl::StatusOr<RetValue> ToHost(ArgValue value, Activity activity);
   absl::StatusOr<v1::DeviceList> ListAccelerators(Activity activity);
 
@@ -68,7 +75,8 @@ class Executor {
   absl::StatusOr<v1::FunctionList> ListFunctions(RetValue module, Activity activity);
 
   // Runs the jobs in order, sending as many at once as it can. Each gets one call of `done`, after
-  // its arguments have been dropped. If one kills the worker, the rest go to a new one.
+  // its arguments have been dropped. If the worker dies, the jobs that it had not begun go to a new
+  // one. No job is begun twice.
   void Run(std::span<Job> jobs, Done done);
   absl::StatusOr<RetValue> Run(Job job, ipc::Answer* answer = nullptr);
 
@@ -93,12 +101,16 @@ class Executor {
       : config_(config), watch_(watch), folder_(std::move(folder)), residents_(std::move(arena)) {}
 
   absl::Status StartWorker();
-  void DiscardWorker();
+  absl::StatusOr<const v1::ServerInfo*> AwaitHello(uint64_t operation);
+  void DiscardWorker(const absl::Status& cause);
+  size_t SendBatch(std::span<Job> jobs);
+  size_t Recover(std::span<Job> unanswered, const absl::Status& cause, bool may_retry, Done done);
   absl::Status SendFirst(Job& job);
   absl::StatusOr<RetValue> Send(Job& job, bool first);
   absl::Status Restore(ArgValue stale, Activity activity);
   absl::StatusOr<RetValue> Make(const Recipe& recipe, Activity activity);
-  absl::StatusOr<RetValue> Finish(Job& job, ipc::Answer& answer);
+  absl::Status AwaitAnswer(const Job& job, ipc::Answer& answer, std::string_view& data);
+  absl::StatusOr<RetValue> ReadOutcome(const ipc::Answer& answer, std::string_view data);
   void Grant(const ipc::Need& need, const Job& job);
 
   const Config& config_;
@@ -114,6 +126,7 @@ class Executor {
   std::unique_ptr<WorkerProcess> worker_;
   std::shared_ptr<void> enrolment_;      // Of `worker_`, with the watcher.
   std::optional<v1::ServerInfo> hello_;  // Of `worker_`, once it is ready.
+  bool has_run_code_ = false;
 };
 
 }  // namespace farcall::server

@@ -52,6 +52,8 @@ struct Resident {
   std::string name;  // Of a function or a module; the type key of an opaque object.
   std::string signature;
   Recipe recipe;
+  // Why the worker that held it ended. It is empty for as long as that worker lives.
+  std::shared_ptr<const std::string> cause_of_loss;
   std::shared_ptr<Arena::Block> block;  // Of a host tensor.
 };
 

@@ -41,6 +41,7 @@ std::string Resident::NameOf(ArgValue value) {
 }
 
 std::shared_ptr<Resident> Residents::Track(Resident resident) {
+  resident.cause_of_loss = cause_of_loss_;
   return {new Resident(std::move(resident)), [this, born = generation_](Resident* dead) {
             if (dead->generation == generation_) releases_.push_back(dead->id);
             const bool placed = dead->kind == v1::Object::TENSOR && dead->block == nullptr &&
@@ -60,8 +61,8 @@ Tensor Residents::TensorOver(std::shared_ptr<Arena::Block> block, const wire::La
   return tensor;
 }
 
-absl::StatusOr<Tensor> Residents::NewHostTensor(const wire::Layout& layout) {
-  FARCALL_ASSIGN_OR_RETURN(auto block, arena_->Allocate(layout.byte_size));
+absl::StatusOr<Tensor> Residents::NewHostTensor(const wire::Layout& layout, Spacing spacing) {
+  FARCALL_ASSIGN_OR_RETURN(auto block, arena_->Allocate(layout.byte_size, spacing));
   return TensorOver(std::move(block), layout);
 }
 
@@ -80,11 +81,13 @@ void Residents::Lend(Resident& resident, bool move) {
 
 void Residents::Revive(Resident& stale, Resident& fresh) {
   stale.id = fresh.id;
+  stale.cause_of_loss = fresh.cause_of_loss;
   stale.generation = std::exchange(fresh.generation, 0);
 }
 
-absl::StatusOr<std::shared_ptr<Arena::Block>> Residents::AllocateForWorker(uint64_t size) {
-  FARCALL_ASSIGN_OR_RETURN(auto block, arena_->Allocate(size));
+absl::StatusOr<std::shared_ptr<Arena::Block>> Residents::AllocateForWorker(uint64_t size,
+                                                                           Spacing spacing) {
+  FARCALL_ASSIGN_OR_RETURN(auto block, arena_->Allocate(size, spacing));
   loans_.emplace(block->offset, block);
   return block;
 }
@@ -142,7 +145,8 @@ void Residents::TakeReleases(ipc::Task& task) {
   }
 }
 
-void Residents::OnWorkerGone() {
+void Residents::OnWorkerGone(std::string_view cause) {
+  *std::exchange(cause_of_loss_, std::make_shared<std::string>()) = cause;
   ++generation_;
   for (const auto& [id, charge] : charges_) tensors_.erase(id);
   charges_.clear();

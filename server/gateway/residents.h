@@ -18,7 +18,7 @@ class Residents {
  public:
   explicit Residents(std::shared_ptr<Arena> arena) : arena_(std::move(arena)) {}
 
-  absl::StatusOr<Tensor> NewHostTensor(const wire::Layout& layout);
+  absl::StatusOr<Tensor> NewHostTensor(const wire::Layout& layout, Spacing spacing);
 
   // Whether the present worker can be given this object as it is.
   bool IsUsable(const Resident& resident) const {
@@ -32,13 +32,13 @@ class Residents {
   static void Revive(Resident& stale, Resident& fresh);
 
   // What comes from the worker. None of it is trusted.
-  absl::StatusOr<std::shared_ptr<Arena::Block>> AllocateForWorker(uint64_t size);
+  absl::StatusOr<std::shared_ptr<Arena::Block>> AllocateForWorker(uint64_t size, Spacing spacing);
   absl::StatusOr<RetValue> Adopt(const v1::Object& object);
   void OnDropped(const ipc::Answer& answer);
 
   bool has_releases() const { return !releases_.empty(); }
   void TakeReleases(ipc::Task& task);
-  void OnWorkerGone();
+  void OnWorkerGone(std::string_view cause);
 
   Arena& arena() const { return *arena_; }
 
@@ -50,6 +50,7 @@ class Residents {
 
   const std::shared_ptr<Arena> arena_;
   uint64_t generation_ = 1;
+  std::shared_ptr<std::string> cause_of_loss_ = std::make_shared<std::string>();
   // By id. A block has at most one Tensor here, so unique() means what it should.
   absl::flat_hash_map<uint64_t, FarcallObject*> tensors_;
   absl::flat_hash_map<uint64_t, std::shared_ptr<Arena::Block>> loans_;

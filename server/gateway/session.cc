@@ -398,7 +398,11 @@ absl::StatusOr<RetValue> Session::NewTensor(const v1::Operation& operation) {
   const v1::NewTensor& request = operation.new_tensor();
   FARCALL_ASSIGN_OR_RETURN(const wire::Layout layout, wire::Decode(request.layout()));
   FARCALL_ASSIGN_OR_RETURN(Tensor tensor, executor_->NewTensor(layout, ActivityOf(operation)));
-  if (!request.uninitialized()) FARCALL_RETURN_IF_ERROR(Fill(tensor, operation));
+  if (!request.uninitialized()) {
+    FARCALL_RETURN_IF_ERROR(Fill(tensor, operation));
+  } else if (IsOnHost(tensor)) {  // The worker poisons the others.
+    std::ranges::fill(BytesOf(tensor), ipc::kPoison);
+  }
   return RetValue(std::move(tensor));
 }
 

@@ -25,6 +25,11 @@ constexpr size_t kStderrTailSize = 2048;
 constexpr milliseconds kLivenessInterval{250};
 // Between closing its descriptors and being seen dead, a process frees its memory.
 constexpr std::chrono::seconds kTimeToDie{2};
+// Destructors run before a task begins. They belong to no operation, so no timeout covers them.
+constexpr std::chrono::seconds kTimeToBegin{30};
+// In a batch, a task may be charged with a pipe or two of the next one's output. Above this limit,
+// that does not matter.
+constexpr uint64_t kLeastOutputForBatches = 16 << 20;
 
 std::string DescribeSignal(int number, std::string_view detail) {
   const char* name = sigabbrev_np(number);
@@ -46,6 +51,7 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
   FARCALL_ASSIGN_OR_RETURN(const Fd control,
                            MakeSealedMemory("farcall-control", sizeof(ipc::Control)));
   FARCALL_ASSIGN_OR_RETURN(Mapping control_memory, Mapping::Shared(control, sizeof(ipc::Control)));
+  reinterpret_cast<ipc::Control*>(control_memory.data())->gate.Open();
   FARCALL_ASSIGN_OR_RETURN(Pipe out, Pipe::Create());
   FARCALL_ASSIGN_OR_RETURN(Pipe err, Pipe::Create());
   int ends[2];
@@ -103,17 +109,45 @@ void WorkerProcess::Send(const ipc::Task& task, std::string_view data) {
   channel_.Queue(task, data);
 }
 
+bool WorkerProcess::takes_batches() const { return config_.max_output >= kLeastOutputForBatches; }
+
+uint64_t WorkerProcess::Kill() {
+  CloseGateUnlessPast(tasks_sent_);
+  process_.Signal(SIGKILL);
+  return tasks_begun_.value_or(tasks_sent_) - std::min(tasks_answered_, tasks_sent_);
+}
+
+// Makes sure that the worker begins no further task, unless it has begun more than `task` already.
+bool WorkerProcess::CloseGateUnlessPast(uint64_t task) {
+  while (!tasks_begun_) {
+    const uint64_t begun = control().gate.begun();
+    // A gate that was written over lets nothing pass, but no longer says what had.
+    if (begun < tasks_answered_ || begun > tasks_sent_) {
+      tasks_begun_ = tasks_sent_;
+    } else if (begun > task) {
+      return false;
+    } else if (control().gate.CloseAt(begun)) {
+      tasks_begun_ = begun;
+    }
+  }
+  return true;
+}
+
 absl::Status WorkerProcess::Receive(ipc::Answer& answer, std::string_view& data,
                                     const Activity& activity, Watcher& watcher) {
   absl::Status status = Await(answer, data, activity, watcher);
+  if (status.ok() && answer.spent()) {
+    status = Failure(ErrorKind::kCrashed, activity.name, " crashed on ",
+                     wire::Decode(answer.error()).message());
+  }
   if (!status.ok()) {
-    process_.Signal(SIGKILL);
+    Kill();
     ForwardOutput(watcher);
   } else if (!answer.has_need() && !answer.has_hello()) {
     printed_ = 0;
     if (++tasks_answered_ == tasks_sent_) ward_->OnIdle();
   }
-  if (!answer.has_need()) deadline_ = kUnset;
+  if (!answer.has_need()) deadline_.reset();
   return status;
 }
 
@@ -125,48 +159,66 @@ absl::Status WorkerProcess::Await(ipc::Answer& answer, std::string_view& data,
     ForwardOutput(watcher);  // All that was printed before those bytes were written.
     return true;
   };
-  for (bool alive = true, slept = false;;) {
+  for (bool alive = true, slept = false, missed = false;;) {
     const absl::StatusOr<bool> whole = channel_.Next(answer, data);
     if (!whole.ok()) {
       return Failure(ErrorKind::kCrashed, activity.name,
                      " crashed: it wrote over the worker's own memory");
     }
-    if (printed_ > config_.max_output) {
-      return Failure(ErrorKind::kOverQuota, activity.name, " was stopped: it printed more than ",
-                     config_.max_output, " bytes (--max-output)");
-    }
+    if (printed_ > config_.max_output && tasks_begun_) return TooMuchOutput(activity);
     if (*whole && !answer.has_need()) return absl::OkStatus();
-    if (!*whole && move()) continue;
-
-    FARCALL_RETURN_IF_ERROR(WithContext(watcher.Interruption(activity.operation), activity.name));
-    const Clock::time_point now = watcher.Now();
-    if (deadline_ == kUnset) {
-      deadline_ =
-          activity.timeout == Duration::zero() ? Clock::time_point::max() : now + activity.timeout;
-    }
-    if (now >= deadline_) {
-      return Failure(ErrorKind::kTimedOut, activity.name, " timed out after ",
-                     absl::FormatDuration(absl::FromChrono(activity.timeout)), ", and was stopped",
-                     activity.limit);
+    const bool polls = activity.may_poll && !slept;
+    if (!*whole && (move() || (polls && wire::PollFor(config_.poll, move)))) continue;
+    if (absl::Status reason = FindReasonToStop(activity, watcher); !reason.ok()) {
+      if (CloseGateUnlessPast(tasks_answered_ + 1) || *whole || missed) return reason;
+      // The task has just finished, and the worker is in the next. So the answer is in the ring.
+      missed = true;
+      continue;
     }
     if (*whole) return absl::OkStatus();
     if (!alive) return Autopsy(activity.name, watcher);
-    if (slept || !activity.may_poll || !wire::PollFor(config_.poll, move)) {
-      watcher.BeforeSleep();
-      alive = Sleep(watcher);
-      slept = true;
-    }
+    watcher.BeforeSleep();
+    alive = Sleep(activity, watcher);
+    slept = true;
   }
 }
 
+absl::Status WorkerProcess::FindReasonToStop(const Activity& activity, Watcher& watcher) {
+  if (printed_ > config_.max_output) return TooMuchOutput(activity);
+  FARCALL_RETURN_IF_ERROR(WithContext(watcher.Interruption(activity.operation), activity.name));
+  const Clock::time_point now = watcher.Now();
+  const bool begun = tasks_sent_ == tasks_answered_ || control().gate.begun() != tasks_answered_;
+  if (!deadline_ || (begun && !deadline_->task_has_begun)) {
+    const Duration allowed = begun ? activity.timeout : kTimeToBegin;
+    deadline_ = {allowed == Duration::zero() ? Clock::time_point::max() : now + allowed, begun};
+  }
+  if (now < deadline_->time) return absl::OkStatus();
+  if (!deadline_->task_has_begun) {
+    return Failure(ErrorKind::kTimedOut, "between calls, the worker hung for ",
+                   kTimeToBegin.count(), " s, perhaps in a destructor, and was stopped");
+  }
+  return Failure(ErrorKind::kTimedOut, activity.name, " timed out after ",
+                 absl::FormatDuration(absl::FromChrono(activity.timeout)), ", and was stopped",
+                 activity.limit);
+}
+
+absl::Status WorkerProcess::TooMuchOutput(const Activity& activity) const {
+  return Failure(ErrorKind::kOverQuota, activity.name, " was stopped: it printed more than ",
+                 config_.max_output, " bytes (--max-output)");
+}
+
 // Returns whether the worker is still there.
-bool WorkerProcess::Sleep(Watcher& watcher) {
+bool WorkerProcess::Sleep(const Activity& activity, Watcher& watcher) {
   pollfd watched[] = {{channel_.doorbell(), POLLIN},
                       {outputs_[0].get(), POLLIN},
                       {outputs_[1].get(), POLLIN},
                       {watcher.alarm(), POLLIN}};
-  const Duration wait =
-      std::clamp<Duration>(deadline_ - watcher.Now(), Duration::zero(), kLivenessInterval);
+  Duration wait =
+      std::clamp<Duration>(deadline_->time - watcher.Now(), Duration::zero(), kLivenessInterval);
+  // Nothing rings when a task begins, so the gateway must look in time to start its clock.
+  if (!deadline_->task_has_begun && activity.timeout != Duration::zero()) {
+    wait = std::min(wait, activity.timeout / 2);
+  }
   const int wait_ms = static_cast<int>(std::chrono::ceil<milliseconds>(wait).count());
   if (channel_.BeginSleep()) poll(watched, std::size(watched), wait_ms);
   if (watched[1].revents != 0 || watched[2].revents != 0) ForwardOutput(watcher);
@@ -186,9 +238,10 @@ void WorkerProcess::ForwardOutput(Watcher& watcher) {
     const ssize_t count = read(outputs_[i].get(), text.data(), text.size());
     if (count == 0) outputs_[i] = Fd();
     if (count <= 0) continue;
-    // The client gets all that the limit allows, and no more.
-    text.resize(
-        std::min<uint64_t>(count, config_.max_output - std::min(printed_, config_.max_output)));
+    // Of a call that is stopped for its output, the client gets all that the limit allows.
+    const uint64_t allowed = config_.max_output - std::min(printed_, config_.max_output);
+    const bool cut = std::cmp_greater(count, allowed) && CloseGateUnlessPast(tasks_answered_ + 1);
+    text.resize(cut ? allowed : count);
     printed_ += count;
     watcher.OnOutput(STDOUT_FILENO + i, text);
     if (STDOUT_FILENO + i != STDERR_FILENO) continue;
@@ -210,12 +263,12 @@ absl::Status WorkerProcess::Autopsy(std::string_view name, Watcher& watcher) {
   const size_t detail_end = std::min(words.find('\n'), words.size());
 
   std::string message(name);
-  if (tasks_sent_ > 0 && control().tasks_started == tasks_answered_) {
-    message += " did not start, because code that an earlier call left running";
-  }
+  const bool between_calls = tasks_sent_ > 0 && Kill() == 0;
   if (const std::string cause = ward_->CauseOf(exit.value_or(Exit{})); !cause.empty()) {
+    if (between_calls) message += " did not start, because code that an earlier call left running";
     return Failure(ErrorKind::kOverQuota, message, " was stopped: ", cause);
   }
+  if (between_calls) message = "between calls, the worker";
   if (!exit) {
     message += " crashed: it closed the worker's own descriptors";
   } else if (exit->signal == 0) {

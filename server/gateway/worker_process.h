@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -64,11 +65,20 @@ class WorkerProcess {
   // Queues a task. It is sent while Receive waits.
   void Send(const ipc::Task& task, std::string_view data = {});
 
+  // Whether several tasks may be sent at once. Output does not say which task printed it, so under
+  // a small --max-output they go one by one.
+  bool takes_batches() const;
+
   // Waits for the next answer. `data` is valid until the next call. It fails if the worker dies,
-  // writes nonsense, is interrupted or outlasts the timeout, which counts from the first wait for
-  // this task. The worker is then dead.
+  // writes nonsense, is interrupted, or outlasts the timeout, which counts from when the task
+  // begins. The worker is then dead. It is never stopped in one task for the sake of an earlier
+  // one.
   absl::Status Receive(ipc::Answer& answer, std::string_view& data, const Activity& activity,
                        Watcher& watcher);
+
+  // Kills the worker if it still lives. Returns how many of the unanswered tasks, counted from the
+  // oldest, it may have begun. The others have not run, and never will.
+  uint64_t Kill();
 
   const Process& process() const { return process_; }
 
@@ -79,7 +89,10 @@ class WorkerProcess {
   ipc::Control& control() const { return *reinterpret_cast<ipc::Control*>(control_memory_.data()); }
   absl::Status Await(ipc::Answer& answer, std::string_view& data, const Activity& activity,
                      Watcher& watcher);
-  bool Sleep(Watcher& watcher);
+  absl::Status FindReasonToStop(const Activity& activity, Watcher& watcher);
+  absl::Status TooMuchOutput(const Activity& activity) const;
+  bool CloseGateUnlessPast(uint64_t task);
+  bool Sleep(const Activity& activity, Watcher& watcher);
   void ForwardOutput(Watcher& watcher);
   absl::Status Autopsy(std::string_view name, Watcher& watcher);
 
@@ -93,11 +106,15 @@ class WorkerProcess {
   Fd outputs_[2];
   uint64_t printed_ = 0;     // Since the last answer.
   std::string stderr_tail_;  // Since the worker was last idle.
-  // Of the oldest task. One whose answer is already there costs no look at the clock.
-  static constexpr Clock::time_point kUnset = Clock::time_point::min();
-  Clock::time_point deadline_ = kUnset;
+  // Of the oldest task. One that is answered at once costs no look at the clock.
+  struct Deadline {
+    Clock::time_point time;
+    bool task_has_begun = false;  // If not, it is the time by which the task must begin.
+  };
+  std::optional<Deadline> deadline_;
   uint64_t tasks_sent_ = 0;
   uint64_t tasks_answered_ = 0;
+  std::optional<uint64_t> tasks_begun_;  // Known once the gate is closed.
 };
 
 }  // namespace farcall::server

@@ -1,8 +1,8 @@
 // Carries messages between a gateway and its worker, through two rings in shared memory.
 //
-// An answer that is in the ring outlives the worker, so after a crash the gateway knows exactly
-// which tasks of a batch ran, at no system call for each. A socket is only a doorbell for a side
-// that sleeps. Each side keeps its own positions, and copies bytes out before it looks at them.
+// An answer that is in the ring outlives the worker, so a crash loses none of a batch's earlier
+// answers, at no system call for each. A socket is only a doorbell for a side that sleeps. Each
+// side keeps its own positions, and copies bytes out before it looks at them.
 #ifndef FARCALL_SERVER_IPC_CHANNEL_H_
 #define FARCALL_SERVER_IPC_CHANNEL_H_
 
@@ -14,6 +14,7 @@
 #include <google/protobuf/message_lite.h>
 
 #include "common/posix/file.h"
+#include "server/ipc/task_gate.h"
 
 namespace farcall::ipc {
 
@@ -36,7 +37,7 @@ struct Lane {
 struct Control {
   Lane gateway;
   Lane worker;
-  std::atomic<uint64_t> tasks_started;
+  alignas(64) TaskGate gate;
   // Text that a dying worker leaves: the cause on the first line, then a backtrace.
   char last_words[8192];
 };

@@ -1,11 +1,24 @@
 #include "server/worker/gateway_link.h"
 
 #include <poll.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include "common/wire/codec.h"
 
 namespace farcall::server {
+namespace {
+
+bool in_forked_child = false;
+
+}  // namespace
+
+GatewayLink::GatewayLink(ipc::Control& control, Fd doorbell, Duration poll)
+    : control_(control),
+      channel_(control.worker, control.gateway, std::move(doorbell)),
+      poll_(poll) {
+  pthread_atfork(nullptr, nullptr, [] { in_forked_child = true; });
+}
 
 void GatewayLink::Receive(ipc::Task& task, std::string& data) {
   if (set_aside_.empty()) {
@@ -16,16 +29,24 @@ void GatewayLink::Receive(ipc::Task& task, std::string& data) {
   }
   const std::lock_guard lock(mutex_);
   in_task_ = true;
-  ++control_.tasks_started;
+}
+
+void GatewayLink::Begin() {
+  if (!control_.gate.Pass(tasks_begun_++)) _exit(EXIT_FAILURE);
 }
 
 void GatewayLink::Answer(const ipc::Answer& answer, std::string_view data) {
+  // A function that forks may return twice. Only the parent goes on to serve.
+  if (in_forked_child) _exit(EXIT_SUCCESS);
   const std::lock_guard lock(mutex_);
   in_task_ = false;
   Write(answer, data);
 }
 
 absl::StatusOr<ipc::Grant> GatewayLink::Ask(const ipc::Answer& need) {
+  if (in_forked_child) {
+    return Failure(ErrorKind::kUnsupported, "a forked child cannot make tensors or find modules");
+  }
   const std::lock_guard lock(mutex_);
   if (!in_task_) {
     return Failure(ErrorKind::kUnsupported, "tensors and modules can be had only during a call");

@@ -16,13 +16,11 @@ namespace farcall::server {
 // When the gateway has gone, any method ends the process.
 class GatewayLink {
  public:
-  GatewayLink(ipc::Control& control, Fd doorbell, Duration poll)
-      : control_(control),
-        channel_(control.worker, control.gateway, std::move(doorbell)),
-        poll_(poll) {}
+  GatewayLink(ipc::Control& control, Fd doorbell, Duration poll);
 
-  // For the main thread: each task is received, and then answered.
+  // For the main thread: each task is received, begun, and then answered.
   void Receive(ipc::Task& task, std::string& data);
+  void Begin();
   void Answer(const ipc::Answer& answer, std::string_view data = {});
 
   // For any thread, during a task: sends an answer that has a `need`, and waits for the grant.
@@ -36,6 +34,7 @@ class GatewayLink {
   ipc::Control& control_;
   ipc::Channel channel_;
   const Duration poll_;
+  uint64_t tasks_begun_ = 0;
   // Tasks that came ahead of a grant.
   std::deque<std::pair<ipc::Task, std::string>> set_aside_;
   // Between tasks the main thread has the channel to itself. During one, this guards it.

@@ -15,6 +15,7 @@
 
 #include "absl/debugging/symbolize.h"
 #include "server/loaders/library_names.h"
+#include "server/worker/guard_pages.h"
 
 namespace farcall::server {
 namespace {
@@ -40,6 +41,8 @@ void Say(std::string_view text) {
 
 std::string_view Detail(const siginfo_t& about) {
   if (about.si_signo != SIGSEGV || about.si_code <= 0) return "";
+  const std::string_view overrun = GuardPages::Explain(about.si_addr);
+  if (!overrun.empty()) return overrun;
   const auto address = reinterpret_cast<uintptr_t>(about.si_addr);
   if (address < static_cast<uintptr_t>(getpagesize())) return "a null pointer was used";
   const uintptr_t depth = stack_top - address;

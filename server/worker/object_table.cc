@@ -23,6 +23,7 @@ absl::StatusOr<RetValue> ObjectTable::ReadObject(const v1::Value& value) {
   FARCALL_ASSIGN_OR_RETURN(const Entry* entry, Find(ref.handle()));
   RetValue object = entry->value;
   if (ref.move()) Release(ref.handle());
+  if (value.has_object()) FARCALL_RETURN_IF_ERROR(tensors_.Watch(object.As<Tensor>()));
   return object;
 }
 
@@ -82,12 +83,13 @@ absl::Status ObjectTable::Encode(ArgValue value, v1::Value* out, std::string& da
   return absl::OkStatus();
 }
 
-void ObjectTable::EncodeFunction(const std::shared_ptr<const Callable>& callable, v1::Value* out) {
+void ObjectTable::EncodeFunction(const std::shared_ptr<const Callable>& callable,
+                                 const std::string& name, v1::Value* out) {
   v1::Object* object = out->mutable_object();
   object->set_kind(v1::Object::FUNCTION);
   object->set_signature(callable->signature());
   object->mutable_ref()->set_handle(NextId());
-  entries_[object->ref().handle()] = {AsPackedFunc(callable), callable};
+  entries_[object->ref().handle()] = {AsPackedFunc(callable), callable, name};
 }
 
 void ObjectTable::Release(uint64_t id) {
@@ -106,6 +108,11 @@ absl::StatusOr<std::shared_ptr<const Callable>> ObjectTable::FindCallable(uint64
   FARCALL_ASSIGN_OR_RETURN(const Entry* entry, Find(id));
   if (entry->callable == nullptr) return BadArgument(entry->value.TypeName(), " cannot be called");
   return entry->callable;
+}
+
+std::string ObjectTable::FunctionName(uint64_t id) {
+  const absl::StatusOr<Entry*> entry = Find(id);
+  return entry.ok() && !(*entry)->name.empty() ? (*entry)->name : "closure";
 }
 
 }  // namespace farcall::server

@@ -17,6 +17,7 @@ Tensor SharedTensors::Borrow(uint64_t offset, const wire::Layout& layout) {
   const Block block = {offset, layout.byte_size};
   const std::shared_ptr<void> loan(nullptr, [this, block](void*) {
     const std::lock_guard lock(mutex_);
+    detector_.OnDropped(block.offset);
     dropped_.push_back(block);
   });
   Tensor tensor = Tensor::Wrap(layout.View(arena_.data() + offset), loan);
@@ -25,14 +26,39 @@ Tensor SharedTensors::Borrow(uint64_t offset, const wire::Layout& layout) {
 }
 
 absl::StatusOr<Tensor> SharedTensors::Allocate(const wire::Layout& layout) {
-  if (const std::optional<uint64_t> offset = Reuse(layout.byte_size)) {
-    return Borrow(*offset, layout);
-  }
+  FARCALL_ASSIGN_OR_RETURN(const uint64_t offset, FindRoom(layout.byte_size));
+  Tensor tensor = Borrow(offset, layout);
+  if (timing()) return tensor;
+  ipc::Guards(BytesOf(tensor), offset).Set();  // The block's last tensor may have been overrun.
+  FARCALL_RETURN_IF_ERROR(Watch(tensor));
+  return tensor;
+}
+
+absl::StatusOr<uint64_t> SharedTensors::FindRoom(uint64_t size) {
+  if (const std::optional<uint64_t> offset = Reuse(size)) return *offset;
   ipc::Answer need;
-  need.mutable_need()->set_bytes(layout.byte_size);
+  need.mutable_need()->set_bytes(size);
   if (HoldsTooMuch()) ReportDropped(need);
   FARCALL_ASSIGN_OR_RETURN(const ipc::Grant grant, gateway_.Ask(need));
-  return Borrow(grant.offset(), layout);
+  return grant.offset();
+}
+
+absl::Status SharedTensors::Watch(const Tensor& tensor) {
+  const uint64_t offset = OffsetOf(tensor);
+  if (ipc::Guards(BytesOf(tensor), offset).Check() != ipc::Damage::kNone) {
+    return ipc::DamagedTensorError(internal::DescribeTensor(tensor.dl()));
+  }
+  const std::lock_guard lock(mutex_);
+  detector_.Watch(offset, tensor.byte_size());
+  watching_.store(true, std::memory_order_relaxed);
+  return absl::OkStatus();
+}
+
+std::optional<Overrun> SharedTensors::FindOverrun() {
+  if (!watching_.load(std::memory_order_relaxed)) return std::nullopt;
+  const std::lock_guard lock(mutex_);
+  watching_.store(false, std::memory_order_relaxed);
+  return detector_.Finish();
 }
 
 absl::StatusOr<Tensor> SharedTensors::Share(const Tensor& tensor) {

@@ -2,6 +2,7 @@
 #ifndef FARCALL_SERVER_WORKER_SHARED_TENSORS_H_
 #define FARCALL_SERVER_WORKER_SHARED_TENSORS_H_
 
+#include <atomic>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "common/posix/file.h"
 #include "common/wire/codec.h"
 #include "server/worker/gateway_link.h"
+#include "server/worker/overrun_detector.h"
 
 namespace farcall::server {
 
@@ -30,18 +32,33 @@ class SharedTensors {
 
   void ReportDropped(ipc::Answer& answer);
 
+  // Has FindOverrun check a tensor that the task is given. It fails if an earlier overrun has
+  // reached the tensor. Allocate does the same for the tensors that it makes.
+  absl::Status Watch(const Tensor& tensor);
+  // Says which of the watched tensors was overrun, if one was, and stops watching them.
+  std::optional<Overrun> FindOverrun();
+
+  // While this is set, new tensors are neither poisoned nor watched, because that would be timed.
+  void set_timing(bool timing) { timing_.store(timing, std::memory_order_relaxed); }
+  bool timing() const { return timing_.load(std::memory_order_relaxed); }
+
  private:
   struct Block {
     uint64_t offset;
     uint64_t size;
   };
 
+  absl::StatusOr<uint64_t> FindRoom(uint64_t size);
   std::optional<uint64_t> Reuse(uint64_t size);
   bool HoldsTooMuch();
 
   const Mapping arena_;
   GatewayLink& gateway_;
+  std::atomic<bool> timing_ = false;
+  std::atomic<bool> watching_ = false;  // Spares a call without tensors the mutex.
+
   std::mutex mutex_;
+  OverrunDetector detector_{arena_.data()};
   // Until they are reported, these serve again, so that a function that allocates in a timed loop
   // asks the gateway only once.
   std::vector<Block> dropped_;

@@ -5,12 +5,15 @@
 
 #include <cstdio>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/escaping.h"
 #include "common/types/wire.h"
+#include "common/value/elements.h"
 #include "server/devices/registry.h"
 #include "server/loaders/frame.h"
 #include "server/loaders/loader.h"
 #include "server/loaders/native.h"
+#include "server/worker/guard_pages.h"
 #include "server/worker/machine.h"
 #include "server/worker/stopwatch.h"
 
@@ -32,6 +35,13 @@ void DescribeSignature(const std::string& text, v1::FunctionList::Function& func
   if (signature.ok()) types::Encode(*signature, function.mutable_type());
 }
 
+std::string NameTensor(const Overrun& overrun, const Invocation& invocation) {
+  for (const Operand& operand : invocation.Operands()) {
+    if (operand.tensor.data() == overrun.tensor.data()) return operand.name;
+  }
+  return Cat("a tensor of ", overrun.tensor.size(), " bytes that it allocated or took over");
+}
+
 }  // namespace
 
 Worker::Worker(GatewayLink& gateway, Mapping arena)
@@ -48,10 +58,14 @@ void Worker::Serve() {
   for (ipc::Task task;;) {
     std::string data;
     gateway_.Receive(task, data);
+    for (const uint64_t id : task.release()) objects_.Release(id);
+    gateway_.Begin();
     answer.Clear();
     if (const absl::Status status = Run(task, data, answer); !status.ok()) {
       wire::Encode(status, answer.mutable_error());
     }
+    // A call has looked already. After any other task, this only ends the watch.
+    tensors_.FindOverrun();
     // A kernel's fault is then that of its own call, and so is its time.
     if (const absl::Status status = SynchronizeAccelerators(); !status.ok()) {
       wire::Encode(status, answer.mutable_error());
@@ -66,7 +80,6 @@ void Worker::Serve() {
 
 // `data` is the task's on entry, and the answer's on return.
 absl::Status Worker::Run(const ipc::Task& task, std::string& data, ipc::Answer& answer) {
-  for (const uint64_t id : task.release()) objects_.Release(id);
   switch (task.action_case()) {
     case ipc::Task::kCall:
       return Call(task, data, answer);
@@ -88,6 +101,8 @@ absl::Status Worker::Run(const ipc::Task& task, std::string& data, ipc::Answer& 
     }
     case ipc::Task::kCopy:
       return Copy(task);
+    case ipc::Task::kGuard:
+      return Guard(task, data, answer);
     case ipc::Task::kListDevices:
       ListAccelerators(answer.mutable_devices());
       return absl::OkStatus();
@@ -102,7 +117,14 @@ absl::Status Worker::Call(const ipc::Task& task, std::string& data, ipc::Answer&
   FARCALL_ASSIGN_OR_RETURN(const auto callable, objects_.FindCallable(task.subject()));
   // Code on CUDA's runtime API launches on the thread's device.
   FARCALL_RETURN_IF_ERROR(FindDevice(DeviceOf(arguments.packed())).status());
-  FARCALL_ASSIGN_OR_RETURN(const RetValue result, CallOnce(*callable, arguments.packed()));
+  FARCALL_ASSIGN_OR_RETURN(const auto invocation, callable->Bind(arguments.packed()));
+  absl::Status status = invocation->Run(1);
+  if (const std::optional<Overrun> overrun = tensors_.FindOverrun()) {
+    return ipc::OverrunError(overrun->damage, objects_.FunctionName(task.subject()),
+                             NameTensor(*overrun, *invocation));
+  }
+  FARCALL_RETURN_IF_ERROR(status);
+  FARCALL_ASSIGN_OR_RETURN(const RetValue result, invocation->TakeResult());
   if (result.is_null()) return absl::OkStatus();
   return WithContext(objects_.Encode(result, answer.mutable_value(), data),
                      "the result cannot be sent");
@@ -118,6 +140,8 @@ absl::Status Worker::Time(const ipc::Task& task, std::string& data, ipc::Answer&
         result, Stopwatch::Bind(std::move(callable), std::move(arguments), task.bind()));
   } else {
     const auto stopwatch = arguments.packed()[0].As<Ref<Stopwatch>>();
+    tensors_.set_timing(true);
+    const absl::Cleanup end_timing = [this] { tensors_.set_timing(false); };
     FARCALL_ASSIGN_OR_RETURN(result, stopwatch->Run(task.batch(), *answer.mutable_lap()));
   }
   return objects_.Encode(result, answer.mutable_value(), data);
@@ -136,7 +160,7 @@ absl::Status Worker::Find(const ipc::Task& task, ipc::Answer& answer) {
       {texts(model.outputs()), model.quantize(), model.dequantize(), model.threads()},
       {texts(find.launch().grid()), texts(find.launch().block())}};
   FARCALL_ASSIGN_OR_RETURN(auto callable, FindFunction(module, lookup));
-  objects_.EncodeFunction(callable, answer.mutable_value());
+  objects_.EncodeFunction(callable, find.name(), answer.mutable_value());
   return absl::OkStatus();
 }
 
@@ -155,9 +179,20 @@ absl::Status Worker::List(const ipc::Task& task, ipc::Answer& answer) {
 }
 
 absl::StatusOr<Tensor> Worker::Allocate(const wire::Layout& layout) {
-  if (internal::Same(layout.device, kCpu)) return tensors_.Allocate(layout);
-  FARCALL_ASSIGN_OR_RETURN(Accelerator * device, FindAccelerator(layout.device));
-  return device->Allocate(layout.shape, layout.dtype);
+  FARCALL_ASSIGN_OR_RETURN(Device * device, FindDevice(layout.device));
+  FARCALL_ASSIGN_OR_RETURN(Tensor tensor, device == &Cpu()
+                                              ? tensors_.Allocate(layout)
+                                              : device->Allocate(layout.shape, layout.dtype));
+  // What a function leaves unwritten must not pass for a result.
+  if (!tensors_.timing()) FARCALL_RETURN_IF_ERROR(device->Fill(tensor, ipc::kPoison));
+  return tensor;
+}
+
+absl::Status Worker::Guard(const ipc::Task& task, std::string& data, ipc::Answer& answer) {
+  FARCALL_ASSIGN_OR_RETURN(Arguments arguments, objects_.Decode(task.arguments(), {}));
+  const auto tensor = arguments.packed()[0].As<Tensor>();
+  return objects_.Encode(Ref<GuardPages>::Make(task.guard(), tensor, tensors_.OffsetOf(tensor)),
+                         answer.mutable_value(), data);
 }
 
 absl::Status Worker::Copy(const ipc::Task& task) {

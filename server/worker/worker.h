@@ -24,6 +24,7 @@ class Worker {
   absl::Status Find(const ipc::Task& task, ipc::Answer& answer);
   absl::Status List(const ipc::Task& task, ipc::Answer& answer);
   absl::Status Copy(const ipc::Task& task);
+  absl::Status Guard(const ipc::Task& task, std::string& data, ipc::Answer& answer);
   absl::StatusOr<Tensor> Allocate(const wire::Layout& layout);
 
   static int NewTensor(const int64_t* shape, int ndim, DLDataType dtype, DLDevice device,

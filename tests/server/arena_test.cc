@@ -30,18 +30,19 @@ TEST(Arena, RandomBlocksKeepTheirContentsAndAllSpaceComesBack) {
     const size_t slot = random() % blocks.size();
     const auto mark = static_cast<char>(slot + 1);
     if (const Arena::Block* old = blocks[slot].get()) {
-      const std::string_view guarded(old->data() - Arena::kGuardSize,
-                                     old->size + 2 * Arena::kGuardSize);
-      ASSERT_EQ(guarded.find_first_not_of(mark), std::string_view::npos) << "step " << step;
+      const std::string_view bytes(old->data(), old->size);
+      ASSERT_EQ(bytes.find_first_not_of(mark), std::string_view::npos) << "step " << step;
+      ASSERT_EQ(old->guards().Check(), ipc::Damage::kNone) << "step " << step;
     }
-    blocks[slot] = *arena->Allocate(random() % (1U << random() % 18));
+    blocks[slot] =
+        *arena->Allocate(random() % (1U << random() % 18), static_cast<Spacing>(random() % 2));
     const Arena::Block& made = *blocks[slot];
     ASSERT_EQ(reinterpret_cast<uintptr_t>(made.data()) % 64, 0);
-    std::memset(made.data() - Arena::kGuardSize, mark, made.size + 2 * Arena::kGuardSize);
+    std::memset(made.data(), mark, made.size);
   }
   blocks.clear();
   EXPECT_EQ(budget.used, 0);
-  EXPECT_TRUE(arena->Allocate(budget.limit - 2 * Arena::kGuardSize).ok());
+  EXPECT_TRUE(arena->Allocate(budget.limit - 2 * ipc::kCanaryBytes).ok());
 }
 
 TEST(Arena, AFreedBlockServesAgainButDoesNotAddToThePeak) {

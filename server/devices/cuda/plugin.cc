@@ -68,6 +68,13 @@ class CudaDevice final : public Accelerator {
     return WrapMemory({reinterpret_cast<void*>(address), release}, place_, shape, dtype);
   }
 
+  absl::Status Fill(const Tensor& tensor, char byte) override {
+    if (tensor.byte_size() == 0) return absl::OkStatus();
+    const Current current(context_);
+    const CUresult code = api.cuMemsetD8Async(AddressOf(tensor), byte, tensor.byte_size(), stream_);
+    return Check(code == CUDA_SUCCESS ? api.cuStreamSynchronize(stream_) : code, "fill a tensor");
+  }
+
   absl::Status Copy(const Tensor& from, const Tensor& to) override {
     if (from.byte_size() == 0) return absl::OkStatus();
     const Current current(context_);

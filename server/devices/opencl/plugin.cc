@@ -37,6 +37,15 @@ class OpenClDevice final : public Accelerator {
     return WrapMemory(buffer, place_, shape, dtype);
   }
 
+  absl::Status Fill(const Tensor& tensor, char byte) override {
+    if (tensor.byte_size() == 0) return absl::OkStatus();
+    FARCALL_RETURN_IF_ERROR(
+        Check(api.clEnqueueFillBuffer(queue_.get(), BufferOf(tensor), &byte, sizeof(byte), 0,
+                                      tensor.byte_size(), 0, nullptr, nullptr),
+              "fill a tensor"));
+    return queue_.Finish();
+  }
+
   absl::Status Copy(const Tensor& from, const Tensor& to) override {
     const uint64_t size = from.byte_size();
     if (size == 0) return absl::OkStatus();

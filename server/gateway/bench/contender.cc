@@ -11,40 +11,23 @@
 namespace farcall::server {
 namespace {
 
-// NaN in every IEEE format, and -1 as an integer.
-constexpr char kPoison = '\xff';
+using ipc::kPoison;
+
+// Each costs the worker two more mappings, of which Linux allows 65,530.
+constexpr size_t kMostGuardedTensors = 256;
 // How long another thread gets to show that it is still writing.
 constexpr std::chrono::milliseconds kStragglerWait{25};
 constexpr size_t kLongestRuntimeName = 200;
 
-// It depends on the place, so that a loop which copies past the ends of two tensors is caught too.
-// Any run of them is a float below 2, which a stray `+=` changes; a huge one would absorb it.
-char CanaryAt(uint64_t offset) {
-  const uint64_t mixed = offset * 0x9e3779b97f4a7c15;
-  return static_cast<char>(((mixed ^ (mixed >> 29)) * 0xbf58476d1ce4e5b9) >> 58 | 1);
-}
-
-void SetCanaries(const Arena::Block& block) {
-  for (uint64_t i = 0; i < Arena::kGuardSize; ++i) {
-    *(block.data() - 1 - i) = CanaryAt(block.offset - 1 - i);
-    block.data()[block.size + i] = CanaryAt(block.offset + block.size + i);
-  }
-}
-
 absl::Status CheckCanaries(const Arena::Block& block, std::string_view function,
                            std::string_view tensor) {
-  for (uint64_t i = 0; i < Arena::kGuardSize; ++i) {
-    const bool before = *(block.data() - 1 - i) != CanaryAt(block.offset - 1 - i);
-    if (before || block.data()[block.size + i] != CanaryAt(block.offset + block.size + i)) {
-      return Failure(ErrorKind::kWrongResult, function, " wrote ",
-                     before ? "before the start of " : "past the end of ", tensor,
-                     "; check its loops' bounds");
-    }
-  }
-  return absl::OkStatus();
+  const ipc::Damage damage = block.guards().Check();
+  if (damage == ipc::Damage::kNone) return absl::OkStatus();
+  return ipc::OverrunError(damage, function, tensor);
 }
 
-const Arena::Block& BlockOf(const Tensor& tensor) { return *Resident::Of(tensor)->block; }
+// Null for a tensor on an accelerator.
+const Arena::Block* BlockOf(const Tensor& tensor) { return Resident::Of(tensor)->block.get(); }
 
 }  // namespace
 
@@ -108,7 +91,7 @@ absl::StatusOr<RetValue> Contender::BringTensor(const Tensor& given) {
   const Activity activity = turn_.ActivityFor(name_);
   FARCALL_ASSIGN_OR_RETURN(const Tensor original, home_.ToHost(given, activity));
   const wire::Layout layout = wire::Layout::Of(options_.on_host ? original : given);
-  FARCALL_ASSIGN_OR_RETURN(brought, executor_->NewTensor(layout, activity));
+  FARCALL_ASSIGN_OR_RETURN(brought, executor_->NewTensor(layout, activity, NextSpacing()));
   FARCALL_ASSIGN_OR_RETURN(const Tensor copy, HostTwinOf(brought));
   inputs_.push_back({original, {"a tensor", Operand::Role::kIn, copy}});
   return RetValue(brought);
@@ -152,6 +135,7 @@ absl::Status Contender::Bind(RetValue function, const std::vector<RetValue>& arg
   function_ = std::move(function);
   Job job = {.activity = turn_.ActivityFor(name_), .subject = function_, .arguments = arguments};
   *job.task.mutable_bind() = options_.bind;
+  job.spacing = [this] { return NextSpacing(); };
   FARCALL_ASSIGN_OR_RETURN(const RetValue answer, executor_->Run(std::move(job)));
   const absl::Status read = Catch([&] {
     const auto parts = answer.As<List>();
@@ -169,6 +153,7 @@ absl::Status Contender::Bind(RetValue function, const std::vector<RetValue>& arg
   if (!read.ok() || std::ranges::any_of(operands_, is_null)) {
     return Failure(ErrorKind::kInternal, "the worker's answer is damaged");
   }
+  FARCALL_RETURN_IF_ERROR(TurnOnGuardPages());
   if (options_.in_place) return absl::OkStatus();
   for (Operand& operand : operands_) {
     FARCALL_ASSIGN_OR_RETURN(operand.tensor, HostTwinOf(operand.tensor));
@@ -179,6 +164,20 @@ absl::Status Contender::Bind(RetValue function, const std::vector<RetValue>& arg
       const bool same = operand.tensor.get() == input.copy.tensor.get();
       if (same && input.copy.role == Operand::Role::kIn) input.copy = operand;
     }
+  }
+  return absl::OkStatus();
+}
+
+Spacing Contender::NextSpacing() {
+  return spaced_tensors_++ < kMostGuardedTensors ? Spacing::kGuardPages : Spacing::kCanaries;
+}
+
+absl::Status Contender::TurnOnGuardPages() {
+  for (const auto& [name, role, tensor] : operands_) {
+    const Arena::Block* block = BlockOf(tensor);
+    if (block == nullptr || block->spacing != Spacing::kGuardPages) continue;
+    FARCALL_ASSIGN_OR_RETURN(guard_pages_.emplace_back(),
+                             executor_->Guard(tensor, name, turn_.ActivityFor(name_)));
   }
   return absl::OkStatus();
 }
@@ -196,6 +195,10 @@ absl::StatusOr<RetValue> Contender::Run(Job job, const ipc::Batch& batch, Lap& l
   absl::StatusOr<RetValue> result = executor_->Run(std::move(job), &answer);
   const Duration took = Clock::now() - begin;
   lap = {answer.lap(), batch.times(), static_cast<double>(took.count())};
+  for (const auto& [name, role, tensor] : operands_) {
+    const Arena::Block* block = BlockOf(tensor);
+    if (block != nullptr) FARCALL_RETURN_IF_ERROR(CheckCanaries(*block, name_, name));
+  }
   return result;
 }
 
@@ -208,7 +211,6 @@ absl::StatusOr<Lap> Contender::Time(const ipc::Batch& batch) {
 absl::StatusOr<RetValue> Contender::Inspect(std::span<const Tensor> contents, double& call_ns) {
   for (const auto& [name, role, tensor] : operands_) {
     if (role == Operand::Role::kOut) std::ranges::fill(BytesOf(tensor), kPoison);
-    SetCanaries(BlockOf(tensor));
   }
   for (size_t i = 0; i < inputs_.size(); ++i) CopyElements(contents[i], inputs_[i].copy.tensor);
   FARCALL_RETURN_IF_ERROR(Push());
@@ -216,7 +218,6 @@ absl::StatusOr<RetValue> Contender::Inspect(std::span<const Tensor> contents, do
   Job job;
   job.on_allocate = [&](const std::shared_ptr<Arena::Block>& block) {
     std::memset(block->data(), kPoison, block->size);
-    SetCanaries(*block);
     allocated.push_back(block);
   };
   ipc::Batch batch;
@@ -226,9 +227,6 @@ absl::StatusOr<RetValue> Contender::Inspect(std::span<const Tensor> contents, do
   FARCALL_ASSIGN_OR_RETURN(RetValue result, Run(std::move(job), batch, lap));
   call_ns = lap.call_ns();
 
-  for (const auto& [name, role, tensor] : operands_) {
-    FARCALL_RETURN_IF_ERROR(CheckCanaries(BlockOf(tensor), name_, name));
-  }
   for (const std::weak_ptr<Arena::Block>& maybe : allocated) {
     if (const auto block = maybe.lock()) {
       FARCALL_RETURN_IF_ERROR(CheckCanaries(*block, name_, "a tensor that it allocated"));

@@ -60,7 +60,7 @@ class Contender {
 
   absl::StatusOr<Lap> Time(const ipc::Batch& batch);
 
-  // One call, with `contents` in the inputs, poison in the outputs and canaries around them all. It
+  // One call, with `contents` in the inputs and poison in the outputs. It
   // fails if the function wrote outside a tensor, or went on writing after it returned. The
   // result's tensors are still the worker's to change.
   absl::StatusOr<RetValue> Inspect(std::span<const Tensor> contents, double& call_ns);
@@ -100,6 +100,8 @@ class Contender {
 
   absl::StatusOr<RetValue> Bring(ArgValue object);
   absl::Status Bind(RetValue function, const std::vector<RetValue>& arguments);
+  Spacing NextSpacing();
+  absl::Status TurnOnGuardPages();
   absl::StatusOr<RetValue> Run(Job job, const ipc::Batch& batch, Lap& lap);
 
   Executor& home_;
@@ -117,6 +119,8 @@ class Contender {
   RuntimeInUse runtime_;
   RetValue function_;
   RetValue stopwatch_;
+  std::vector<RetValue> guard_pages_;
+  size_t spaced_tensors_ = 0;
   bool suspended_ = false;
 };
 
