@@ -17,7 +17,7 @@ import jobs
 import numpy as np
 from support import BUILD, Server, wait_until
 
-FLAGS = ["--max-processes", 50, "--max-cache", "32MiB"]
+FLAGS = ["--max-processes", 50, "--max-cache", "32MiB", "--max-output", jobs.MOST_OUTPUT]
 # A job that takes longer has hung.
 JOB_SECONDS = 120
 # For the tables and thread stacks that the first sessions make, and the rest reuse.
@@ -30,8 +30,8 @@ def job_of(seed, number):
     return list(jobs.SHARES)[random.choice(len(shares), p=shares / shares.sum())], random
 
 
-def serve_as_client(address, folder, seed, numbers, current):
-    """Runs in a process of its own. `current` tells the parent how far it got."""
+def serve_as_client(address, folder, seed, numbers, current, effects):
+    """Runs in a process of its own. The last two tell the parent how far it got."""
     signal.alarm(JOB_SECONDS)
     client = jobs.Client(address, folder)
     with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):
@@ -41,18 +41,19 @@ def serve_as_client(address, folder, seed, numbers, current):
             job, random = job_of(seed, number)
             with contextlib.redirect_stderr(nowhere):
                 job(client, random)
-            client.check()
+            effects.value += client.check()
 
 
 def run(server, folder, seed, numbers, clients):
-    """Runs the jobs, replacing each client that dies. Gives those that failed."""
+    """Runs the jobs, replacing each client that dies. Gives the failures, and the side effects."""
     forks = multiprocessing.get_context("fork")
-    running, failures = {}, []
+    running, failures, effects = {}, [], []
 
     def start(share):
         if share:
             current = forks.RawValue("q", share[0])
-            arguments = (server.address, folder, seed, share, current)
+            effects.append(forks.RawValue("q", 0))
+            arguments = (server.address, folder, seed, share, current, effects[-1])
             process = forks.Process(target=serve_as_client, args=arguments, daemon=True)
             process.start()
             running[process.sentinel] = process, share, current
@@ -67,7 +68,7 @@ def run(server, folder, seed, numbers, clients):
             if process.exitcode != (-signal.SIGKILL if job is jobs.killed else 0):
                 failures.append(f"job {current.value} ({job.__name__}): {process.exitcode}")
             start(share[share.index(current.value) + 1 :])
-    return failures
+    return failures, sum(count.value for count in effects)
 
 
 def processes_in(folder):
@@ -96,7 +97,7 @@ def holdings(server):
 
 def main():
     parser = argparse.ArgumentParser(prog="./dev soak", description=__doc__)
-    parser.add_argument("--jobs", type=int, default=10_000)
+    parser.add_argument("--jobs", type=int, default=100_000)
     parser.add_argument("--clients", type=int, default=16)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--ignore-memory", action="store_true", help="a sanitizer keeps its own")
@@ -111,15 +112,17 @@ def main():
             [BUILD / "bin/farcall-server", *FLAGS], folder / "cache", folder / "log"
         ) as server:
             stages = {"new": holdings(server)}
-            failures = []
+            failures, effects = [], 0
             warm = options.jobs // 10
             for stage, part in [("a tenth in", numbers[:warm]), ("end", numbers[warm:])]:
-                failures += run(server, folder, options.seed, part, options.clients)
+                failed, counted = run(server, folder, options.seed, part, options.clients)
+                failures, effects = failures + failed, effects + counted
                 if server.process.poll() is not None:
                     last_words = server.log.read_text()[-4000:]
                     sys.exit(f"the gateway died with {server.process.returncode}:\n{last_words}")
                 stages[stage] = holdings(server)
 
+    print(f"{effects:,} calls left their side effect once, and {len(failures)} jobs failed")
     print(f"{'':12}" + "".join(f"{stage:>12}" for stage in stages))
     slack = {"memory": math.inf if options.ignore_memory else MEMORY_SLACK}
     for kind in stages["new"]:

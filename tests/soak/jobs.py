@@ -14,10 +14,15 @@ from support import module_path
 import farcall
 
 FOREVER_MS = 600_000
+MOST_OUTPUT = 16 << 20
+MOST_CALLS_IN_A_JOB = 64
 
 
 class Client:
-    """One session at a time. A tensor that it keeps must come through every fault unchanged."""
+    """One session at a time. A tensor that it keeps must come through every fault unchanged.
+
+    Each call that it submits first adds 1 to an element of `runs`, in the worker.
+    """
 
     def __init__(self, address, folder):
         self.address, self.folder, self.session = address, folder, None
@@ -27,37 +32,61 @@ class Client:
         if self.session is not None:
             self.session.close()
         self.session = farcall.connect(self.address)
-        self.fixtures, self.faults, self.greed = (
-            self.session.load(module_path(name)) for name in ("fixtures", "faults", "greed")
+        self.fixtures, self.faults, self.greed, self.counted = (
+            self.session.load(module_path(name))
+            for name in ("fixtures", "faults", "greed", "counted")
         )
+        self.through = self.counted["through"]
         self.kept = self.session.full(1000, os.getpid(), "int32")
+        self.runs = self.session.full(MOST_CALLS_IN_A_JOB, 0, "int32")
+        self.futures = []
         self.session.sync()  # Or a first job that cancels would cancel that too.
 
+    def submit(self, function, *arguments, timeout=None):
+        through = self.counted.function("through", timeout=timeout) if timeout else self.through
+        self.futures.append(through.submit(self.runs, len(self.futures), function, *arguments))
+        return self.futures[-1]
+
+    def call(self, function, *arguments, **options):
+        return self.submit(function, *arguments, **options).result()
+
     def check(self):
+        """Checks the last job's side effects, and gives how many there were."""
         assert (self.kept.numpy() == os.getpid()).all()
+        runs = self.runs.numpy().copy()
+        assert runs.max() <= 1, "a call ran twice"
+        assert not runs[len(self.futures) :].any(), "a call of an earlier job ran again"
+        for count, future in zip(runs, self.futures, strict=False):
+            with contextlib.suppress(farcall.Error):
+                future.result()
+                assert count == 1, "a call succeeded without running"
+        self.futures = []
+        self.runs.copy_from(np.zeros_like(runs))
+        self.session.sync()
+        return int(runs.sum())
 
 
 def call(client, random):
     a, b = map(int, random.integers(-(2**60), 2**60, 2))
-    assert client.fixtures["add"](a, b) == a + b
+    assert client.call(client.fixtures["add"], a, b) == a + b
 
 
 def tensor(client, random):
     x = random.random(int(2 ** random.uniform(0, 20)), np.float32)
-    assert np.array_equal(client.fixtures["increment"](x)[0].numpy(), x + 1)
+    assert np.array_equal(client.call(client.fixtures["increment"], x)[0].numpy(), x + 1)
 
 
 def pipeline(client, random):
     total, add = 0, client.fixtures["add"]
     terms = random.integers(0, 1000, 50).tolist()
     for term in terms:
-        total = add.submit(total, term)
+        total = client.submit(add, total, term)
     assert total.result() == sum(terms)
 
 
 def nested(client, random):
     value = {"bytes": random.bytes(int(2 ** random.uniform(0, 18))), "list": [1.5, [None, "é"]]}
-    assert client.fixtures["echo"](value) == value
+    assert client.call(client.fixtures["echo"], value) == value
 
 
 def file(client, random):
@@ -72,7 +101,7 @@ def load(client, random):
     """Trailing bytes make a module that the cache has not seen."""
     path = client.folder / f"module-{os.getpid()}.so"
     path.write_bytes(module_path("c_module").read_bytes() + random.bytes(16))
-    assert client.session.load(path)["add"](20, 22) == 42
+    assert client.call(client.session.load(path)["add"], 20, 22) == 42
 
 
 def bench(client, random):
@@ -85,35 +114,66 @@ def reconnect(client, random):
 
 def raises(client, random):
     with pytest.raises(farcall.RaisedError, match="singular"):
-        client.faults["throws"]()
+        client.call(client.faults["throws"])
 
 
 def crash(client, random):
-    name = str(random.choice(["segfaults", "aborts", "exits", "forks_then_aborts"]))
-    before = client.fixtures["add"].submit(1, 2)
-    fatal = client.faults[name].submit()
-    after = client.fixtures["add"].submit(3, 4)
-    with pytest.raises(farcall.CrashedError, match=name):
+    causes = {
+        "segfaults": "SIGSEGV",
+        "aborts": "SIGABRT",
+        "exits": r"exit\(3\)",
+        "forks_then_aborts": "SIGABRT",
+    }
+    name = str(random.choice(list(causes)))
+    add, fault = client.fixtures["add"], client.faults[name]
+    before, fatal, after = client.submit(add, 1, 2), client.submit(fault), client.submit(add, 3, 4)
+    with pytest.raises(farcall.CrashedError, match=causes[name]):
         fatal.result()
     assert (before.result(), after.result()) == (3, 7)
 
 
 def hang(client, random):
-    client.greed["leave_orphan"](FOREVER_MS)
+    client.call(client.greed["leave_orphan"], FOREVER_MS)
     with pytest.raises(farcall.TimedOutError):
-        client.greed.function("hold", timeout=0.02)(FOREVER_MS)
+        client.call(client.greed["hold"], FOREVER_MS, timeout=0.02)
 
 
 def cancel(client, random):
-    held = client.greed["hold"].submit(FOREVER_MS)
+    held = client.submit(client.greed["hold"], FOREVER_MS)
     client.session.cancel()
     with pytest.raises(farcall.CancelledError):
         held.result()
 
 
+def race(client, random):
+    """Calls that end close to their deadline, or are cancelled, with others queued behind them."""
+    add, hold = client.fixtures["add"], client.greed["hold"]
+    sums = []
+    for term in range(40):
+        if term % 10 == 0:
+            client.submit(hold, 2, timeout=random.uniform(0.001, 0.003))
+        sums.append(client.submit(add, term, 1))
+    cancels = random.random() < 0.3
+    if cancels:
+        client.session.cancel()
+    for term, total in enumerate(sums):
+        with contextlib.suppress(*[farcall.CancelledError] * cancels):
+            assert total.result() == term + 1
+
+
+def flood(client, random):
+    """A call that prints too much, with others queued behind it."""
+    add, scratch = client.fixtures["add"], client.session.full(1, 0, "int32")
+    loud = client.submit(client.counted["prints"], scratch, 0, MOST_OUTPUT + (1 << 20))
+    sums = [client.submit(add, term, 1) for term in range(20)]
+    with pytest.raises(farcall.OverQuotaError, match="--max-output"):
+        loud.result()
+    assert [total.result() for total in sums] == list(range(1, 21))
+
+
 def over_limit(client, random):
     with pytest.raises(farcall.OverQuotaError, match="--max-processes"):
-        client.greed["threads"](60, FOREVER_MS)
+        client.call(client.greed["threads"], 60, FOREVER_MS)
 
 
 def _work_until_stopped(session, random):
@@ -165,7 +225,7 @@ def killed(client, random):
 
 # Out of 1,000.
 SHARES = {
-    call: 300,
+    call: 279,
     tensor: 180,
     pipeline: 100,
     nested: 80,
@@ -177,6 +237,8 @@ SHARES = {
     crash: 50,
     hang: 20,
     cancel: 15,
+    race: 20,
+    flood: 1,
     over_limit: 5,
     cut: 20,
     killed: 20,

@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import calls
+import guards
 import jobs
 import protection
 import report
@@ -28,6 +29,7 @@ PARTS = {
         calls.scaling,
         calls.polling,
         protection.protection,
+        guards.guards,
     ]
 }
 

@@ -45,9 +45,9 @@ class Lab(contextlib.ExitStack):
         process.port = int(process.stdout.readline())
         return process
 
-    def farcall(self, *flags):
+    def farcall(self, *flags, program=BUILD / "bin/farcall-server"):
         cache = self.folder / f"cache{next(self._numbers)}"
-        server = self.enter_context(Server([BUILD / "bin/farcall-server", *flags], cache))
+        server = self.enter_context(Server([program, *flags], cache))
         server.port = int(server.address.rsplit(":", 1)[1])
         return server
 
