@@ -138,11 +138,11 @@ std::pair<Shape, DLDataType> ParseLayout(std::string_view text) {
 
 Tensor ReadAs(const std::filesystem::path& path, const Shape& shape, DLDataType dtype) {
   if (path.extension() != ".npy") return ReadRaw(path, shape, dtype);
-  Tensor tensor = ReadNpy(path);
-  if (tensor.shape() != shape || !internal::Same(tensor.dtype(), dtype)) {
-    Refuse(path.string(), " holds ", ArgValue(tensor).TypeName(), "; pass it as @", path.string());
-  }
-  return tensor;
+  const Tensor stored = ReadNpyArray(path);
+  const std::optional<Tensor> tensor =
+      internal::Same(stored.dtype(), dtype) ? stored : FromNumpyForm(stored, dtype);
+  if (tensor && tensor->shape() == shape) return *tensor;
+  Refuse(path.string(), " holds ", ArgValue(stored).TypeName(), "; pass it as @", path.string());
 }
 
 RetValue ParsePlain(std::string_view text) {

@@ -58,16 +58,6 @@ std::vector<Destination> CheckDestinations(const std::vector<std::string>& names
   return destinations;
 }
 
-// A number is saved as a tensor of rank 0.
-Tensor TensorToSave(ArgValue value, const Destination& destination) {
-  if (value.IsObjectRef<Tensor>()) return value.As<Tensor>();
-  if (const auto flag = value.TryAsBool()) return Tensor::Of<bool>({}, {*flag});
-  if (const auto number = value.TryAsInt()) return Tensor::Of<int64_t>({}, {*number});
-  if (const auto number = value.TryAsFloat()) return Tensor::Of<double>({}, {*number});
-  throw Error(ErrorKind::kBadArgument, Cat("cannot save ", destination.name, ": the result is ",
-                                           value.TypeName(), ", not a tensor or a number"));
-}
-
 void Save(ArgValue returned, const std::vector<Destination>& destinations) {
   if (destinations.empty()) return;
   const std::vector<RetValue> results = returned.IsObjectRef<List>()
@@ -79,10 +69,10 @@ void Save(ArgValue returned, const std::vector<Destination>& destinations) {
       throw Error(ErrorKind::kBadArgument, Cat("cannot save ", to.name, ": the function has ", i,
                                                i == 1 ? " result" : " results"));
     }
-    const Tensor tensor = TensorToSave(results[i], to);
-    to.raw ? WriteRaw(to.path, tensor) : WriteNpy(to.path, tensor);
-    if (!to.raw && !NumpyHas(tensor.dtype())) {
-      PrintNote(Cat("NumPy has no ", ToString(tensor.dtype()), ", so ", to.name,
+    to.raw ? WriteRaw(to.path, results[i]) : WriteNpy(to.path, results[i]);
+    if (to.raw || !results[i].IsObjectRef<Tensor>()) continue;
+    if (const DLDataType dtype = results[i].As<Tensor>().dtype(); !NumpyHas(dtype)) {
+      PrintNote(Cat("NumPy has no ", ToString(dtype), ", so ", to.name,
                     " holds the same values as float32"));
     }
   }

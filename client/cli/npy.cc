@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
+#include <cmath>
 #include <cstring>
 #include <memory>
 #include <optional>
@@ -25,11 +26,17 @@ constexpr size_t kDataAlignment = 64;
 constexpr std::pair<char, uint8_t> kKinds[] = {
     {'f', kDLFloat}, {'i', kDLInt}, {'u', kDLUInt}, {'c', kDLComplex}, {'b', internal::kBool}};
 
+// NumPy has no bfloat16, float8 or vector dtypes, and no way to tell a number from an array of rank
+// 0. A comment after the header's dict, which NumPy skips, says what such a file was saved from.
+constexpr std::string_view kOriginMark = "# farcall-v1 ";
+constexpr std::string_view kNumberOrigin = "number";
+
 struct Header {
   DLDataType dtype = {};
   Shape shape;
   bool big_endian = false;
   bool fortran_order = false;
+  std::string origin;  // A dtype's name, kNumberOrigin, or empty.
 };
 
 // `descr` is a byte order, a kind and a size in bytes: "<f4".
@@ -84,7 +91,10 @@ class HeaderParser {
     });
     if (!descr || !fortran_order || !shape) Damaged("it lacks descr, fortran_order or shape");
     if (descr->empty()) Damaged("descr is empty");
-    return {DataTypeOfDescr(*descr), *std::move(shape), descr->starts_with('>'), *fortran_order};
+    const std::string_view origin =
+        Take(kOriginMark) ? rest_.substr(0, rest_.find_first_of(" \r\n")) : "";
+    return {DataTypeOfDescr(*descr), *std::move(shape), descr->starts_with('>'), *fortran_order,
+            std::string(origin)};
   }
 
  private:
@@ -186,29 +196,52 @@ Tensor FromData(Header header, std::string_view data, std::shared_ptr<Mapping> f
   return copy;
 }
 
+RetValue Restore(const Tensor& stored, const std::string& origin) {
+  if (origin.empty()) return stored;
+  const std::optional<DLDataType> dtype = ParseDataType(origin);
+  const std::optional<RetValue> value = origin == kNumberOrigin ? NumberIn(stored)
+                                        : dtype
+                                            ? std::optional<RetValue>(FromNumpyForm(stored, *dtype))
+                                            : std::nullopt;
+  if (!value) Refuse("it holds ", ArgValue(stored).TypeName(), ", not what it was saved from");
+  return *value;
+}
+
 template <typename Parse>
-Tensor Read(const fs::path& path, Parse parse) {
+RetValue Read(const fs::path& path, Parse parse) {
   const auto file = std::make_shared<Mapping>(ValueOrThrow(Mapping::OfFile(path)));
   try {
     std::string_view data = file->view();
     Header header = parse(data);
-    return FromData(std::move(header), data, file);
+    const std::string origin = header.origin;
+    return Restore(FromData(std::move(header), data, file), origin);
   } catch (const Error& error) {
     Refuse("cannot read ", path.string(), ": ", error.what());
   }
 }
 
 // Always version 1: with 64 dimensions at most, the header's length fits its 16 bits.
-std::string HeaderOf(const Shape& shape, DLDataType dtype) {
+std::string HeaderOf(const Shape& shape, DLDataType dtype, std::string_view origin) {
   const char kind = std::ranges::find(kKinds, dtype.code, &std::pair<char, uint8_t>::second)->first;
   std::string text = Cat("{'descr': '", dtype.bits == 8 ? "|" : "<", std::string(1, kind),
                          dtype.bits / 8, "', 'fortran_order': False, 'shape': (",
                          absl::StrJoin(shape, ", "), shape.size() == 1 ? "," : "", "), }");
+  if (!origin.empty()) text += Cat(" ", kOriginMark, origin);
   const size_t prefix = kMagic.size() + 4;
   text.append(kDataAlignment - 1 - (prefix + text.size()) % kDataAlignment, ' ') += '\n';
   const std::string version_and_length = {1, 0, static_cast<char>(text.size() & 0xff),
                                           static_cast<char>(text.size() >> 8)};
   return Cat(kMagic, version_and_length, text);
+}
+
+// A number is saved as a tensor of rank 0.
+Tensor TensorToWrite(const fs::path& path, ArgValue value) {
+  if (value.IsObjectRef<Tensor>()) return value.As<Tensor>();
+  if (const auto flag = value.TryAsBool()) return Tensor::Of<bool>({}, {*flag});
+  if (const auto number = value.TryAsInt()) return Tensor::Of<int64_t>({}, {*number});
+  if (const auto number = value.TryAsFloat()) return Tensor::Of<double>({}, {*number});
+  Refuse("cannot save ", path.filename().string(), ": the result is ", value.TypeName(),
+         ", not a tensor or a number");
 }
 
 void Write(const fs::path& path, std::string_view header, const Tensor& tensor) {
@@ -223,7 +256,15 @@ void Write(const fs::path& path, std::string_view header, const Tensor& tensor) 
 
 }  // namespace
 
-Tensor ReadNpy(const fs::path& path) { return Read(path, TakeHeader); }
+RetValue ReadNpy(const fs::path& path) { return Read(path, TakeHeader); }
+
+Tensor ReadNpyArray(const fs::path& path) {
+  return Read(path, [](std::string_view& file) {
+    Header header = TakeHeader(file);
+    header.origin.clear();
+    return header;
+  });
+}
 
 Tensor ReadRaw(const fs::path& path, const Shape& shape, DLDataType dtype) {
   return Read(path, [&](std::string_view) { return Header{dtype, shape}; });
@@ -233,19 +274,63 @@ bool NumpyHas(DLDataType dtype) {
   return std::ranges::count(kKinds, dtype.code, &std::pair<char, uint8_t>::second) != 0;
 }
 
-void WriteNpy(const fs::path& path, const Tensor& tensor) {
+std::optional<Tensor> FromNumpyForm(const Tensor& stored, DLDataType dtype) {
+  Shape shape = stored.shape();
+  if (dtype.lanes != 1) {
+    if (shape.empty() || shape.back() != dtype.lanes) return std::nullopt;
+    shape.pop_back();
+  }
+  const DLDataType lane = {dtype.code, dtype.bits, 1};
+  if (!internal::Same(stored.dtype(), NumpyHas(dtype) ? lane : DataTypeOf<float>())) {
+    return std::nullopt;
+  }
+  Tensor tensor = Tensor::Empty(shape, dtype);
+  if (NumpyHas(dtype)) {
+    std::ranges::copy(BytesOf(stored), BytesOf(tensor).begin());
+    return tensor;
+  }
+  const float* wide = stored.data<float>();
+  void* narrow = tensor.data();
+  for (int64_t i = 0, size = stored.size(); i < size; ++i) {
+    WriteScalar(lane, narrow, i, wide[i]);
+    const double kept = ReadScalar(lane, narrow, i);
+    if (kept != wide[i] && !(std::isnan(kept) && std::isnan(wide[i]))) return std::nullopt;
+  }
+  return tensor;
+}
+
+std::optional<RetValue> NumberIn(const Tensor& tensor) {
+  if (tensor.ndim() != 0 || tensor.dtype().lanes != 1 || tensor.dtype().code == kDLComplex) {
+    return std::nullopt;
+  }
+  if (internal::Same(tensor.dtype(), DataTypeOf<int64_t>())) return *tensor.data<int64_t>();
+  const double number = ReadScalar(tensor.dtype(), tensor.data(), 0);
+  if (tensor.dtype().code == internal::kBool) return RetValue(number != 0);
+  if (IsFloat(tensor.dtype())) return RetValue(number);
+  if (tensor.dtype().bits < 64) return RetValue(static_cast<int64_t>(number));
+  const uint64_t large = *tensor.data<uint64_t>();
+  return std::in_range<int64_t>(large) ? std::optional<RetValue>(static_cast<int64_t>(large))
+                                       : std::nullopt;
+}
+
+void WriteNpy(const fs::path& path, ArgValue value) {
+  const Tensor tensor = TensorToWrite(path, value);
+  const bool is_plain = NumpyHas(tensor.dtype()) && tensor.dtype().lanes == 1;
+  const std::string origin = !value.IsObjectRef<Tensor>() ? std::string(kNumberOrigin)
+                             : is_plain                   ? ""
+                                                          : ToString(tensor.dtype());
   Shape shape = tensor.shape();
   if (tensor.dtype().lanes != 1) shape.push_back(tensor.dtype().lanes);
-  if (NumpyHas(tensor.dtype())) return Write(path, HeaderOf(shape, tensor.dtype()), tensor);
+  if (NumpyHas(tensor.dtype())) return Write(path, HeaderOf(shape, tensor.dtype(), origin), tensor);
   const Tensor wide = Tensor::Empty(shape, DataTypeOf<float>());
   const DLDataType scalar = ScalarType(tensor.dtype());
   const void* from = tensor.data();
   int64_t index = 0;
   std::generate_n(wide.data<float>(), wide.size(),
                   [&] { return static_cast<float>(ReadScalar(scalar, from, index++)); });
-  Write(path, HeaderOf(shape, wide.dtype()), wide);
+  Write(path, HeaderOf(shape, wide.dtype(), origin), wide);
 }
 
-void WriteRaw(const fs::path& path, const Tensor& tensor) { Write(path, "", tensor); }
+void WriteRaw(const fs::path& path, ArgValue value) { Write(path, "", TensorToWrite(path, value)); }
 
 }  // namespace farcall::cli

@@ -15,12 +15,12 @@ namespace {
 bool RunNpy(std::string_view input) {
   const Fd file(memfd_create("npy", MFD_CLOEXEC));
   ThrowIfError(WriteAll(file.get(), input));
-  const auto tensor = Catch([&] { return cli::ReadNpy(Cat("/proc/self/fd/", file.get())); });
+  const auto tensor = Catch([&] { return cli::ReadNpyArray(Cat("/proc/self/fd/", file.get())); });
   if (!tensor.ok()) return false;
 
   static const TemporaryFolder folder = ValueOrThrow(TemporaryFolder::Create());
   cli::WriteNpy(folder.path() / "copy.npy", *tensor);
-  const Tensor copy = cli::ReadNpy(folder.path() / "copy.npy");
+  const Tensor copy = cli::ReadNpyArray(folder.path() / "copy.npy");
   Demand(copy.shape() == tensor->shape() && internal::Same(copy.dtype(), tensor->dtype()) &&
              std::ranges::equal(BytesOf(copy), BytesOf(*tensor)),
          "what is written reads back");
