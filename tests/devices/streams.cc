@@ -12,6 +12,14 @@ void Clear(const Tensor& x, CUstream stream) {
   CUDA(cuMemsetD8Async)(reinterpret_cast<CUdeviceptr>(x.data()), 0, x.byte_size(), stream);
 }
 
+void ClearOnOwnStream(const Tensor& x) {
+  static CUstream stream = nullptr;
+  if (stream == nullptr) CUDA(cuStreamCreate)(&stream, CU_STREAM_NON_BLOCKING);
+  Clear(x, stream);
+}
+
+Tensor input;
+
 }  // namespace
 
 FARCALL_EXPORT(zeros_like, [](const Tensor& like) {
@@ -29,8 +37,11 @@ FARCALL_EXPORT(zeros_like, [](const Tensor& like) {
   return x;
 });
 
-FARCALL_EXPORT(clear_on_own_stream, [](const Tensor& x) {
-  static CUstream stream = nullptr;
-  if (stream == nullptr) CUDA(cuStreamCreate)(&stream, CU_STREAM_NON_BLOCKING);
-  Clear(x, stream);
+FARCALL_EXPORT(clear_on_own_stream, ClearOnOwnStream);
+
+// As in TVM's virtual machine, the call that works has no tensor among its arguments.
+FARCALL_EXPORT(set_input, [](Tensor x) { input = std::move(x); });
+FARCALL_EXPORT(invoke_stateful, [](bool on_own_stream) {
+  if (on_own_stream) return ClearOnOwnStream(input);
+  Clear(input, static_cast<CUstream>(farcall::StreamOf(input.device())));
 });

@@ -6,7 +6,10 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 import farcall
+from farcall._arrays import Array
 from farcall.tvm._errors import typed_errors
 from farcall.tvm._tensors import Device, Tensor, remote_device
 from farcall.tvm._timing import BenchmarkResult, bench_options, seconds_per_call
@@ -55,6 +58,17 @@ def _from_farcall(value: Any, session: farcall.Session) -> Any:
     return value
 
 
+def _write_back(uploaded: farcall.Tensor, array: Array) -> None:
+    written = uploaded.numpy().astype(array.dtype, copy=False)
+    if written.tobytes() == array.tobytes():
+        return
+    if not array.flags.writeable:
+        raise farcall.BadArgumentError(
+            "the function wrote to an argument that is a read-only NumPy array; pass a copy"
+        )
+    array[...] = written
+
+
 class Function:
     """A function on the device. `remote` is the `farcall.Function`."""
 
@@ -62,10 +76,20 @@ class Function:
         self.remote = remote
 
     def __call__(self, *args: Any) -> Any:
-        """Calls the function and waits."""
+        """Calls the function and waits.
+
+        A function that returns nothing has its outputs among its arguments, so NumPy arrays then
+        get what it wrote to them.
+        """
         session = self.remote.session
+        arrays = {id(arg): arg for arg in args if isinstance(arg, np.ndarray)}
         with typed_errors():
-            return _from_farcall(self.remote(*_to_farcall(args, session)), session)
+            uploaded = {key: session.tensor(array) for key, array in arrays.items()}
+            result = self.remote(*_to_farcall([uploaded.get(id(a), a) for a in args], session))
+            if result is None:
+                for key, array in arrays.items():
+                    _write_back(uploaded[key], array)
+            return _from_farcall(result, session)
 
     def __repr__(self) -> str:
         return f"farcall.tvm.Function({self.remote!r})"
@@ -131,9 +155,9 @@ class Module:
 
         After one call to warm up, it takes `repeat` samples of `number` calls, and raises `number`
         until a sample lasts `min_repeat_ms`. Timing always ends, so `limit_zero_time_iterations`
-        is not needed.
+        is not needed. If `dev` is an accelerator, the times are by its clock.
         """
-        remote_device(dev)
+        device = remote_device(dev)._name
         function = self.get_function(func_name).remote
         options = bench_options(
             number,
@@ -144,6 +168,7 @@ class Module:
             cache_flush_bytes,
             f_preproc,
         )
+        options["device"] = device
 
         def evaluate(*args: Any) -> BenchmarkResult:
             with typed_errors():
