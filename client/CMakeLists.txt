@@ -1,8 +1,8 @@
 farcall_library(farcall_client
   SOURCES
-    c_api.cc connection.cc credentials.cc grpc_link.cc local_server.cc outbox.cc remote.cc session.cc
-    session_bench.cc session_data.cc ssh.cc ssh_server.cc
-  DEPS farcall_credentials farcall_grpc farcall_posix farcall_sha256 farcall_types absl::time Threads::Threads)
+    c_api.cc connection.cc credentials.cc grpc_link.cc grpc_sockets.cc local_server.cc outbox.cc remote.cc session.cc
+    session_bench.cc session_data.cc ssh.cc ssh_server.cc unseen_errors.cc
+  DEPS farcall_credentials farcall_grpc farcall_posix farcall_sha256 farcall_types absl::synchronization absl::time Threads::Threads)
 target_include_directories(farcall_client PUBLIC include)
 target_sources(farcall_client PRIVATE
   pool/batch.cc pool/pool.cc pool/registry.cc pool/view.cc pool/waiter.cc)

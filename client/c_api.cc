@@ -82,6 +82,13 @@ FARCALL_API int FarcallWait(FarcallValue future, FarcallValue* result) {
   return Guard(result, [&] { return ArgValue(future).As<Future>().Result(); });
 }
 
+FARCALL_API int FarcallSync(FarcallValue session, FarcallValue* result) {
+  return Guard(result, [&] {
+    SessionOf(session).Sync();
+    return RetValue();
+  });
+}
+
 FARCALL_API int FarcallUpload(FarcallValue session, const DLTensor* local, DLDevice device,
                               FarcallValue* result) {
   return Guard(result,

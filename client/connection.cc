@@ -7,7 +7,7 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "absl/time/time.h"
+#include "absl/time/clock.h"
 #include "common/posix/file.h"
 #include "common/wire/codec.h"
 
@@ -23,6 +23,10 @@ constexpr size_t kMostUnwritten = 4 * wire::kBatchSize;
 // A burst adds at least this many operations in this time, and so fills a batch within 8 ms.
 constexpr uint64_t kLeastBurst = 64;
 constexpr std::chrono::microseconds kBurstSlice{500};
+// How long a silent server gets to answer a cancellation before the session is ended. A person
+// who has pressed Ctrl-C is watching.
+constexpr std::chrono::seconds kInterruptPatience{2};
+constexpr std::chrono::seconds kCancelPatience{10};
 // Keeps an operation within the limit of a message.
 constexpr int kMostReleasesInOperation = 10'000;
 
@@ -36,9 +40,14 @@ Duration PollFromEnvironment() {
   return absl::ToChronoNanoseconds(std::min(poll, absl::FromChrono(kWaitSlice)));
 }
 
-void Print(const std::function<void(std::string_view)>& print, int fd, const std::string& text) {
-  if (text.empty()) return;
-  print ? print(text) : WriteAll(fd, text).IgnoreError();
+Origin OriginOf(const v1::Operation& operation) {
+  return {.id = operation.id(),
+          .thread = std::this_thread::get_id(),
+          .tensor = operation.has_write_tensor()  ? operation.write_tensor().tensor().handle()
+                    : operation.has_read_tensor() ? operation.read_tensor().tensor().handle()
+                                                  : 0,
+          .has_effects = !operation.has_load() && !operation.has_find_function() &&
+                         !operation.has_new_tensor()};
 }
 
 absl::Status CheckNotForked() {
@@ -50,42 +59,48 @@ absl::Status CheckNotForked() {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(const wire::Address& address,
-                                                             const Credentials& credentials,
+Outcome::~Outcome() {
+  if (unseen_ != nullptr && !seen_.load(std::memory_order_relaxed)) unseen_->Add(status_, origin_);
+}
+
+absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(OpenLink open_link,
                                                              SessionOptions options,
                                                              std::shared_ptr<void> server) {
   [[maybe_unused]] static const int watching = pthread_atfork(nullptr, nullptr, [] { ++forks; });
   FARCALL_RETURN_IF_ERROR(CheckNotForked());
   return std::shared_ptr<Connection>(
-      new Connection(address, credentials, std::move(options), std::move(server)),
-      [](Connection* dead) {
+      new Connection(open_link, std::move(options), std::move(server)), [](Connection* dead) {
         if (forks == 0) delete dead;  // In a forked child, it is the parent's.
       });
 }
 
-Connection::Connection(const wire::Address& address, const Credentials& credentials,
-                       SessionOptions options, std::shared_ptr<void> server)
+Connection::Connection(OpenLink open_link, SessionOptions options, std::shared_ptr<void> server)
     : options_(std::move(options)),
       poll_(PollFromEnvironment()),
-      link_(Link::Open(address, credentials, loans_)),
+      link_(open_link(loans_)),
       server_(std::move(server)),
       background_([this] { DriveInBackground(); }) {}
 
 void Connection::Close() {
   if (forks != 0) return;
-  Lock lock(mutex_);
-  if (link_ != nullptr) link_->Abort();
-  ending_ = Failure(ErrorKind::kUnavailable, "the session is closed");
-  Await(lock, [] { return false; });
-  std::thread background = std::move(background_);
-  const std::shared_ptr<void> server = std::move(server_);
-  lock.unlock();
+  std::shared_ptr<void> server;
+  std::thread background;
+  {
+    const absl::MutexLock lock(&mutex_);
+    if (link_ != nullptr) link_->Abort();
+    ending_ = Failure(ErrorKind::kUnavailable, "the session is closed");
+    if (!CheckNotInCallback().ok()) return;  // The Session's destructor does the rest.
+    Await([] { return false; });
+    background = std::move(background_);
+    server = std::move(server_);
+  }
   if (background.joinable()) background.join();
+  unseen_->Close();
 }
 
 void Connection::Release(uint64_t handle, uint32_t part) {
   if (forks != 0) return;
-  const std::lock_guard lock(releases_mutex_);
+  const absl::MutexLock lock(&releases_mutex_);
   releases_.emplace_back(handle, part);
 }
 
@@ -97,31 +112,36 @@ absl::Status Connection::Send(v1::Operation& operation, std::string_view data,
   } else if (!data.empty()) {
     operation.mutable_data()->assign(std::exchange(data, {}));
   }
-  Lock lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   FARCALL_RETURN_IF_ERROR(ending_);
+  FARCALL_RETURN_IF_ERROR(CheckNotInCallback());
   const bool was_empty = outbox_.empty();
   Enqueue(operation, data, std::move(outcome));
   if (!data.empty()) {
-    AwaitChunks(lock, operation.id(), data.size());
+    AwaitChunks(operation.id(), data.size());
   } else if (outbox_.batch_bytes() > kMostUnwritten) {
-    Await(lock, [this] { return outbox_.batch_bytes() <= kMostUnwritten; });
+    Await([this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+      return outbox_.batch_bytes() <= kMostUnwritten;
+    });
   } else if (pace == Pace::kPipelined && was_empty && !in_burst_) {
     // Whatever is added while the other thread wakes up joins the batch.
-    driving_ ? link_->Wake() : needed_.notify_one();
+    driving() ? link_->Wake() : needed_.Signal();
   } else if (outbox_.has_full_batch() && last_id_ % kLeastBurst == 0) {
-    DriveWithoutWaiting(lock);
+    DriveWithoutWaiting();
   }
   return absl::OkStatus();
 }
 
 void Connection::Enqueue(v1::Operation& operation, std::string_view chunks,
                          std::shared_ptr<Outcome> outcome) {
-  const auto add = [this](v1::Operation& next, std::string_view more, std::shared_ptr<Outcome> to) {
-    next.set_id(to->id_ = ++last_id_);
-    outbox_.Add(next, more);
-    unanswered_.push_back(std::move(to));
-  };
-  const std::lock_guard lock(releases_mutex_);
+  const auto add = [this](v1::Operation& next, std::string_view more, std::shared_ptr<Outcome> to)
+                       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+                         next.set_id(++last_id_);
+                         to->origin_ = OriginOf(next);
+                         outbox_.Add(next, more);
+                         unanswered_.push_back(std::move(to));
+                       };
+  const absl::MutexLock lock(&releases_mutex_);
   for (const auto& [handle, part] : releases_) {
     if (operation.release_size() == kMostReleasesInOperation) {
       v1::Operation only_releases;
@@ -136,88 +156,109 @@ void Connection::Enqueue(v1::Operation& operation, std::string_view chunks,
   add(operation, chunks, std::move(outcome));
 }
 
-void Connection::AwaitChunks(Lock& lock, uint64_t id, uint64_t size) {
+void Connection::AwaitChunks(uint64_t id, uint64_t size) {
   ++waiters_;  // Or the background thread would be woken after each chunk, and might take over.
   Clock::time_point next_question = Clock::now() + kWaitSlice;
   for (uint64_t left = size; left > 0;) {
-    Await(lock, next_question, [&] { return outbox_.Unwritten(id) < left; });
+    Await(next_question,
+          [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return outbox_.Unwritten(id) < left; });
     left = outbox_.Unwritten(id);
-    if (!options_.on_progress || size <= wire::kChunkSize) continue;
-    lock.unlock();
-    options_.on_progress(size - left, size);
-    lock.lock();
+    if (!options_.on_progress) continue;
+    mutex_.Unlock();
+    ReportProgress(size - left, size);
+    mutex_.Lock();
   }
   --waiters_;
   // The loans may be another thread's by now. Ours is back once a later write has completed.
   const uint64_t last_write = outbox_.writes();
-  Await(lock, [&] { return loans_ == 0 || outbox_.writes() > last_write + 1; });
+  Await([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return loans_ == 0 || outbox_.writes() > last_write + 1;
+  });
   if (link_ != nullptr) return;
-  lock.unlock();
-  wire::AwaitReturn(loans_);
+  mutex_.Unlock();
+  wire::AwaitReturn(loans_);  // The link has shut its socket down, so gRPC is about to let go.
+  mutex_.Lock();
 }
 
-absl::Status Connection::Wait(const Outcome& outcome) {
+absl::Status Connection::Wait(const Outcome& outcome, UnseenErrors::Scope scope) {
   FARCALL_RETURN_IF_ERROR(CheckNotForked());
-  Lock lock(mutex_);
-  Await(lock, [&] { return outcome.done_; });
+  const absl::MutexLock lock(&mutex_);
+  if (!outcome.done_) FARCALL_RETURN_IF_ERROR(CheckNotInCallback());
+  Await([&] { return outcome.done_; });
+  if (outcome.status_.ok()) return unseen_->Take(outcome.origin_, scope);
+  outcome.MarkSeen();
+  unseen_->NoteSeen(outcome.status_, last_id_);
   return outcome.status_;
 }
 
 absl::StatusOr<v1::ServerInfo> Connection::AwaitInfo() {
   FARCALL_RETURN_IF_ERROR(CheckNotForked());
-  Lock lock(mutex_);
-  Await(lock, [this] { return welcome_.has_value(); });
+  const absl::MutexLock lock(&mutex_);
+  if (!welcome_) FARCALL_RETURN_IF_ERROR(CheckNotInCallback());
+  Await([this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return welcome_.has_value(); });
   if (!ending_.ok() || !welcome_) return ending_;
   return welcome_->info();
 }
 
 void Connection::Cancel() {
   if (forks != 0) return;
-  Lock lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   to_cancel_ = last_id_;
-  Await(lock, [this] { return to_cancel_ == 0; });
+  cancel_patience_ = kCancelPatience;
+  if (!CheckNotInCallback().ok()) return;  // This thread tells the server when it drives on.
+  Await([this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return to_cancel_ == 0 && !link_->cancelling();
+  });
 }
 
-void Connection::CancelIfAsked(Lock& lock) {
+void Connection::CancelIfAsked() {
   if (to_cancel_ == 0 || !welcome_ || link_ == nullptr) return;
-  const uint64_t through = std::exchange(to_cancel_, 0);
-  outbox_.AbandonChunks(through, Failure(ErrorKind::kCancelled, "cancelled by the client"));
-  const std::string secret = welcome_->secret();
-  std::shared_ptr<Link> link = link_;
-  lock.unlock();
-  link->Cancel(secret, through);
-  link.reset();
-  lock.lock();
+  outbox_.AbandonChunks(to_cancel_, Failure(ErrorKind::kCancelled, "cancelled by the client"));
+  if (link_->cancelling()) return;
+  link_->StartCancel(welcome_->secret(), std::exchange(to_cancel_, 0), cancel_patience_);
 }
 
-void Connection::Await(Lock& lock, absl::FunctionRef<bool()> done) {
+// The driving thread would wait for itself.
+absl::Status Connection::CheckNotInCallback() const {
+  if (driver_ != std::this_thread::get_id()) return absl::OkStatus();
+  return BadArgument("a session cannot be used in its own callback; use it once that has returned");
+}
+
+bool Connection::IsBusy() const {
+  return !unanswered_.empty() || !outbox_.empty() || !welcome_ ||
+         (link_ != nullptr && link_->cancelling());
+}
+
+void Connection::Await(absl::FunctionRef<bool()> done) {
   Clock::time_point next_question = Clock::now() + kWaitSlice;
-  Await(lock, next_question, done);
+  Await(next_question, done);
 }
 
 // Returns when `done`, or when the session has ended. Short waits in a row share `next_question`,
 // the time at which to ask whether the thread has been interrupted.
-void Connection::Await(Lock& lock, Clock::time_point& next_question,
-                       absl::FunctionRef<bool()> done) {
+void Connection::Await(Clock::time_point& next_question, absl::FunctionRef<bool()> done) {
   ++waiters_;
-  for (Duration poll = poll_; CancelIfAsked(lock), link_ != nullptr && !done();) {
+  for (Duration poll = poll_; CancelIfAsked(), link_ != nullptr && !done();) {
     WriteIfPossible();
     if (done()) break;
-    if (driving_) {
-      progressed_.wait_for(lock, kWaitSlice);
+    if (driving()) {
+      progressed_.WaitWithTimeout(&mutex_, absl::FromChrono(kWaitSlice));
     } else {
       // After a whole slice of silence, the answer is not about to come.
-      poll = Drive(lock, poll, kWaitSlice) ? poll_ : Duration::zero();
+      poll = Drive(poll, kWaitSlice) ? poll_ : Duration::zero();
     }
     if (!options_.interrupted || !ending_.ok() || Clock::now() < next_question) continue;
-    lock.unlock();
-    const bool interrupted = options_.interrupted();
-    lock.lock();
+    bool interrupted = true;
+    mutex_.Unlock();
+    RunCallback("interrupted", [&] { interrupted = options_.interrupted(); });
+    mutex_.Lock();
     next_question = Clock::now() + kWaitSlice;
-    if (interrupted) to_cancel_ = last_id_;
-    if (interrupted && !welcome_ && link_ != nullptr) link_->Abort();
+    if (!interrupted) continue;
+    to_cancel_ = last_id_;
+    cancel_patience_ = kInterruptPatience;
+    if (!welcome_ && link_ != nullptr) link_->Abort();
   }
-  if (--waiters_ == 0 && !unanswered_.empty()) needed_.notify_one();
+  if (--waiters_ == 0 && IsBusy()) needed_.Signal();
 }
 
 void Connection::WriteIfPossible() {
@@ -227,16 +268,26 @@ void Connection::WriteIfPossible() {
 }
 
 // Handles one event, and returns whether there was one.
-bool Connection::Drive(Lock& lock, Duration poll, Duration sleep) {
-  driving_ = true;
+bool Connection::Drive(Duration poll, Duration sleep) {
+  driver_ = std::this_thread::get_id();
   Link& link = *link_;  // Only the driving thread drops it.
-  lock.unlock();
+  mutex_.Unlock();
   const Link::Event event = link.Next(poll, sleep);
-  const absl::Status received = event == Link::Event::kReceived ? Receive(link) : absl::OkStatus();
-  lock.lock();
-  driving_ = false;
+  absl::Status received;
+  try {
+    if (event == Link::Event::kReceived) received = Receive(link);
+  } catch (const std::bad_alloc&) {
+    received = Failure(ErrorKind::kUnavailable, "the client has no memory for the server's reply");
+  }
+  mutex_.Lock();
+  driver_ = {};
   for (; answered_ > 0; --answered_) {
-    unanswered_.front()->done_ = true;
+    Outcome& outcome = *unanswered_.front();
+    outcome.done_ = true;
+    // Whoever cancels an operation knows that it may fail.
+    if (!outcome.status_.ok() && KindOf(outcome.status_) != ErrorKind::kCancelled) {
+      outcome.unseen_ = unseen_;
+    }
     unanswered_.pop_front();
   }
   if (event == Link::Event::kWritable) writable_ = true;
@@ -247,18 +298,19 @@ bool Connection::Drive(Lock& lock, Duration poll, Duration sleep) {
   if (event == Link::Event::kEnded) {
     End();
   } else {
+    CancelIfAsked();
     WriteIfPossible();
   }
-  progressed_.notify_all();
+  progressed_.SignalAll();
   return event != Link::Event::kNone;
 }
 
-void Connection::DriveWithoutWaiting(Lock& lock) {
-  if (driving_) return;
+void Connection::DriveWithoutWaiting() {
+  if (driving()) return;
   WriteIfPossible();
-  while (link_ != nullptr && !driving_ && Drive(lock, Duration::zero(), Duration::zero())) {
+  while (link_ != nullptr && !driving() && Drive(Duration::zero(), Duration::zero())) {
   }
-  if (!in_burst_) needed_.notify_one();
+  if (!in_burst_) needed_.Signal();
 }
 
 void Connection::DriveInBackground() {
@@ -267,9 +319,17 @@ void Connection::DriveInBackground() {
   sigfillset(&all);
   pthread_sigmask(SIG_BLOCK, &all, nullptr);
 
-  Lock lock(mutex_);
-  const auto is_busy = [this] { return !unanswered_.empty() || !outbox_.empty() || !welcome_; };
-  const auto is_free = [this] { return !driving_ && waiters_ == 0; };
+  const absl::MutexLock lock(&mutex_);
+  const auto is_free = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return !driving() && waiters_ == 0;
+  };
+  // Sleeps for `slice`, but no longer than the session lasts or, if `until_needed`, is idle.
+  const auto rest = [&](Duration slice, bool until_needed) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const absl::Time end = absl::Now() + absl::FromChrono(slice);
+    while (link_ != nullptr && !(until_needed && IsBusy() && is_free())) {
+      if (needed_.WaitWithDeadline(&mutex_, end)) return;
+    }
+  };
   Clock::time_point slice_end;
   for (uint64_t seen = 0; link_ != nullptr;) {
     in_burst_ = last_id_ >= seen + kLeastBurst && waiters_ == 0;
@@ -280,17 +340,17 @@ void Connection::DriveInBackground() {
       slice_end = now + kBurstSlice;
     }
     if (in_burst_) {
-      needed_.wait_for(lock, kBurstSlice, [this] { return link_ == nullptr; });
+      rest(kBurstSlice, /*until_needed=*/false);
       continue;
     }
-    const bool busy = needed_.wait_for(
-        lock, kIdleSlice, [&] { return link_ == nullptr || (is_busy() && is_free()); });
+    rest(kIdleSlice, /*until_needed=*/true);
     if (link_ == nullptr || !is_free()) continue;
     WriteIfPossible();
-    Drive(lock, Duration::zero(), busy ? kIdleSlice : Duration::zero());
+    Drive(Duration::zero(), IsBusy() ? kIdleSlice : Duration::zero());
   }
 }
 
+// Every later use of the session fails with `ending_`, so these errors need no other way out.
 void Connection::End() {
   ending_.Update(link_->ending());
   link_.reset();
@@ -300,7 +360,33 @@ void Connection::End() {
     outcome->done_ = true;
   }
   unanswered_.clear();
-  needed_.notify_one();
+  needed_.Signal();
+}
+
+void Connection::RunCallback(const char* name, absl::FunctionRef<void()> callback) {
+  std::string what = "an exception that is not a std::exception";
+  try {
+    return callback();
+  } catch (const std::exception& error) {
+    what = error.what();
+  } catch (...) {
+    // An exception of another language, such as that which ends a thread, must go on.
+    if (std::current_exception() == nullptr) throw;
+  }
+  unseen_->Add(Failure(ErrorKind::kRaised, "the callback ", name, " threw: ", what),
+               {.id = 0, .thread = {}});
+}
+
+void Connection::Print(const std::function<void(std::string_view)>& print, int fd,
+                       const std::string& text) {
+  if (text.empty()) return;
+  if (!print) return WriteAll(fd, text).IgnoreError();
+  RunCallback(fd == STDOUT_FILENO ? "on_stdout" : "on_stderr", [&] { print(text); });
+}
+
+void Connection::ReportProgress(uint64_t done, uint64_t total) {
+  if (!options_.on_progress || total <= wire::kChunkSize) return;
+  RunCallback("on_progress", [&] { options_.on_progress(done, total); });
 }
 
 absl::Status Connection::Receive(Link& link) {
@@ -320,8 +406,7 @@ absl::Status Connection::Receive(Link& link) {
       data_left_ = 0;
     }
     const uint64_t size = long_reply_.more_data();
-    if (options_.on_progress && size > wire::kChunkSize)
-      options_.on_progress(size - data_left_, size);
+    ReportProgress(size - data_left_, size);
     if (data_left_ == 0) EndReply();
     return absl::OkStatus();
   }
@@ -329,7 +414,7 @@ absl::Status Connection::Receive(Link& link) {
   Print(options_.on_stdout, STDOUT_FILENO, response_->standard_output());
   Print(options_.on_stderr, STDERR_FILENO, response_->standard_error());
   {
-    const std::lock_guard lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     if (response_->chunk_bytes_read() != 0) outbox_.OnReceipt(response_->chunk_bytes_read());
     if (response_->has_welcome()) welcome_ = response_->welcome();
     due_.resize(response_->replies_size() + (response_->has_progress() ? 1 : 0));
@@ -342,15 +427,15 @@ absl::Status Connection::Receive(Link& link) {
   }
   if (response_->has_progress()) {
     Outcome& running = *due_[answered_];
-    if (running.id_ != response_->progress().id()) return nonsense();
-    running.OnProgress(response_->progress());
+    if (running.id() != response_->progress().id()) return nonsense();
+    RunCallback("on_progress", [&] { running.OnProgress(response_->progress()); });
   }
   return absl::OkStatus();
 }
 
 // False if no operation is due this reply.
 bool Connection::BeginReply(v1::Reply& reply) {
-  if (receiving_ != nullptr || due_[answered_]->id_ != reply.id()) return false;
+  if (receiving_ != nullptr || due_[answered_]->id() != reply.id()) return false;
   receiving_ = due_[answered_];
   reply_ = reply.more_data() == 0 ? &reply : &(long_reply_ = std::move(reply));
   if (reply_->has_error()) receiving_->status_ = wire::Decode(reply_->error());

@@ -6,6 +6,7 @@
 #include <grpcpp/generic/generic_stub.h>
 
 #include "absl/strings/match.h"
+#include "client/grpc_sockets.h"
 #include "client/link.h"
 #include "common/wire/grpc_message.h"
 #include "farcall/v1/service.grpc.pb.h"
@@ -14,12 +15,17 @@ namespace farcall::client {
 namespace {
 
 constexpr std::chrono::seconds kCancelTimeout{10};
+// How long gRPC gets to finish its writes by itself, once the stream has ended.
+constexpr std::chrono::milliseconds kLastWriteTime{100};
 
 std::shared_ptr<grpc::Channel> OpenChannel(const wire::Address& address,
-                                           const Credentials& credentials) {
+                                           const Credentials& credentials,
+                                           std::chrono::milliseconds keepalive,
+                                           const std::shared_ptr<ChannelSockets>& sockets) {
   wire::TuneProcess();
   grpc::ChannelArguments arguments;
-  for (const auto& [name, value] : wire::ChannelSettings(wire::kDefaultKeepalive)) {
+  ChannelSockets::Watch(sockets, arguments);
+  for (const auto& [name, value] : wire::ChannelSettings(keepalive)) {
     arguments.SetInt(name, value);
   }
   // A retry would run operations twice, and gRPC would keep every message for it.
@@ -67,11 +73,13 @@ absl::Status FailureToConnect(const wire::Address& server, const Credentials& cr
 
 class GrpcLink final : public Link {
  public:
-  GrpcLink(wire::Address server, Credentials credentials, wire::Loans& loans)
+  GrpcLink(wire::Address server, Credentials credentials, wire::Loans& loans,
+           std::chrono::milliseconds keepalive)
       : server_(std::move(server)),
         credentials_(std::move(credentials)),
         loans_(loans),
-        channel_(OpenChannel(server_, credentials_)) {
+        longest_block_(2 * keepalive),
+        channel_(OpenChannel(server_, credentials_, keepalive, sockets_)) {
     AddToken(context_);
     stream_ = grpc::GenericStub(channel_).PrepareCall(
         &context_, Cat("/", v1::Farcall::service_full_name(), "/Session"), &queue_);
@@ -79,10 +87,16 @@ class GrpcLink final : public Link {
   }
 
   ~GrpcLink() override {
+    if (cancelling_) cancel_->context.TryCancel();
     queue_.Shutdown();
+    const gpr_timespec slice = gpr_time_from_millis(kLastWriteTime.count(), GPR_TIMESPAN);
     void* tag = nullptr;
-    for (bool ok = false; queue_.Next(&tag, &ok);) {
+    for (bool ok = false;;) {
+      const grpc::CompletionQueue::NextStatus next = queue_.AsyncNext(&tag, &ok, slice);
+      if (next == grpc::CompletionQueue::SHUTDOWN) break;
+      if (next == grpc::CompletionQueue::TIMEOUT) sockets_->ShutDown();
     }
+    if (loans_ != 0 || sockets_->IsFull()) sockets_->ShutDown();
   }
 
   Event Next(Duration poll, Duration sleep) override {
@@ -97,8 +111,12 @@ class GrpcLink final : public Link {
     if (!wire::PollFor(poll, [&] { return next(at_once); }) &&
         !next(sleep == Duration::zero() ? at_once
                                         : gpr_time_from_nanos(sleep.count(), GPR_TIMESPAN))) {
+      if (sleep != Duration::zero()) NoteSilence(sleep);
       return Event::kNone;
     }
+    if (tag != &waking_) blocked_for_ = cancel_ignored_for_ = Duration::zero();
+    // A server that cannot be told will not answer either.
+    if (tag == &cancelling_ && !cancel_->status.ok()) Abort();
     *static_cast<std::atomic<bool>*>(tag) = false;
     if (tag == &reading_ && ok) return Event::kReceived;
     if (tag == &reading_) {
@@ -119,6 +137,10 @@ class GrpcLink final : public Link {
   }
 
   absl::Status ending() const override {
+    if (gave_up_) {
+      return Failure(ErrorKind::kUnavailable, "the session with ", address_,
+                     " has ended: the server does not answer; it may be stopped, or cut off");
+    }
     const std::string& why = status_.error_message();
     switch (status_.error_code()) {
       case grpc::StatusCode::RESOURCE_EXHAUSTED:
@@ -153,21 +175,49 @@ class GrpcLink final : public Link {
     if (!waking_) alarm_.Set(&queue_, gpr_inf_past(GPR_CLOCK_MONOTONIC), Begin(waking_));
   }
 
-  void Abort() override { context_.TryCancel(); }
+  void Abort() override {
+    aborted_ = true;
+    context_.TryCancel();
+  }
 
-  void Cancel(const std::string& secret, uint64_t through_id) override {
-    grpc::ClientContext context;
-    AddToken(context);
-    context.set_deadline(std::chrono::system_clock::now() + kCancelTimeout);
+  void StartCancel(const std::string& secret, uint64_t through_id, Duration patience) override {
+    cancel_ = std::make_unique<CancelCall>();
+    cancel_->patience = patience;
+    AddToken(cancel_->context);
+    cancel_->context.set_deadline(std::chrono::system_clock::now() + kCancelTimeout);
     v1::CancelRequest request;
     request.set_secret(secret);
     request.set_through_id(through_id);
-    v1::CancelResponse response;
-    // A server that cannot be told will not answer either.
-    if (!v1::Farcall::NewStub(channel_)->Cancel(&context, request, &response).ok()) Abort();
+    cancel_->reader =
+        v1::Farcall::NewStub(channel_)->AsyncCancel(&cancel_->context, request, &queue_);
+    cancel_->reader->Finish(&cancel_->response, &cancel_->status, Begin(cancelling_));
   }
 
+  bool cancelling() const override { return cancelling_; }
+
  private:
+  // One Cancel RPC.
+  struct CancelCall {
+    grpc::ClientContext context;
+    Duration patience;
+    std::unique_ptr<grpc::ClientAsyncResponseReader<v1::CancelResponse>> reader;
+    v1::CancelResponse response;
+    grpc::Status status;
+  };
+
+  // Counts the time that was slept, and not the clock's, which goes on while this process is
+  // stopped.
+  void NoteSilence(Duration slept) {
+    blocked_for_ = sockets_->IsFull() ? blocked_for_ + slept : Duration::zero();
+    cancel_ignored_for_ = cancelling_ ? cancel_ignored_for_ + slept : Duration::zero();
+    const bool is_dead =
+        blocked_for_ >= longest_block_ ||
+        (cancelling_ && std::max(blocked_for_, cancel_ignored_for_) >= cancel_->patience);
+    gave_up_ |= is_dead;
+    if (is_dead) Abort();
+    if (is_dead || (aborted_ && blocked_for_ != Duration::zero())) sockets_->ShutDown();
+  }
+
   // A tag is the flag that says that its operation is in flight.
   static void* Begin(std::atomic<bool>& in_flight) {
     in_flight = true;
@@ -183,6 +233,8 @@ class GrpcLink final : public Link {
   const std::string address_ = server_.ToString();
   const Credentials credentials_;
   wire::Loans& loans_;
+  const Duration longest_block_;  // What gRPC gives a blocked TCP socket on Linux.
+  const std::shared_ptr<ChannelSockets> sockets_ = std::make_shared<ChannelSockets>();
   const std::shared_ptr<grpc::Channel> channel_;
   grpc::CompletionQueue queue_;
   grpc::ClientContext context_;
@@ -194,15 +246,23 @@ class GrpcLink final : public Link {
   std::atomic<bool> writing_ = false;
   std::atomic<bool> waking_ = false;
   std::atomic<bool> finishing_ = false;
+  std::atomic<bool> cancelling_ = false;
+  std::atomic<bool> aborted_ = false;
+  std::unique_ptr<CancelCall> cancel_;  // It is replaced only while `cancelling_` is false.
+
+  // These belong to the thread that calls Next.
+  Duration blocked_for_{0};
+  Duration cancel_ignored_for_{0};
+  bool gave_up_ = false;
   bool answered_ = false;
   bool finished_ = false;
 };
 
 }  // namespace
 
-std::shared_ptr<Link> Link::Open(const wire::Address& address, const Credentials& credentials,
-                                 wire::Loans& loans) {
-  return std::make_shared<GrpcLink>(address, credentials, loans);
+std::unique_ptr<Link> Link::Open(const wire::Address& address, const Credentials& credentials,
+                                 wire::Loans& loans, std::chrono::milliseconds keepalive) {
+  return std::make_unique<GrpcLink>(address, credentials, loans, keepalive);
 }
 
 }  // namespace farcall::client

@@ -13,8 +13,8 @@
 
 namespace farcall::client {
 
-// Nothing happens unless some thread calls Next. One thread at a time may call Next and Take, and
-// one at a time the other methods. Destroy it only after kEnded.
+// A Connection owns it. Nothing happens unless some thread calls Next. One thread at a time may
+// call Next and Take, and one at a time the other methods. Destroy it only after kEnded.
 class Link {
  public:
   enum class Event {
@@ -24,9 +24,12 @@ class Link {
     kEnded,     // The last event. See `ending`.
   };
 
-  // `loans` counts the chunks that are still borrowed, and must outlive them.
-  static std::shared_ptr<Link> Open(const wire::Address& address, const Credentials& credentials,
-                                    wire::Loans& loans);
+  // `loans` counts the chunks that are still borrowed, and must outlive them. A server that is
+  // silent for `keepalive` is pinged, and the link ends if it neither answers nor reads in twice
+  // that.
+  static std::unique_ptr<Link> Open(const wire::Address& address, const Credentials& credentials,
+                                    wire::Loans& loans,
+                                    std::chrono::milliseconds keepalive = wire::kDefaultKeepalive);
   virtual ~Link() = default;
 
   // Polls for `poll`, and then sleeps for at most `sleep`.
@@ -37,10 +40,13 @@ class Link {
   virtual void Write(std::string_view serialised_request) = 0;
   virtual void WriteChunk(std::string_view borrowed) = 0;
   virtual void Wake() = 0;
+  // Ends the stream. kEnded follows soon, whatever the server does.
   virtual void Abort() = 0;
 
-  // The Cancel RPC. It waits, and may be called from any thread.
-  virtual void Cancel(const std::string& secret, uint64_t through_id) = 0;
+  // Starts the Cancel RPC, which Next finishes. No other may be in flight. If it fails, or the
+  // server gives no sign of life for `patience`, the link ends.
+  virtual void StartCancel(const std::string& secret, uint64_t through_id, Duration patience) = 0;
+  virtual bool cancelling() const = 0;
 };
 
 }  // namespace farcall::client

@@ -1,9 +1,12 @@
 #include "client/local_server.h"
 
+#include <poll.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <csignal>
+#include <thread>
+
+#include "common/wire/stream.h"
 
 namespace farcall::client {
 namespace {
@@ -14,13 +17,26 @@ std::filesystem::path FindServer() {
   return access(beside.c_str(), X_OK) == 0 ? beside : kName;
 }
 
-// False if the other end closes first.
-bool AwaitLine(const Fd& from) {
+// Waits for the line that a server prints once it is listening.
+absl::Status AwaitListening(const Fd& output, const std::string& program,
+                            const std::function<bool()>& interrupted) {
+  constexpr int kSliceMs = 100;
+  constexpr int kMostSlices = 600;
+  int slices = 0;
   for (char next = 0; next != '\n';) {
-    const ssize_t count = read(from.get(), &next, 1);
-    if (count == 0 || (count < 0 && errno != EINTR)) return false;
+    pollfd wanted = {.fd = output.get(), .events = POLLIN};
+    if (poll(&wanted, 1, kSliceMs) > 0) {
+      if (read(output.get(), &next, 1) == 1) continue;
+      return Failure(ErrorKind::kUnavailable, program, " did not start; its stderr says why");
+    }
+    if (interrupted && interrupted()) {
+      return Failure(ErrorKind::kCancelled, "interrupted while waiting for ", program);
+    }
+    if (++slices == kMostSlices) {
+      return Failure(ErrorKind::kUnavailable, program, " did not start within a minute");
+    }
   }
-  return true;
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -29,7 +45,8 @@ wire::Address LocalServer::AddressIn(const TemporaryFolder& folder) {
   return {.socket = folder.path() / "socket"};
 }
 
-absl::StatusOr<std::shared_ptr<LocalServer>> LocalServer::Start(std::filesystem::path program) {
+absl::StatusOr<std::shared_ptr<LocalServer>> LocalServer::Start(
+    std::filesystem::path program, const std::function<bool()>& interrupted) {
   if (program.empty()) program = FindServer();
   FARCALL_ASSIGN_OR_RETURN(TemporaryFolder folder, TemporaryFolder::Create());
   FARCALL_ASSIGN_OR_RETURN(Pipe input, Pipe::Create());
@@ -44,18 +61,21 @@ absl::StatusOr<std::shared_ptr<LocalServer>> LocalServer::Start(std::filesystem:
                    "; install it, or connect to a server that is running");
   }
   output.write_end = Fd();
-  if (!AwaitLine(output.read_end)) {
-    return Failure(ErrorKind::kUnavailable, program.string(),
-                   " did not start; its stderr says why");
-  }
+  FARCALL_RETURN_IF_ERROR(AwaitListening(output.read_end, program, interrupted));
   return std::make_shared<LocalServer>(std::move(folder), *std::move(process),
                                        std::move(input.write_end));
 }
 
 LocalServer::~LocalServer() {
-  // A forked child may hold the lifeline too, so closing it is not enough.
-  kill(process_.pid(), SIGTERM);
-  process_.Wait();
+  // A forked child may hold the lifeline too, so closing it is not enough. SIGTERM would wait
+  // until the server has noticed that its session is over.
+  kill(process_.pid(), SIGINT);
+  kill(process_.pid(), SIGCONT);
+  // One that is stuck is killed when `process_` dies.
+  const Clock::time_point end = Clock::now() + std::chrono::seconds(5);
+  while (!process_.Poll() && Clock::now() < end) {
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  }
 }
 
 }  // namespace farcall::client

@@ -3,6 +3,7 @@
 #define FARCALL_CLIENT_LOCAL_SERVER_H_
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 
 #include "common/posix/file.h"
@@ -11,11 +12,12 @@
 
 namespace farcall::client {
 
-// It stops when this object dies, or this process does.
+// A Connection owns it. It stops when this object dies, or this process does.
 class LocalServer {
  public:
-  // Returns when it is listening. An empty `program` is looked for.
-  static absl::StatusOr<std::shared_ptr<LocalServer>> Start(std::filesystem::path program);
+  // Returns when it is listening. An empty `program` is looked for. `interrupted` may be empty.
+  static absl::StatusOr<std::shared_ptr<LocalServer>> Start(
+      std::filesystem::path program, const std::function<bool()>& interrupted);
 
   LocalServer(TemporaryFolder folder, Process process, Fd lifeline)
       : folder_(std::move(folder)), process_(std::move(process)), lifeline_(std::move(lifeline)) {}

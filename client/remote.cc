@@ -1,7 +1,6 @@
 #include "client/remote.h"
 
 #include <algorithm>
-#include <mutex>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
@@ -64,13 +63,13 @@ class CallOutcome final : public Outcome {
       : connection_(connection), whole_(whole), has_future_(whole != nullptr) {}
 
   RetValue Copy() {
-    const std::lock_guard lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     return value_;
   }
 
   // Gives up the result, now or when it comes.
   RetValue Take() {
-    const std::lock_guard lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     whole_.reset();
     return std::move(value_);
   }
@@ -82,12 +81,12 @@ class CallOutcome final : public Outcome {
   }
 
   absl::Status OnReply(v1::Reply& reply) override {
-    const std::lock_guard lock(mutex_);
-    const auto stand_in = [this](const v1::Value& value) -> absl::StatusOr<RetValue> {
+    const absl::MutexLock lock(&mutex_);
+    const std::shared_ptr<Handle> whole = whole_.lock();
+    const auto stand_in = [&](const v1::Value& value) -> absl::StatusOr<RetValue> {
       const uint32_t part = value.object().ref().part();
       const std::shared_ptr<Handle> handle =
-          part == 0 && has_future_ ? whole_.lock()
-                                   : std::make_shared<Handle>(connection_, id(), part);
+          part == 0 && has_future_ ? whole : std::make_shared<Handle>(connection_, id(), part);
       return handle == nullptr ? RetValue() : StandInFor(value.object(), handle);
     };
     FARCALL_ASSIGN_OR_RETURN(
@@ -97,10 +96,10 @@ class CallOutcome final : public Outcome {
 
   const std::shared_ptr<Connection> connection_;
   std::string data_;
-  std::mutex mutex_;
-  std::weak_ptr<Handle> whole_;
+  absl::Mutex mutex_;
+  std::weak_ptr<Handle> whole_ ABSL_GUARDED_BY(mutex_);
   const bool has_future_;
-  RetValue value_;
+  RetValue value_ ABSL_GUARDED_BY(mutex_);
 };
 
 struct FutureState {
@@ -197,6 +196,8 @@ Handle& Handle::Of(const Connection& connection, ArgValue value) {
 }
 
 void Handle::Write(v1::Ref* ref) const {
+  if (made != nullptr) made->MarkSeen();
+  if (const std::shared_ptr<Outcome> outcome = call.lock()) outcome->MarkSeen();
   ref->set_handle(id);
   ref->set_part(part);
 }
@@ -206,7 +207,7 @@ std::shared_ptr<Handle> Make(const std::shared_ptr<Connection>& connection,
   const auto outcome = std::make_shared<ReplyOutcome>();
   ThrowIfError(connection->Send(operation, data, outcome, Pace::kPipelined));
   auto handle = std::make_shared<Handle>(connection, outcome->id());
-  if (!operation.has_new_tensor()) handle->made = outcome;
+  handle->made = outcome;
   return handle;
 }
 
@@ -332,6 +333,7 @@ Future Submit(const Handle& function, PackedArgs args) {
   auto outcome = std::make_shared<CallOutcome>(function.connection, handle);
   SendCall(function, args, outcome, Pace::kPipelined);
   handle->id = outcome->id();
+  handle->call = outcome;
   Handle* borrowed = handle.get();
   return RetValue(
       MarkRemote(Ref<FutureState>::Make(std::move(handle), std::move(outcome)), borrowed));

@@ -35,12 +35,14 @@ struct Handle : std::enable_shared_from_this<Handle> {
   // Throws unless `value` stands for something in the session of `connection`.
   static Handle& Of(const Connection& connection, ArgValue value);
 
+  // Names it in an operation, which then inherits the error of the one that made it.
   void Write(v1::Ref* ref) const;
 
   const std::shared_ptr<Connection> connection;
   uint64_t id;  // 0 when there is nothing to release.
   const uint32_t part;
-  std::shared_ptr<ReplyOutcome> made;  // Of a module that was loaded, or a function looked up.
+  std::shared_ptr<ReplyOutcome> made;  // The operation that made it, unless that was a call.
+  std::weak_ptr<Outcome> call;         // That of a Future, whose result holds this handle.
   std::string signature;               // Of a function that a call returned.
   std::optional<Duration> timeout;
 };

@@ -18,23 +18,30 @@ Module Await(Module loading) {
   return loading;
 }
 
+std::shared_ptr<Connection> ConnectTo(const wire::Address& address,
+                                      const client::Credentials& credentials,
+                                      SessionOptions options, std::shared_ptr<void> server = {}) {
+  const auto open = [&](wire::Loans& loans) {
+    return client::Link::Open(address, credentials, loans);
+  };
+  return ValueOrThrow(Connection::Open(open, std::move(options), std::move(server)));
+}
+
 }  // namespace
 
 Session Session::Connect(const std::string& address, SessionOptions options) {
   if (address.starts_with(client::kSshScheme)) {
     const auto started = ValueOrThrow(client::SshServer::Start(address, options.interrupted));
-    return Session(
-        ValueOrThrow(Connection::Open(started->address(), {}, std::move(options), started)));
+    return Session(ConnectTo(started->address(), {}, std::move(options), started));
   }
   const wire::Address server = ValueOrThrow(wire::Address::Parse(address));
   const auto credentials = ValueOrThrow(client::Credentials::Read(options.credentials, server));
-  return Session(ValueOrThrow(Connection::Open(server, credentials, std::move(options))));
+  return Session(ConnectTo(server, credentials, std::move(options)));
 }
 
 Session Session::Local(SessionOptions options, const std::filesystem::path& server) {
-  const auto started = ValueOrThrow(client::LocalServer::Start(server));
-  return Session(
-      ValueOrThrow(Connection::Open(started->address(), {}, std::move(options), started)));
+  const auto started = ValueOrThrow(client::LocalServer::Start(server, options.interrupted));
+  return Session(ConnectTo(started->address(), {}, std::move(options), started));
 }
 
 Session::Session(std::shared_ptr<Connection> connection) : connection_(std::move(connection)) {}
@@ -62,7 +69,9 @@ void Session::Close() {
 
 void Session::Sync() {
   v1::Operation nothing;
-  client::Perform(*connection(), nothing);
+  const auto outcome = std::make_shared<client::Outcome>();
+  ThrowIfError(connection()->Send(nothing, {}, outcome, Connection::Pace::kWaiting));
+  ThrowIfError(connection()->Wait(*outcome, client::UnseenErrors::Scope::kAll));
 }
 
 void Session::Cancel() { connection()->Cancel(); }
@@ -134,7 +143,7 @@ PackedFunc Session::Function(const Module& module, const std::string& name,
 std::string Session::SignatureOf(const PackedFunc& function) {
   const Handle& handle = Handle::Of(*connection(), function);
   if (handle.made == nullptr) return handle.signature;
-  ThrowIfError(connection()->Wait(*handle.made));
+  ThrowIfError(connection()->Wait(*handle.made, client::UnseenErrors::Scope::kNone));
   return handle.made->reply.value().object().signature();
 }
 

@@ -99,6 +99,11 @@ Tensor Read(Connection& connection, ArgValue remote, Tensor into) {
   return outcome->tensor();
 }
 
+// Waits for the answer to whether a file is cached. A miss has run nothing, so the file may follow.
+bool IsCacheMiss(Connection& connection, const client::Outcome& question) {
+  return absl::IsNotFound(connection.Wait(question, client::UnseenErrors::Scope::kNone));
+}
+
 wire::Layout LayoutOf(const Shape& shape, DLDataType dtype, DLDevice device) {
   return ValueOrThrow(wire::Layout::Of(shape, dtype, device));
 }
@@ -174,7 +179,7 @@ Module Session::SubmitLoad(const fs::path& file) {
     v1::Operation question = operation;
     question.mutable_load()->mutable_content()->set_cached(true);
     const std::shared_ptr<Handle> cached = client::Make(connection(), question);
-    if (!absl::IsNotFound(connection()->Wait(*cached->made))) return client::ModuleOf(cached);
+    if (!IsCacheMiss(*connection(), *cached->made)) return client::ModuleOf(cached);
   }
   return client::ModuleOf(client::Make(connection(), operation, content.view()));
 }
@@ -188,8 +193,9 @@ void Session::PutFile(const fs::path& local, const std::string& name) {
         Sha256().Add(content.view()).Finish());
     v1::Operation question = operation;
     question.mutable_put_file()->mutable_content()->set_cached(true);
-    const absl::Status cached = Catch([&] { client::Perform(*connection(), question); });
-    if (!absl::IsNotFound(cached)) return ThrowIfError(cached);
+    const auto answer = std::make_shared<client::Outcome>();
+    ThrowIfError(connection()->Send(question, {}, answer, Connection::Pace::kWaiting));
+    if (!IsCacheMiss(*connection(), *answer)) return ThrowIfError(connection()->Wait(*answer));
   }
   client::Perform(*connection(), operation, content.view());
 }

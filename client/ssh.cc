@@ -66,6 +66,8 @@ absl::StatusOr<SshScript> SshScript::Start(Options options) {
   // No terminal, X11 or agent for the device, whatever the configuration gives to a login.
   std::vector<std::string> command = {"/bin/sh", "-c", kIgnoringInterrupts, "sh",
                                       "-Txa",    "-o", "RemoteCommand=none"};
+  // By default, ssh waits for ever for a host that has stopped answering.
+  command.insert(command.end(), {"-o", "ConnectTimeout=60", "-o", "ServerAliveInterval=20"});
   std::ranges::copy(options.flags, std::back_inserter(command));
   std::ranges::copy(options.destination.Words(), std::back_inserter(command));
   // The echo ends any line that a start-up file has left open.
@@ -96,8 +98,9 @@ SshScript::~SshScript() {
 }
 
 absl::StatusOr<std::string> SshScript::AwaitLine(std::string_view prefix) const {
-  for (std::string line;;) {
-    FARCALL_RETURN_IF_ERROR(AwaitReadable(output_));
+  bool logged_in = false;  // Until the first byte, a person may be typing a password.
+  for (std::string line;; logged_in = true) {
+    FARCALL_RETURN_IF_ERROR(AwaitReadable(output_, logged_in));
     char next = 0;
     if (read(output_.get(), &next, 1) != 1) break;
     if (next == '\n' && line.starts_with(prefix)) return line.substr(prefix.size());
@@ -112,9 +115,13 @@ absl::StatusOr<std::string> SshScript::AwaitLine(std::string_view prefix) const 
   return Explain(exit.code == kSshFailed || exit.signal != 0 ? "ssh failed" : "");
 }
 
-absl::Status SshScript::AwaitReadable(const Fd& fd) const {
+absl::Status SshScript::AwaitReadable(const Fd& fd, bool logged_in) const {
   pollfd wanted = {.fd = fd.get(), .events = POLLIN};
-  while (poll(&wanted, 1, kInterruptCheckMs) <= 0) {
+  for (std::chrono::milliseconds waited{0}; poll(&wanted, 1, kInterruptCheckMs) <= 0;) {
+    waited += std::chrono::milliseconds(kInterruptCheckMs);
+    if (logged_in && options_.patience.count() != 0 && waited >= options_.patience) {
+      return Explain(Cat("it has not answered for ", options_.patience.count(), " s"));
+    }
     if (options_.interrupted && options_.interrupted()) {
       return Failure(ErrorKind::kCancelled, "interrupted while waiting for ssh");
     }

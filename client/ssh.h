@@ -2,6 +2,7 @@
 #ifndef FARCALL_CLIENT_SSH_H_
 #define FARCALL_CLIENT_SSH_H_
 
+#include <chrono>
 #include <filesystem>
 #include <functional>
 #include <string>
@@ -44,6 +45,8 @@ class SshScript {
     std::filesystem::path log;       // A new file, for ssh's stderr and the script's.
     std::string first_input;         // No more than a pipe holds.
     std::function<bool()> interrupted;
+    // The longest that the script may be silent, once the login has succeeded. Zero is no limit.
+    std::chrono::seconds patience{0};
   };
 
   static absl::StatusOr<SshScript> Start(Options options);
@@ -57,8 +60,8 @@ class SshScript {
   // The rest of the next line that begins with `prefix`. Others are skipped, because a shell's
   // start-up files may print. If the script ends first, the error has what is in the log.
   absl::StatusOr<std::string> AwaitLine(std::string_view prefix) const;
-  // Fails only if it is interrupted.
-  absl::Status AwaitReadable(const Fd& fd) const;
+  // Fails if it is interrupted or, once `logged_in`, if its patience runs out.
+  absl::Status AwaitReadable(const Fd& fd, bool logged_in = true) const;
   // An error that names the destination, and has the end of the log.
   absl::Status Explain(std::string_view what) const;
 

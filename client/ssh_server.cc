@@ -75,7 +75,8 @@ absl::StatusOr<std::shared_ptr<SshServer>> SshServer::Start(std::string_view des
                                   Cat("[", address.socket, "]:", there, "/socket")},
                         .log = here / "log",
                         .first_input = there + "\n",
-                        .interrupted = std::move(interrupted)}));
+                        .interrupted = std::move(interrupted),
+                        .patience = std::chrono::seconds(60)}));
   FARCALL_RETURN_IF_ERROR(script.AwaitLine(Cat("listening on unix:", there)).status());
   FARCALL_RETURN_IF_ERROR(CheckForwarding(script, address.socket));
   return std::make_shared<SshServer>(std::move(local), std::move(script), std::move(address));

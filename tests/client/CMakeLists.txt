@@ -1,9 +1,12 @@
 add_subdirectory(compile)
 add_subdirectory(python)
 
+farcall_test(connection_test SOURCES connection_test.cc DEPS farcall_client)
+
 if(FARCALL_SERVER)
   farcall_test(client_test
-    SOURCES c_client.c faults_test.cc ownership_test.cc session_test.cc values_test.cc
+    SOURCES c_client.c faults_test.cc ownership_test.cc session_test.cc stopped_server_test.cc
+            values_test.cc
     DEPS farcall_client)
   add_dependencies(client_test
     farcall-server farcall-worker test_module_c_module test_module_faults test_module_fixtures)

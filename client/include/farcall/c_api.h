@@ -35,6 +35,9 @@ FARCALL_API int FarcallInvoke(FarcallValue function, FarcallValue* args, size_t 
 FARCALL_API int FarcallSubmit(FarcallValue session, FarcallValue function, FarcallValue* args,
                               size_t count, FarcallValue* result);
 FARCALL_API int FarcallWait(FarcallValue future, FarcallValue* result);
+/* Waits for every operation so far. Reports the errors of those whose results were released unused.
+ */
+FARCALL_API int FarcallSync(FarcallValue session, FarcallValue* result);
 
 /* Each gives a FarcallTensor: a remote one, and a local one. */
 FARCALL_API int FarcallUpload(FarcallValue session, const DLTensor* local, DLDevice device,

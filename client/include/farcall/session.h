@@ -6,6 +6,9 @@
 //
 // Failure is thrown as a farcall::Error. A method that does not wait throws only for what it can
 // see on the client; a failure on the device is thrown by the first waiting use of its result.
+//
+// No error is lost. If a copy to the device fails, or a call whose Future was dropped unused, the
+// next method of that thread that waits throws the error. What is left at the end goes to stderr.
 #ifndef FARCALL_SESSION_H_
 #define FARCALL_SESSION_H_
 
@@ -25,7 +28,8 @@
 
 namespace farcall {
 
-// The callbacks may run on any thread, and must not throw. Only `interrupted` may use the session.
+// The callbacks may run on any thread. An exception from one is thrown, as kRaised, by the next
+// method that waits. They may cancel or close the session, and only `interrupted` can do more.
 struct SessionOptions {
   // Limits each operation, from when it starts on the device. Zero means no limit.
   std::chrono::nanoseconds timeout{0};
@@ -34,7 +38,8 @@ struct SessionOptions {
   std::function<void(std::string_view text)> on_stderr;
   // Reports on each transfer of more than one chunk, in bytes. Those of several threads overlap.
   std::function<void(uint64_t done, uint64_t total)> on_progress;
-  // A waiting thread asks this about ten times a second. True has the effect of Session::Cancel.
+  // A waiting thread asks this about ten times a second. True has the effect of Session::Cancel,
+  // but a server that then gives no sign of life for two seconds loses the session.
   std::function<bool()> interrupted;
   // For Connect: a client's folder, as `farcall keygen` makes them. By default it is
   // $FARCALL_CREDENTIALS, if that is set. $FARCALL_TOKEN takes the place of its token.
@@ -139,7 +144,8 @@ class FARCALL_API Session {
 
   // Ends the session at once: operations that have not finished are abandoned.
   void Close();
-  // Waits until every operation made so far has run, and sends the releases that are due.
+  // Waits until every operation made so far has run, and sends the releases that are due. Throws
+  // the errors of all those, of any thread, whose results were dropped unused.
   void Sync();
   // Fails every unfinished operation with kCancelled. Stopping a call replaces the worker.
   void Cancel();

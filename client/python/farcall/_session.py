@@ -81,8 +81,10 @@ class Session(_core.Session):
 
     It is thread-safe, and operations run in the order that they were made. A method that does not
     wait raises only for what the client can see; a failure on the device is raised by the first
-    waiting use of its result. The session ends at `close`, at the end of a `with` block, or when
-    it and all its values have died.
+    waiting use of its result or, if that was dropped unused, by the thread's next wait.
+
+    The session ends at `close`, at the end of a `with` block, or when it and all its values have
+    died.
     """
 
     __slots__ = ("__weakref__", "_address", "_decoders", "_progress")
@@ -112,7 +114,10 @@ class Session(_core.Session):
         self._close()
 
     def sync(self) -> None:
-        """Waits until every operation made so far has run."""
+        """Waits until every operation made so far has run.
+
+        Raises the errors of those, of any thread, whose results were dropped unused.
+        """
         self._sync()
 
     def cancel(self) -> None:

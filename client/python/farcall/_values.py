@@ -120,7 +120,10 @@ class Tensor(_Readable):
         return self.size * self.dtype.itemsize
 
     def copy_from(self, data: Any) -> None:
-        """Overwrites the tensor with a local one of its dtype and shape. Does not wait."""
+        """Overwrites the tensor with a local one of its dtype and shape.
+
+        It does not wait, so a failure on the device is raised by the next operation that does.
+        """
         self._copy_from(_arrays.view(data, self.dtype) if isinstance(data, np.ndarray) else data)
 
 
