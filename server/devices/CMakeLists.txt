@@ -1,4 +1,4 @@
-farcall_library(farcall_devices SOURCES cpu.cc registry.cc DEPS farcall_posix)
+farcall_library(farcall_devices SOURCES cpu.cc cpu_name.cc registry.cc DEPS farcall_posix)
 
 # A plug-in needs its driver's headers and none of its libraries, so this machine's headers serve a
 # cross build too.

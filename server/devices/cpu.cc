@@ -1,14 +1,13 @@
 #include "server/devices/cpu.h"
 
 #include <sched.h>
-#include <sys/utsname.h>
 #include <time.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <fstream>
 
 #include "common/value/elements.h"
+#include "server/devices/cpu_name.h"
 
 namespace farcall::server {
 namespace {
@@ -29,17 +28,6 @@ void Evict([[maybe_unused]] std::span<char> bytes) {
   }
   asm volatile("dsb ish" : : : "memory");
 #endif
-}
-
-std::string CpuName() {
-  std::ifstream cpuinfo("/proc/cpuinfo");
-  for (std::string line; std::getline(cpuinfo, line);) {
-    const size_t colon = line.find(": ");
-    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
-  }
-  utsname system = {};  // Arm's kernel gives no name.
-  uname(&system);
-  return system.machine;
 }
 
 class CpuDevice final : public Device {
