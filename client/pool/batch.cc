@@ -22,52 +22,49 @@ absl::StatusOr<std::optional<Batch::Start>> Batch::Recruit(const SessionOptions&
   bool needless = false;
   const WaitHooks hooks = {.give_up =
                                [&] {
-                                 const std::lock_guard lock(mutex_);
+                                 const absl::MutexLock lock(&mutex_);
                                  needless = pending_.empty();
                                  return needless;
                                },
                            .on_rivals =
                                [this](std::vector<pool::Ticket> rivals) {
-                                 const std::lock_guard lock(mutex_);
+                                 const absl::MutexLock lock(&mutex_);
                                  rivals_ = std::move(rivals);
                                }};
   // Behind its own jobs, a request with a short limit would only spin.
   PoolRequest patient = request_;
   patient.wait = std::max<Duration>(request_.wait, etcd::kRenewal);
 
-  std::unique_lock lock(mutex_);
-  while (!pending_.empty() || running_ > 0) {
-    absl::Status failure;
+  // The lock is never held while the caller's code runs, which may throw.
+  while (true) {
+    absl::ReleasableMutexLock before(&mutex_);
+    if (pending_.empty() && running_ == 0) return std::nullopt;
     if (pending_.empty()) {
-      changed_.wait_for(lock, etcd::kSlice);
-      lock.unlock();
-      if (options.interrupted && options.interrupted()) {
-        failure = Failure(ErrorKind::kCancelled, "cancelled by the client");
-      }
-      lock.lock();
-    } else {
-      const size_t finishes = finishes_;
-      const PoolRequest& request = running_ > 0 ? patient : request_;
-      needless = false;
-      lock.unlock();
-      absl::StatusOr<PooledSession> session = AwaitDevice(*registry_, request, options, hooks);
-      lock.lock();
-      if (session.ok() && !pending_.empty()) {
-        const size_t job = Begin(session->labels(), /*inherited_session=*/false);
-        return Start{*std::move(session), job};
-      }
-      // The limit on waiting is for a batch that has no device at all.
-      const bool had_device = running_ > 0 || finishes_ != finishes;
-      if (!needless && (!had_device || KindOf(session.status()) != ErrorKind::kUnavailable)) {
-        failure = session.status();
-      }
+      changed_.WaitUntil(mutex_, Clock::now() + etcd::kSlice);
+      before.Release();
+      if (!options.interrupted || !options.interrupted()) continue;
+      Stop();
+      return Failure(ErrorKind::kCancelled, "cancelled by the client");
     }
-    if (failure.ok()) continue;
-    lock.unlock();
+    const size_t finishes = finishes_;
+    const PoolRequest& request = running_ > 0 ? patient : request_;
+    before.Release();
+
+    needless = false;
+    absl::StatusOr<PooledSession> session = AwaitDevice(*registry_, request, options, hooks);
+    absl::ReleasableMutexLock after(&mutex_);
+    if (session.ok() && !pending_.empty()) {
+      const size_t job = Begin(session->labels(), /*inherited_session=*/false);
+      return Start{*std::move(session), job};
+    }
+    // The limit on waiting is for a batch that has no device at all.
+    const bool had_device = running_ > 0 || finishes_ != finishes;
+    after.Release();
+    if (session.ok() || needless) continue;
+    if (had_device && KindOf(session.status()) == ErrorKind::kUnavailable) continue;
     Stop();
-    return failure;
+    return session.status();
   }
-  return std::nullopt;
 }
 
 size_t Batch::Begin(Labels device, bool inherited_session) {
@@ -83,10 +80,10 @@ std::optional<size_t> Batch::Finish(size_t job, std::optional<ErrorKind> failure
                                     Session& session) {
   // The job may have caught the error that says so, or thrown that of another session.
   const bool has_ended = !Catch([&] { session.Info(); }).ok();
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   --running_;
   ++finishes_;
-  changed_.notify_all();
+  changed_.NotifyAll();
   Labels device = std::exchange(jobs_[job].device, {});
   if (has_ended) {
     // The jobs before it used up some of the holding limit, which is no fault of this one.
@@ -103,7 +100,7 @@ std::optional<size_t> Batch::Finish(size_t job, std::optional<ErrorKind> failure
 }
 
 void Batch::Stop() {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   stopped_ = true;
   pending_.clear();
 }

@@ -6,18 +6,17 @@
 #ifndef FARCALL_CLIENT_POOL_BATCH_H_
 #define FARCALL_CLIENT_POOL_BATCH_H_
 
-#include <condition_variable>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
 #include "client/pool/registry.h"
+#include "common/posix/threads.h"
 
 namespace farcall::client {
 
-// It is thread-safe. Jobs are numbered from zero.
+// The call of Map owns it, and any thread may call it. Jobs are numbered from zero.
 class Batch {
  public:
   struct Start {
@@ -45,19 +44,18 @@ class Batch {
     Labels device;  // While it runs.
   };
 
-  // With the lock.
-  size_t Begin(Labels device, bool inherited_session);
+  size_t Begin(Labels device, bool inherited_session) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::shared_ptr<Registry> registry_;
   const PoolRequest request_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::vector<Job> jobs_;
-  std::deque<size_t> pending_;
-  size_t running_ = 0;
-  size_t finishes_ = 0;
-  bool stopped_ = false;
-  std::vector<pool::Ticket> rivals_;
+  absl::Mutex mutex_;
+  ConditionVariable changed_;
+  std::vector<Job> jobs_ ABSL_GUARDED_BY(mutex_);
+  std::deque<size_t> pending_ ABSL_GUARDED_BY(mutex_);
+  size_t running_ ABSL_GUARDED_BY(mutex_) = 0;
+  size_t finishes_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool stopped_ ABSL_GUARDED_BY(mutex_) = false;
+  std::vector<pool::Ticket> rivals_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace farcall::client

@@ -81,7 +81,7 @@ absl::StatusOr<PoolStatus> Registry::Status(const etcd::GiveUp& give_up) {
 
 void Registry::NoteAttempt(const std::string& address, const PoolView::Device& device,
                            const absl::Status& outcome) {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   if (outcome.ok()) {
     setbacks_.erase(address);
     return;
@@ -93,7 +93,7 @@ void Registry::NoteAttempt(const std::string& address, const PoolView::Device& d
 
 std::map<std::string, absl::Status> Registry::Avoided(const PoolView& view) {
   std::map<std::string, absl::Status> avoided;
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   for (const auto& [address, setback] : setbacks_) {
     const auto found = view.devices().find(address);
     if (found == view.devices().end() || Clock::now() >= setback.until) continue;

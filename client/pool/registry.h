@@ -6,17 +6,17 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <set>
 #include <string>
 
+#include "absl/synchronization/mutex.h"
 #include "client/pool/view.h"
 #include "common/pool/etcd.h"
 #include "farcall/pool.h"
 
 namespace farcall::client {
 
-// It is thread-safe.
+// A Pool and its running batches share it, and any thread may call it.
 class Registry {
  public:
   static absl::StatusOr<std::shared_ptr<Registry>> Open(const std::string& name,
@@ -54,8 +54,8 @@ class Registry {
   const bool insecure_;
   const pid_t process_;
   etcd::Cluster cluster_;
-  std::mutex mutex_;
-  std::map<std::string, Setback> setbacks_;
+  absl::Mutex mutex_;
+  std::map<std::string, Setback> setbacks_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace farcall::client

@@ -28,7 +28,7 @@ void PoolView::Set(const etcd::Entry& entry, bool erased) {
   } else if (key.starts_with(folders_.claims)) {
     const std::string address = key.substr(folders_.claims.size());
     claims_.erase(address);
-    if (!erased) claims_[address] = entry.lease();
+    if (!erased) claims_[address] = {entry.modified(), entry.lease()};
   } else if (key.starts_with(folders_.queue)) {
     tickets_.erase(key);
     // One without a lease would keep a device waiting for ever.
@@ -37,6 +37,11 @@ void PoolView::Set(const etcd::Entry& entry, bool erased) {
     if (ticket->place == 0) ticket->place = entry.created();
     tickets_[key] = {*std::move(ticket), entry.modified(), entry.lease()};
   }
+}
+
+int64_t PoolView::RevisionOfClaim(const std::string& address) const {
+  const auto found = claims_.find(address);
+  return found == claims_.end() ? 0 : found->second.modified;
 }
 
 const PoolView::Ticket* PoolView::FindTicket(const std::string& key) const {
@@ -58,7 +63,10 @@ std::optional<std::string> PoolView::DealtTo(const Ticket& ticket) const {
   using Named = std::pair<const std::string, Device>;
   std::vector<const Named*> free;
   for (const Named& device : devices_) {
-    if (device.second.holder.empty() && !claims_.contains(device.first)) free.push_back(&device);
+    // A claim without a lease would keep the device for ever, so the next claim replaces it.
+    const auto claim = claims_.find(device.first);
+    const bool is_claimed = claim != claims_.end() && claim->second.lease != 0;
+    if (device.second.holder.empty() && !is_claimed) free.push_back(&device);
   }
   if (free.empty()) return std::nullopt;
   std::ranges::stable_sort(free, {}, [](const Named* device) { return device->second.modified; });

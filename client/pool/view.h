@@ -19,10 +19,15 @@ struct Stored : Record {
   int64_t lease = 0;
 };
 
+// One request owns it, and calls it from its own thread.
 class PoolView {
  public:
   using Device = Stored<pool::Device>;
   using Ticket = Stored<pool::Ticket>;
+  struct Claim {
+    int64_t modified = 0;
+    int64_t lease = 0;
+  };
 
   PoolView(pool::Folders folders, const etcd::Listing& listing);
 
@@ -31,7 +36,9 @@ class PoolView {
 
   int64_t revision() const { return revision_; }
   const std::map<std::string, Device>& devices() const { return devices_; }  // By address.
-  const std::map<std::string, int64_t>& claims() const { return claims_; }   // Their leases.
+  const std::map<std::string, Claim>& claims() const { return claims_; }     // By address.
+  // Zero if the device has no claim.
+  int64_t RevisionOfClaim(const std::string& address) const;
   const Ticket* FindTicket(const std::string& key) const;
   // The next to be served is first.
   std::vector<const Ticket*> Queue() const;
@@ -47,7 +54,7 @@ class PoolView {
   int64_t listed_;
   int64_t revision_;
   std::map<std::string, Device> devices_;
-  std::map<std::string, int64_t> claims_;
+  std::map<std::string, Claim> claims_;
   std::map<std::string, Ticket> tickets_;
 };
 

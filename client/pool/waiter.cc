@@ -97,8 +97,8 @@ class Waiter {
 
   // It goes by the view alone, so it does not matter whether a call that failed took effect.
   absl::Status Act() {
-    for (const auto& [address, lease] : view_->claims()) {
-      if (lease == lease_) return Enter(address);
+    for (const auto& [address, claim] : view_->claims()) {
+      if (claim.lease == lease_) return Enter(address);
     }
     const PoolView::Ticket* mine = view_->FindTicket(TicketKey());
     if (mine != nullptr) ticket_.place = mine->place;
@@ -155,7 +155,7 @@ class Waiter {
   absl::Status Claim(const std::string& address, const PoolView::Ticket& mine) {
     etcd::Transaction swap;
     etcd::RequireRevision(swap, folders_.devices + address, view_->devices().at(address).modified);
-    etcd::RequireRevision(swap, folders_.claims + address, 0);
+    etcd::RequireRevision(swap, folders_.claims + address, view_->RevisionOfClaim(address));
     etcd::RequireRevision(swap, TicketKey(), mine.modified);
     etcd::Put(swap, folders_.claims + address, "", lease_);
     etcd::Erase(swap, TicketKey());

@@ -132,6 +132,13 @@ bool IsKeyOf(const Certificate& certificate, const Key& key) {
   return matches;
 }
 
+bool NamesHost(const Certificate& certificate, const std::string& host) {
+  const bool named = X509_check_ip_asc(certificate.get(), host.c_str(), 0) == 1 ||
+                     X509_check_host(certificate.get(), host.data(), host.size(), 0, nullptr) == 1;
+  ERR_clear_error();
+  return named;
+}
+
 absl::Status VerifyClient(const std::vector<Certificate>& chain,
                           const std::vector<Certificate>& authorities) {
   const auto trusted = StackOf(authorities);

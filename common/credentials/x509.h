@@ -29,6 +29,10 @@ bool IsKeyOf(const Certificate& certificate, const Key& key);
 absl::Status VerifyClient(const std::vector<Certificate>& chain,
                           const std::vector<Certificate>& authorities);
 
+// Whether a client that connects to `host`, a name or an IP address, would accept the certificate's
+// names.
+bool NamesHost(const Certificate& certificate, const std::string& host);
+
 struct Signer {
   Certificate certificate;
   Key key;

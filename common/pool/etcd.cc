@@ -35,6 +35,8 @@ absl::Status Explain(const absl::Status& status, const wire::Address& member, bo
   const auto says = [&](const char* words) { return absl::StrContains(status.message(), words); };
   const std::string where = "etcd at " + member.ToString();
   if (absl::IsNotFound(status)) return WithContext(status, where);
+  if (says("has been compacted"))
+    return Failure(ErrorKind::kNotFound, where, ": ", status.message());
   if (says("not in peer certificate") || says("certificate verify failed") ||
       says("CERTIFICATE_VERIFY_FAILED")) {
     return Failure(ErrorKind::kRefused, "the certificate of ", where, " is not trusted (",
@@ -134,8 +136,21 @@ void Cluster::Revoke(int64_t lease) {
   Call("Lease/LeaseRevoke", name, ignored, [end] { return Clock::now() > end; }).IgnoreError();
 }
 
+absl::StatusOr<Usage> Cluster::GetUsage(const GiveUp& give_up) {
+  Usage usage;
+  FARCALL_RETURN_IF_ERROR(Call("Maintenance/Status", UsageRequest(), usage, give_up).status());
+  return usage;
+}
+
+absl::Status Cluster::Compact(int64_t revision, const GiveUp& give_up) {
+  Compaction compaction;
+  compaction.set_revision(revision);
+  Outcome ignored;
+  return Call("KV/Compact", compaction, ignored, give_up).status();
+}
+
 std::shared_ptr<const Cluster::Member> Cluster::current() const {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   return current_;
 }
 
@@ -155,7 +170,7 @@ absl::StatusOr<std::shared_ptr<const Cluster::Member>> Cluster::Dial(size_t inde
     // gRPC aborts on a header that is not text.
     if (std::ranges::all_of(pass.token(), absl::ascii_isgraph)) member->token = pass.token();
   }
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   if (current_ == nullptr) current_ = member;
   return current_;
 }
@@ -191,7 +206,7 @@ absl::StatusOr<Watch> Cluster::Call(const char* method, const Message& request, 
     const bool is_down = KindOf(failure) == ErrorKind::kUnavailable;
     if (!is_down && (is_fresh || !IsStaleLogin(status))) break;
     if (is_down) first_ = (index + 1) % access_.endpoints.size();
-    const std::lock_guard lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     if (current_ == call.member_) current_ = nullptr;
   }
   return failure;

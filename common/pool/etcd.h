@@ -7,9 +7,9 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <string>
 
+#include "absl/synchronization/mutex.h"
 #include "common/pool/access.h"
 #include "common/pool/etcd.pb.h"
 #include "common/pool/stream.h"
@@ -36,7 +36,9 @@ class Watch;
 
 // Each call tries the members in turn, from the one that answered last. So a change may be applied
 // twice, or be applied though the call fails. A failure is kUnavailable if trying again may help,
-// kNotFound for a lease that has expired, and else kRefused. It is thread-safe.
+// kNotFound for a lease that has expired or a revision that has been compacted, and else kRefused.
+//
+// A client's Pool or a server's Membership owns it, and any thread may call it.
 class Cluster {
  public:
   explicit Cluster(Access access) : access_(std::move(access)) {}
@@ -50,6 +52,10 @@ class Cluster {
   absl::Status Renew(int64_t lease, const GiveUp& give_up);
   // Erases the lease's keys. It does not try for long, because they expire in any case.
   void Revoke(int64_t lease);
+
+  absl::StatusOr<Usage> GetUsage(const GiveUp& give_up);
+  // Discards the history before `revision`, for every key of every user of the cluster.
+  absl::Status Compact(int64_t revision, const GiveUp& give_up);
 
   // Whether a member has ever answered. If none has, the endpoints are likely to be wrong.
   bool was_reached() const { return was_reached_; }
@@ -73,11 +79,11 @@ class Cluster {
   const Access access_;
   std::atomic<bool> was_reached_ = false;
   std::atomic<size_t> first_ = 0;  // The member to dial next.
-  mutable std::mutex mutex_;
-  std::shared_ptr<const Member> current_;
+  mutable absl::Mutex mutex_;
+  std::shared_ptr<const Member> current_ ABSL_GUARDED_BY(mutex_);
 };
 
-// For one thread.
+// A stream of changes to some keys. Whoever subscribed owns it, and calls it from one thread.
 class Watch {
  public:
   // Waits up to kSlice. After a failure, changes may have been missed: subscribe and list again.

@@ -11,7 +11,7 @@
 
 namespace farcall::etcd {
 
-// Destroying it cancels the call.
+// Whoever started the call owns it, and reads it from one thread. Destroying it cancels the call.
 class Stream {
  public:
   virtual ~Stream() = default;
@@ -21,7 +21,8 @@ class Stream {
   virtual absl::StatusOr<bool> Read(Duration time, std::string& message) = 0;
 };
 
-// It is thread-safe, and its streams may outlive it.
+// A connection to one member. The Cluster owns it, any thread may call it, and its streams may
+// outlive it.
 class Channel {
  public:
   static std::unique_ptr<Channel> Open(const wire::Address& member, const Access& access);

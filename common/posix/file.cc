@@ -20,8 +20,13 @@ Fd::~Fd() {
 
 absl::StatusOr<Pipe> Pipe::Create() {
   int ends[2];
+#ifdef __APPLE__  // It has no pipe2.
   if (pipe(ends) != 0) return ErrnoFailure("cannot make a pipe");
   for (const int end : ends) fcntl(end, F_SETFD, FD_CLOEXEC);
+#else
+  // In one step, or a child that another thread starts meanwhile would hold the pipe open.
+  if (pipe2(ends, O_CLOEXEC) != 0) return ErrnoFailure("cannot make a pipe");
+#endif
   return Pipe{Fd(ends[0]), Fd(ends[1])};
 }
 

@@ -1,7 +1,9 @@
 #include "common/posix/process.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <spawn.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -24,6 +26,18 @@ std::optional<Exit> Observe(pid_t pid, int flags) {
   if (about.si_pid == 0) return std::nullopt;
   return about.si_code == CLD_EXITED ? Exit{.code = about.si_status}
                                      : Exit{.signal = about.si_status};
+}
+
+// A process that is stuck in a driver outlives SIGKILL, perhaps for ever. Where the system cannot
+// wait with a time limit, this is always true.
+bool DiesInTime([[maybe_unused]] pid_t pid) {
+#ifdef SYS_pidfd_open
+  constexpr int kTimeToDieMs = 20'000;
+  const Fd process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  pollfd ended = {process.get(), POLLIN};
+  if (process.valid()) return poll(&ended, 1, kTimeToDieMs) != 0;
+#endif
+  return true;
 }
 
 std::vector<char*> AsArgv(const std::vector<std::string>& strings) {
@@ -81,6 +95,7 @@ absl::StatusOr<Process> Process::Start(const Options& options) {
 Process::~Process() {
   if (pid_ == 0) return;
   Signal(SIGKILL);
+  if (!DiesInTime(pid_)) return;
   while (waitpid(pid_, nullptr, 0) < 0 && errno == EINTR) {
   }
 }

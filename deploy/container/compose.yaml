@@ -6,8 +6,7 @@ services:
     build:
       context: ../..
       dockerfile: deploy/container/Dockerfile
-    # The server's own defaults follow the machine's memory, and not the container's.
-    command: [--max-memory, 2GiB, --max-worker-memory, 1GiB, --max-processes, "512"]
+    # The server's own limits follow these two.
     mem_limit: 4g
     pids_limit: 4096
     ports: ["9470:9470"]

@@ -20,11 +20,10 @@ spec:
       containers:
         - name: server
           image: farcall
-          # The server's own defaults follow the node's memory, and not the pod's.
+          # The server's own defaults follow the container's memory. They cannot see the pod's
+          # limit on processes, or its share of the disk.
           args:
             - --metrics=0.0.0.0:9471
-            - --max-memory=2GiB
-            - --max-worker-memory=1GiB
             - --max-processes=512
             - --max-cache=4GiB
             - --max-disk=2GiB

@@ -8,12 +8,14 @@ farcall_library(farcall_gateway
   SOURCES
     arena.cc content_cache.cc executor.cc gateway.cc handle_table.cc peer.cc residents.cc
     session.cc session_files.cc worker_process.cc
-    gatekeeper.cc journal.cc lifetime.cc log.cc roster.cc
-    grants.cc limits/cgroup.cc limits/footprint.cc limits/ward.cc limits/watch.cc
+    device_inventory.cc gatekeeper.cc journal.cc lifetime.cc listener.cc local_user.cc log.cc
+    roster.cc server_folder.cc spare_executor.cc
+    grants.cc limits/affinity_supervisor.cc limits/capacity.cc
+    limits/cgroup.cc limits/footprint.cc limits/ward.cc limits/watch.cc
     bench/benchmark.cc bench/checker.cc bench/conditions.cc bench/contender.cc
     bench/device_queue.cc bench/sampler.cc bench/tally.cc bench/turn.cc
   DEPS farcall_ipc farcall_sha256 farcall_stats absl::str_format absl::flat_hash_map absl::time Threads::Threads
-       farcall_credentials nlohmann_json::nlohmann_json)
+       absl::synchronization farcall_credentials nlohmann_json::nlohmann_json)
 set_source_files_properties(flags.cc gateway.cc PROPERTIES
   COMPILE_DEFINITIONS FARCALL_VERSION="${PROJECT_VERSION}")
 

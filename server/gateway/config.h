@@ -18,6 +18,7 @@ namespace farcall::server {
 inline constexpr char kContentFolder[] = "content-v1";
 inline constexpr char kSessionsFolder[] = "sessions";
 
+// The Gateway owns it, and it does not change while the server runs.
 struct Config {
   std::filesystem::path cache_folder;
   // The launcher's words, if any, and then farcall-worker.
@@ -35,10 +36,12 @@ struct Config {
 
   uint64_t max_memory = 0;                  // For the tensors of all sessions.
   uint64_t max_worker_memory = 0;           // For all else that one worker and its children hold.
+  uint64_t max_total_memory = UINT64_MAX;   // For all tensors and all workers together.
   uint64_t max_device_memory = UINT64_MAX;  // For the tensors on each accelerator.
   uint64_t max_processes = 4096;            // Of one worker. Threads count.
   uint64_t max_output = uint64_t{1} << 30;  // Of one call.
-  uint64_t max_in_flight = wire::kDefaultWindow;
+  uint64_t max_in_flight = wire::kDefaultWindow;  // Of one session.
+  uint64_t max_total_in_flight = 1 << 30;         // Of all connections.
   int max_nesting = wire::kMaxValueDepth;
   Duration max_call_time = std::chrono::hours(24);
   Duration max_idle_time = std::chrono::hours(24);

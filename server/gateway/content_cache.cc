@@ -5,8 +5,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <tuple>
-#include <vector>
 
 #include "absl/strings/escaping.h"
 #include "common/wire/limits.h"
@@ -20,6 +18,9 @@ namespace fs = std::filesystem;
 
 // To see what other servers have added, scan again after storing this share of the limit.
 constexpr uint64_t kScanShare = 32;
+// The cache leaves this share of its disk free, up to the second number, for what code writes.
+constexpr uint64_t kFreeShare = 10;
+constexpr uint64_t kMostKeptFree = 1 << 30;
 
 // A file takes whole blocks, however small it is.
 uint64_t OnDisk(uint64_t size) {
@@ -70,7 +71,7 @@ void ContentCache::Store(const std::string& owner, std::string_view digest, cons
                          uint64_t size) {
   const fs::path entry = EntryOf(owner, digest);
   if (OnDisk(size) > limit_ || !MakeFolders(entry.parent_path()).ok()) return;
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   if (unlink(entry.c_str()) == 0) size_ -= std::min(size_, OnDisk(size));
   stored_since_scan_ += OnDisk(size);
   if (!scanned_ || size_ + OnDisk(size) > limit_ || stored_since_scan_ > limit_ / kScanShare) {
@@ -80,13 +81,13 @@ void ContentCache::Store(const std::string& owner, std::string_view digest, cons
 }
 
 uint64_t ContentCache::size() {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   if (!scanned_) MakeRoom(0);
   return size_;
 }
 
-void ContentCache::MakeRoom(uint64_t size) {
-  std::vector<std::tuple<time_t, int64_t, uint64_t, fs::path>> entries;
+std::vector<ContentCache::Entry> ContentCache::Scan() {
+  std::vector<Entry> entries;
   size_ = stored_since_scan_ = 0;
   scanned_ = true;
   std::error_code error;
@@ -94,16 +95,45 @@ void ContentCache::MakeRoom(uint64_t size) {
        next.increment(error)) {
     struct stat about = {};
     if (lstat(next->path().c_str(), &about) != 0 || !S_ISREG(about.st_mode)) continue;
-    entries.emplace_back(about.st_mtim.tv_sec, about.st_mtim.tv_nsec, OnDisk(about.st_size), *next);
+    entries.push_back({{about.st_mtim.tv_sec, about.st_mtim.tv_nsec},
+                       OnDisk(about.st_size),
+                       about.st_nlink > 1,
+                       *next});
     size_ += OnDisk(about.st_size);
   }
+  std::ranges::sort(entries, {}, &Entry::last_used);
+  return entries;
+}
+
+void ContentCache::MakeRoom(uint64_t size) {
+  const std::vector<Entry> entries = Scan();
   if (size_ + OnDisk(size) <= limit_) return;
   // Make some room to spare, or a full cache would be scanned for every store.
-  std::sort(entries.begin(), entries.end());
-  for (const auto& [seconds, nanoseconds, bytes, path] : entries) {
+  for (const Entry& entry : entries) {
     if (size_ + OnDisk(size) <= limit_ - limit_ / kScanShare) break;
-    unlink(path.c_str());
-    size_ -= bytes;
+    unlink(entry.path.c_str());
+    size_ -= entry.bytes;
+  }
+}
+
+void ContentCache::FreeDiskFor(uint64_t size) {
+  std::error_code error;
+  const fs::space_info disk = fs::space(root_, error);
+  if (error || size > disk.capacity) return;
+  const uint64_t wanted = size + std::min<uint64_t>(disk.capacity / kFreeShare, kMostKeptFree);
+  if (disk.available >= wanted) return;
+  const absl::MutexLock lock(&mutex_);
+  std::vector<Entry> entries = Scan();
+  std::erase_if(entries, [](const Entry& entry) { return entry.in_use; });
+  uint64_t reachable = disk.available;
+  for (const Entry& entry : entries) reachable += entry.bytes;
+  if (reachable < size) return;
+  uint64_t available = disk.available;
+  for (const Entry& entry : entries) {
+    if (available >= wanted) break;
+    unlink(entry.path.c_str());
+    size_ -= entry.bytes;
+    available += entry.bytes;
   }
 }
 

@@ -3,6 +3,7 @@
 #include <event2/buffer.h>
 #include <event2/event.h>
 #include <event2/http.h>
+#include <event2/listener.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 
@@ -12,6 +13,7 @@
 
 #include "absl/strings/str_format.h"
 #include "common/posix/file.h"
+#include "common/posix/threads.h"
 #include "server/gateway/gateway.h"
 
 namespace farcall::server {
@@ -127,6 +129,11 @@ class HttpExporter final : public Exporter {
     getsockname(evhttp_bound_socket_get_fd(bound), reinterpret_cast<sockaddr*>(&own), &size);
     address_.port = ntohs(own.sin6_port);
 
+    // With no descriptor to spare, `accept` fails again at once, and the loop would take a core.
+    evconnlistener_set_error_cb(evhttp_bound_socket_get_listener(bound),
+                                [](evconnlistener*, void*) {
+                                  std::this_thread::sleep_for(std::chrono::milliseconds(100));
+                                });
     evhttp_set_timeout(http_.get(), kPatienceSeconds);
     evhttp_set_max_headers_size(http_.get(), kLargestHeaders);
     evhttp_set_max_body_size(http_.get(), 0);
@@ -137,7 +144,7 @@ class HttpExporter final : public Exporter {
     };
     event_base_once(loop_.get(), stop_.read_end.get(), EV_READ, stop, loop_.get(), nullptr);
     gateway.metrics().wanted = true;
-    thread_ = std::thread(event_base_dispatch, loop_.get());
+    FARCALL_ASSIGN_OR_RETURN(thread_, StartThread([this] { event_base_dispatch(loop_.get()); }));
     return absl::OkStatus();
   }
 

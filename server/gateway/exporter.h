@@ -11,6 +11,7 @@ namespace farcall::server {
 
 class Gateway;
 
+// The main function owns it, and it is for the main thread. It answers on a thread of its own.
 class Exporter {
  public:
   // `gateway` must outlive it.

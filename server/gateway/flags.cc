@@ -1,7 +1,5 @@
 #include "server/gateway/flags.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <iostream>
 
@@ -13,6 +11,7 @@
 #include "absl/time/time.h"
 #include "common/posix/file.h"
 #include "common/wire/address.h"
+#include "server/gateway/limits/capacity.h"
 
 namespace farcall::server {
 namespace {
@@ -88,15 +87,29 @@ void DefineSandboxFlags(CLI::App& app, Flags& flags) {
       ->option_text("NAME[=VALUE] ...");
 }
 
+// Going past a container's limit can get all of its processes killed, so there the two limits on
+// memory leave room for the gateway, and for a worker that grows between two measurements.
+void SetDefaultLimits(Config& config) {
+  constexpr uint64_t kLeastInFlight = 64 << 20;  // Two of gRPC's widest windows.
+  const Capacity capacity = Capacity::OfThisProcess();
+  const uint64_t eighth = capacity.memory / 8;
+  config.max_memory = (capacity.memory_is_limited ? 4 : 6) * eighth;
+  config.max_worker_memory = (capacity.memory_is_limited ? 2 : 6) * eighth;
+  config.max_total_memory = 7 * eighth;
+  config.max_total_in_flight = std::max(eighth, kLeastInFlight);
+  config.max_processes = std::clamp<uint64_t>(capacity.processes / 2, 1, config.max_processes);
+}
+
 void DefineLimitFlags(CLI::App& app, Config& config) {
   using namespace std::chrono_literals;
   constexpr int kMostPids = 1 << 22;  // Of Linux.
-  config.max_memory = sysconf(_SC_PHYS_PAGES) / 4 * 3 * sysconf(_SC_PAGESIZE);
-  config.max_worker_memory = config.max_memory;
+  SetDefaultLimits(config);
   AddCount(app, "--max-sessions", config.max_sessions, "Sessions at once");
   AddSize(app, "--max-memory", config.max_memory, "For the tensors of all sessions together");
   AddSize(app, "--max-worker-memory", config.max_worker_memory,
           "For all else that one worker and its children hold");
+  AddSize(app, "--max-total-memory", config.max_total_memory,
+          "For all tensors and all workers together");
   AddSize(app, "--max-device-memory", config.max_device_memory,
           "For the tensors of all sessions on each accelerator")
       ->option_text("SIZE [all that it has]");
@@ -112,6 +125,8 @@ void DefineLimitFlags(CLI::App& app, Config& config) {
           "What a client may send ahead of what its session has read", 64 << 10,
           wire::kDefaultWindow)
       ->option_text("SIZE [fitted to the link]");
+  AddSize(app, "--max-total-in-flight", config.max_total_in_flight,
+          "The same for all clients together", 4 * wire::kMaxMessageSize);
   AddDuration(app, "--max-call-time", config.max_call_time, 1ms, 24h * 365,
               "For one call, load or benchmark");
   AddDuration(app, "--max-idle-time", config.max_idle_time, 1ms, 24h * 365,
@@ -155,9 +170,14 @@ void DefineFlags(CLI::App& app, Flags& flags) {
                  "The server's certificate and list of tokens, as farcall keygen makes them")
       ->check(CLI::ExistingDirectory)
       ->option_text("DIR");
+  CLI::Option* users =
+      app.add_option("--allow-user", flags.allowed_users,
+                     "With no credentials, admit this local user as well as the server's own")
+          ->option_text("USER ...");
   app.add_flag("--insecure", flags.insecure,
-               "Listen beyond loopback with no credentials, or join a pool with none or with no "
-               "sandbox. Whoever can connect can run code");
+               "Admit anyone with no credentials, even beyond loopback, or join a pool with none "
+               "or with no sandbox. Whoever can connect can run code")
+      ->excludes(users);
   app.add_option("--metrics", flags.metrics, "Serve Prometheus metrics here, over plain HTTP")
       ->option_text("HOST:PORT");
   AddDuration(app, "--drain", flags.drain, 0s, 24h,
@@ -204,6 +224,13 @@ std::optional<int> ParseFlags(int argc, char** argv, Flags& flags) {
     if (error.get_exit_code() == 0) return app.exit(error);
     std::cerr << "farcall-server: " << error.what() << "; see --help\n";
     return kBadUsage;
+  }
+  // An owner who sets one of the parts must be able to use all of it.
+  if (Config& config = flags.config;
+      app.count("--max-total-memory") == 0 &&
+      app.count("--max-memory") + app.count("--max-worker-memory") > 0) {
+    config.max_total_memory =
+        std::max(config.max_total_memory, config.max_memory + config.max_worker_memory);
   }
   return std::nullopt;
 }

@@ -20,6 +20,7 @@ struct Flags {
   PoolFlags pool;
   std::string listen = Cat("127.0.0.1:", wire::kDefaultPort);
   std::string credentials;
+  std::vector<std::string> allowed_users;
   bool insecure = false;
   std::string metrics;
   // Kubernetes kills a pod 30 seconds after SIGTERM.

@@ -1,6 +1,9 @@
 #include "server/gateway/gatekeeper.h"
 
+#include <unistd.h>
+
 #include "absl/strings/match.h"
+#include "server/gateway/local_user.h"
 #include "server/gateway/log.h"
 
 namespace farcall::server {
@@ -38,6 +41,7 @@ absl::StatusOr<std::unique_ptr<Gatekeeper>> Gatekeeper::Create(
                            credentials::ReadIfThere(folder / credentials::kTokenListFile));
   if (tokens) {
     keeper->token_path_ = folder / credentials::kTokenListFile;
+    const absl::MutexLock lock(&keeper->mutex_);
     FARCALL_RETURN_IF_ERROR(keeper->ReadTokens());
   }
   if (!keeper->key_pair_ && (authority || !tokens)) {
@@ -45,6 +49,14 @@ absl::StatusOr<std::unique_ptr<Gatekeeper>> Gatekeeper::Create(
                        "; give a server's folder, such as DIR/server of farcall keygen");
   }
   return keeper;
+}
+
+void Gatekeeper::AdmitOnlyUsers(std::set<uid_t> others) {
+  users_ = std::move(others);
+  users_.insert(geteuid());
+  user_refusal_ = Stranger("the server admits only its own user, ", NameOfUser(geteuid()),
+                           ", and those that it was given with --allow-user; ask its owner to ",
+                           "add you, or start a server of your own");
 }
 
 absl::Status Gatekeeper::ReadTokens() {
@@ -62,7 +74,7 @@ absl::Status Gatekeeper::ReadTokens() {
 
 void Gatekeeper::Refresh() {
   if (!wants_token()) return;
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   const absl::Status fault = ReadTokens();
   if (std::exchange(token_fault_, fault) == fault || fault.ok()) return;
   Log(Level::kError, "tokens_damaged", {{"message", Cat(fault.message())}});
@@ -103,7 +115,7 @@ absl::Status Gatekeeper::AdmitToken(const std::string& authorization, Caller& ca
   // Only hashes are compared, so the time that it takes tells nothing of a token.
   caller.token_hash = credentials::HashOfToken(authorization.substr(prefix.size()));
   Refresh();
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   // The edit that damaged the list may have been meant to revoke this very token.
   if (!token_fault_.ok()) {
     return Failure(ErrorKind::kUnavailable,
@@ -120,7 +132,7 @@ absl::Status Gatekeeper::AdmitToken(const std::string& authorization, Caller& ca
 
 absl::Status Gatekeeper::Review(const Caller& caller) {
   if (!wants_token()) return absl::OkStatus();
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   const credentials::ListedToken& token = tokens_.at(caller.token_hash);
   if (token.revoked) return Revoked(caller.name);
   if (!token.preloaded_only || caller.preloaded_only) return absl::OkStatus();

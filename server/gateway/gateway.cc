@@ -1,14 +1,10 @@
 #include "server/gateway/gateway.h"
 
-#include <fcntl.h>
-#include <fnmatch.h>
-#include <sys/file.h>
 #include <sys/prctl.h>
 
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
-#include "server/gateway/log.h"
 
 namespace farcall::server {
 namespace {
@@ -20,22 +16,6 @@ constexpr const char* kBuiltin = "builtin";
 constexpr const char* kTvmGlobals = "tvm";
 constexpr std::chrono::seconds kPreloadTimeout{60};
 
-// Not valid if another process has the lock and `flags` says not to wait.
-Fd LockFolder(const fs::path& folder, int flags) {
-  Fd lock(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  return flock(lock.get(), LOCK_EX | flags) == 0 ? std::move(lock) : Fd();
-}
-
-// A server that was killed could not remove its folder, but its lock went with it. Only a name that
-// TemporaryFolder gives counts, since --cache-dir may have had a "sessions" of the owner's own.
-void RemoveLeftovers(const fs::path& parent) {
-  std::error_code error;
-  for (fs::directory_iterator next(parent, error), end; next != end; next.increment(error)) {
-    if (fnmatch("farcall-??????", next->path().filename().c_str(), 0) != 0) continue;
-    if (LockFolder(*next, LOCK_NB).valid()) fs::remove_all(*next, error);
-  }
-}
-
 bool IsWithin(const fs::path& path, const fs::path& root) {
   return std::mismatch(root.begin(), root.end(), path.begin(), path.end()).first == root.end();
 }
@@ -43,40 +23,32 @@ bool IsWithin(const fs::path& path, const fs::path& root) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Gateway>> Gateway::Create(Config config) {
-  // Beside the cache, because uploads enter it as hard links.
-  const fs::path parent = config.cache_folder / kSessionsFolder;
-  FARCALL_RETURN_IF_ERROR(MakeFolders(parent));
-  std::unique_ptr<Gateway> gateway;
-  {
-    const Fd one_at_a_time = LockFolder(parent, 0);
-    RemoveLeftovers(parent);
-    FARCALL_ASSIGN_OR_RETURN(TemporaryFolder folder, TemporaryFolder::Create(parent));
-    Fd lock = LockFolder(folder.path(), LOCK_NB);
-    gateway.reset(new Gateway(std::move(config), std::move(folder), std::move(lock)));
-  }
-  FARCALL_RETURN_IF_ERROR(gateway->Probe());
+  FARCALL_ASSIGN_OR_RETURN(auto folder, ServerFolder::Create(config.cache_folder));
+  std::unique_ptr<Gateway> gateway(new Gateway(std::move(config), std::move(folder)));
+  FARCALL_RETURN_IF_ERROR(gateway->watch_.Start());
+  FARCALL_ASSIGN_OR_RETURN(
+      gateway->spare_,
+      SpareExecutor::Create([self = gateway.get()] { return self->MakeExecutor(); },
+                            gateway->queue_));
+  gateway->devices_.emplace(gateway->config_, *gateway->spare_, gateway->queue_);
+  FARCALL_RETURN_IF_ERROR(gateway->DescribeServer());
   return gateway;
 }
 
-Gateway::Gateway(Config config, TemporaryFolder folder, Fd folder_lock)
+Gateway::Gateway(Config config, std::unique_ptr<ServerFolder> folder)
     : config_(std::move(config)),
-      folder_lock_(std::move(folder_lock)),
       folder_(std::move(folder)),
       budget_{config_.max_memory, config_.max_device_memory},
-      cache_(config_.cache_folder, config_.max_cache),
-      spare_keeper_([this] { KeepSpare(); }) {}
+      cache_(config_.cache_folder, config_.max_cache) {}
 
-Gateway::~Gateway() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  changed_.notify_all();
-  spare_keeper_.join();
+absl::StatusOr<std::unique_ptr<Executor>> Gateway::MakeExecutor() {
+  cache_.FreeDiskFor(0);
+  FARCALL_RETURN_IF_ERROR(folder_->Restore());
+  return Executor::Create(config_, budget_, watch_, folder_->path());
 }
 
 // Learns the machine from a worker that has run nobody's code, and tries the preloaded modules.
-absl::Status Gateway::Probe() {
+absl::Status Gateway::DescribeServer() {
   FARCALL_ASSIGN_OR_RETURN(const std::unique_ptr<Executor> executor, TakeExecutor());
   FARCALL_ASSIGN_OR_RETURN(const v1::ServerInfo* machine, executor->Ready());
   info_ = *machine;
@@ -117,43 +89,11 @@ absl::StatusOr<ModuleSource> Gateway::FindOnDevice(const std::string& path) cons
 }
 
 absl::StatusOr<v1::DeviceList> Gateway::ListDevices() {
-  const std::lock_guard lock(devices_mutex_);
-  if (devices_) return *devices_;
-  FARCALL_ASSIGN_OR_RETURN(const std::unique_ptr<Executor> executor, TakeExecutor());
-  const auto accelerators = executor->ListAccelerators({.timeout = kPreloadTimeout});
-  *devices_.emplace().add_devices() = info_.cpu();
-  if (accelerators.ok()) {
-    devices_->MergeFrom(*accelerators);
-  } else {
-    Log(Level::kError, "driver_failed", {{"message", Cat(accelerators.status().message())}});
-  }
-  return *devices_;
-}
-
-absl::StatusOr<std::unique_ptr<Executor>> Gateway::TakeExecutor() {
-  std::unique_ptr<Executor> spare;
-  {
-    const std::lock_guard lock(mutex_);
-    spare = std::move(spare_);
-    spare_wanted_ = true;
-  }
-  changed_.notify_all();
-  if (spare != nullptr && spare->has_current_grants()) return spare;
-  return Executor::Create(config_, budget_, watch_, folder_.path());
-}
-
-void Gateway::KeepSpare() {
-  std::unique_lock lock(mutex_);
-  while (true) {
-    changed_.wait(lock, [this] { return stopping_ || (spare_wanted_ && spare_ == nullptr); });
-    if (stopping_) return;
-    spare_wanted_ = false;
-    lock.unlock();
-    // If this fails, the next session meets the same failure itself, and reports it.
-    auto made = Executor::Create(config_, budget_, watch_, folder_.path());
-    lock.lock();
-    if (made.ok()) spare_ = *std::move(made);
-  }
+  FARCALL_ASSIGN_OR_RETURN(const v1::DeviceList accelerators, devices_->ListAccelerators());
+  v1::DeviceList list;
+  *list.add_devices() = info_.cpu();
+  list.MergeFrom(accelerators);
+  return list;
 }
 
 }  // namespace farcall::server

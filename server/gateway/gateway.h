@@ -2,28 +2,27 @@
 #ifndef FARCALL_SERVER_GATEWAY_GATEWAY_H_
 #define FARCALL_SERVER_GATEWAY_GATEWAY_H_
 
-#include <condition_variable>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
-#include <thread>
 
 #include "server/gateway/bench/device_queue.h"
 #include "server/gateway/config.h"
 #include "server/gateway/content_cache.h"
+#include "server/gateway/device_inventory.h"
 #include "server/gateway/executor.h"
 #include "server/gateway/metrics.h"
 #include "server/gateway/roster.h"
+#include "server/gateway/server_folder.h"
+#include "server/gateway/spare_executor.h"
 
 namespace farcall::server {
 
-// It is thread-safe, and must outlive its sessions.
+// The main function owns it, and it must outlive its sessions. Any thread may call it.
 class Gateway {
  public:
   // Fails if a worker cannot start, or a preloaded module cannot be loaded.
   static absl::StatusOr<std::unique_ptr<Gateway>> Create(Config config);
-  ~Gateway();
 
   const Config& config() const { return config_; }
   const v1::ServerInfo& info() const { return info_; }
@@ -36,21 +35,23 @@ class Gateway {
   absl::StatusOr<ModuleSource> FindRegistered(const std::string& name) const;
   absl::StatusOr<ModuleSource> FindOnDevice(const std::string& path) const;
 
-  // The first time, it waits for a worker that has run nobody's code to open the drivers.
+  // Lists the CPU and the accelerators. It may wait for a worker to open the drivers.
   absl::StatusOr<v1::DeviceList> ListDevices();
 
-  // Gives the spare, whose worker has already started, and has another made.
-  absl::StatusOr<std::unique_ptr<Executor>> TakeExecutor();
+  // Gives an executor whose worker has usually started already, and has run nobody's code.
+  absl::StatusOr<std::unique_ptr<Executor>> TakeExecutor() { return spare_->Take(); }
+
+  // The health check: whether the server is not stopping, and a new session would get a worker.
+  bool CanRunWork() { return !roster_.closed() && spare_->CheckHealth(); }
 
  private:
-  Gateway(Config config, TemporaryFolder folder, Fd folder_lock);
+  Gateway(Config config, std::unique_ptr<ServerFolder> folder);
 
-  absl::Status Probe();
-  void KeepSpare();
+  absl::StatusOr<std::unique_ptr<Executor>> MakeExecutor();
+  absl::Status DescribeServer();
 
   const Config config_;
-  const Fd folder_lock_;  // Tells other servers that `folder_` is in use.
-  const TemporaryFolder folder_;
+  const std::unique_ptr<ServerFolder> folder_;
   MemoryBudget budget_;
   Watch watch_{config_};
   ContentCache cache_;
@@ -58,15 +59,8 @@ class Gateway {
   Roster roster_{config_.max_sessions};
   Metrics metrics_;
   v1::ServerInfo info_;
-  std::mutex devices_mutex_;
-  std::optional<v1::DeviceList> devices_;
-
-  std::mutex mutex_;
-  std::unique_ptr<Executor> spare_;
-  bool spare_wanted_ = false;
-  bool stopping_ = false;
-  std::condition_variable changed_;
-  std::thread spare_keeper_;
+  std::unique_ptr<SpareExecutor> spare_;
+  std::optional<DeviceInventory> devices_;
 };
 
 }  // namespace farcall::server

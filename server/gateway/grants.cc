@@ -22,7 +22,12 @@ constexpr const char* kHarmlessVariables[] = {"PATH",
                                               "LC_ALL",
                                               "TZ",
                                               "QEMU_LD_PREFIX",
+                                              "CUDA_DEVICE_ORDER",
                                               "CUDA_VISIBLE_DEVICES",
+                                              "GPU_DEVICE_ORDINAL",
+                                              "ROCR_VISIBLE_DEVICES",
+                                              "RUSTICL_ENABLE",
+                                              "ZE_AFFINITY_MASK",
                                               "OCL_ICD_VENDORS",
                                               "ASAN_OPTIONS",
                                               "TSAN_OPTIONS",
@@ -93,6 +98,12 @@ std::string GrantsVersion(const Config& config) {
     struct stat about = {};
     stat(path.c_str(), &about);
     version += Cat(about.st_ino, " ");
+  }
+  // A worker is granted the device files that are there as it starts.
+  for (const char* folder : {"/dev", "/dev/dri"}) {
+    struct stat about = {};
+    stat(folder, &about);
+    version += Cat(about.st_mtim.tv_sec, ".", about.st_mtim.tv_nsec, " ");
   }
   return version;
 }

@@ -1,4 +1,4 @@
-// What a worker is given of the gateway's files and variables.
+// What a worker is given of the gateway's files and variables. Any thread may call these.
 #ifndef FARCALL_SERVER_GATEWAY_GRANTS_H_
 #define FARCALL_SERVER_GATEWAY_GRANTS_H_
 
@@ -23,8 +23,8 @@ std::vector<std::filesystem::path> ReadablePaths(const Config& config);
 std::optional<std::filesystem::path> GrantThatExposes(const Config& config,
                                                       const std::filesystem::path& path);
 
-// Changes when one of the readable paths is replaced. A worker's grant is for the file that was
-// there when it started.
+// Changes when one of the readable paths is replaced, or a device file comes or goes. A worker's
+// grant is for the file that was there when it started.
 std::string GrantsVersion(const Config& config);
 
 }  // namespace farcall::server

@@ -7,6 +7,7 @@
 #include "absl/log/log_sink_registry.h"
 #endif
 
+#include "server/gateway/local_user.h"
 #include "server/gateway/log.h"
 
 namespace farcall::server {
@@ -25,39 +26,67 @@ std::string PropertyOf(const grpc::AuthContext* tls, const char* name) {
   return values.empty() ? "" : TextOf(values.front());
 }
 
-}  // namespace
-
-// Each stream of reflection takes a thread for as long as it is open, so no stranger gets one.
-class GrpcGate::Guard final : public grpc::AuthMetadataProcessor {
+// Checks each call but the health check, before gRPC hands it to a service.
+class CallFilter final : public grpc::AuthMetadataProcessor {
  public:
-  explicit Guard(GrpcGate& gate) : gate_(gate) {}
+  using Check = std::function<absl::Status(const InputMetadata&, const grpc::AuthContext*)>;
+
+  explicit CallFilter(Check check) : check_(std::move(check)) {}
 
   bool IsBlocking() const override { return false; }
 
   grpc::Status Process(const InputMetadata& headers, grpc::AuthContext* tls, OutputMetadata*,
                        OutputMetadata*) override {
-    const std::string path = HeaderOf(headers, ":path");
-    if (path.starts_with("/farcall.v1.Farcall/") || path.starts_with("/grpc.health.v1.Health/")) {
-      return grpc::Status::OK;
-    }
-    return ToGrpc(gate_.Admit(headers, tls, "").status());
+    if (HeaderOf(headers, ":path").starts_with("/grpc.health.v1.Health/")) return grpc::Status::OK;
+    return ToGrpc(check_(headers, tls));
   }
 
  private:
-  GrpcGate& gate_;
+  const Check check_;
 };
 
-std::shared_ptr<grpc::ServerCredentials> GrpcGate::MakeCredentials() {
-  if (!keeper_.key_pair()) return grpc::InsecureServerCredentials();
+}  // namespace
+
+std::shared_ptr<grpc::ServerCredentials> GrpcGate::MakeTlsCredentials() const {
   // The Gatekeeper verifies a certificate, because a failed handshake cannot tell the client why,
   // and would shut out health probes.
   grpc::SslServerCredentialsOptions options(
       keeper_.wants_certificate() ? GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_BUT_DONT_VERIFY
                                   : GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE);
   options.pem_key_cert_pairs = {{keeper_.key_pair()->key, keeper_.key_pair()->certificates}};
-  std::shared_ptr<grpc::ServerCredentials> tls = grpc::SslServerCredentials(options);
-  tls->SetAuthMetadataProcessor(std::make_shared<Guard>(*this));
-  return tls;
+  return grpc::SslServerCredentials(options);
+}
+
+std::shared_ptr<grpc::ServerCredentials> GrpcGate::MakeCredentials() {
+  if (!keeper_.key_pair()) return grpc::InsecureServerCredentials();
+  std::shared_ptr<grpc::ServerCredentials> made = MakeTlsCredentials();
+  // Each stream of reflection takes a thread for as long as it is open, so no stranger gets one.
+  made->SetAuthMetadataProcessor(
+      std::make_shared<CallFilter>([this](const Headers& headers, const grpc::AuthContext* tls) {
+        if (HeaderOf(headers, ":path").starts_with("/farcall.v1.Farcall/")) return absl::OkStatus();
+        return Admit(headers, tls, "").status();
+      }));
+  return made;
+}
+
+std::shared_ptr<grpc::ServerCredentials> GrpcGate::MakeRefusingCredentials(bool unix_socket) {
+  // Local credentials are clear text on the wire, but unlike insecure ones they can have a filter.
+  std::shared_ptr<grpc::ServerCredentials> made =
+      keeper_.key_pair()
+          ? MakeTlsCredentials()
+          : grpc::experimental::LocalServerCredentials(unix_socket ? UDS : LOCAL_TCP);
+  made->SetAuthMetadataProcessor(std::make_shared<CallFilter>(
+      [this](const auto&...) { return Refuse(keeper_.user_refusal(), ""); }));
+  return made;
+}
+
+bool GrpcGate::AdmitsUserOf(int connection) const {
+  if (!keeper_.checks_users()) return true;
+  const std::optional<uid_t> user = UserAtOtherEnd(connection);
+  if (keeper_.AdmitsUser(user)) return true;
+  // The number alone, because looking up a name may wait for the network.
+  LogSparingly(Level::kInfo, "other_user", {{"user", user ? Cat(*user) : "unknown"}});
+  return false;
 }
 
 absl::StatusOr<Caller> GrpcGate::Admit(const grpc::ServerContext& context) {
@@ -73,14 +102,15 @@ absl::StatusOr<Caller> GrpcGate::Admit(const Headers& headers, const grpc::AuthC
     proof.certificates += PropertyOf(tls, GRPC_X509_PEM_CERT_CHAIN_PROPERTY_NAME);
   }
   absl::StatusOr<Caller> caller = keeper_.Admit(proof);
-  if (caller.ok()) {
-    caller->address = address;
-  } else {
-    metrics_.refusals.Add();
-    LogSparingly(Level::kWarning, "refused",
-                 {{"address", address}, {"message", Cat(caller.status().message())}});
-  }
+  if (!caller.ok()) return Refuse(caller.status(), address);
+  caller->address = address;
   return caller;
+}
+
+absl::Status GrpcGate::Refuse(const absl::Status& why, const std::string& address) {
+  metrics_.refusals.Add();
+  LogSparingly(Level::kWarning, "refused", {{"address", address}, {"message", Cat(why.message())}});
+  return why;
 }
 
 grpc::Status ToGrpc(const absl::Status& status) {

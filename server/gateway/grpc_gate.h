@@ -12,7 +12,7 @@
 
 namespace farcall::server {
 
-// It is thread-safe, and must outlive the server.
+// The GrpcServer owns it, and it must outlive the grpc::Server. Any thread may call it.
 class GrpcGate {
  public:
   GrpcGate(Gatekeeper& keeper, Metrics& metrics) : keeper_(keeper), metrics_(metrics) {}
@@ -20,15 +20,22 @@ class GrpcGate {
   // Under TLS these also guard reflection, whose handlers are gRPC's own. Health stays open.
   std::shared_ptr<grpc::ServerCredentials> MakeCredentials();
 
+  // These are for the connections of a user who is not admitted. gRPC then refuses every call but
+  // the health check before any handler sees it, so no later look at an address can go wrong.
+  std::shared_ptr<grpc::ServerCredentials> MakeRefusingCredentials(bool unix_socket);
+  // Whether `connection` gets the first kind of credentials. It logs one that does not.
+  bool AdmitsUserOf(int connection) const;
+
   // Each of Farcall's handlers calls this first. It logs and counts a refusal.
   absl::StatusOr<Caller> Admit(const grpc::ServerContext& context);
 
  private:
-  class Guard;
   using Headers = std::multimap<grpc::string_ref, grpc::string_ref>;
 
   absl::StatusOr<Caller> Admit(const Headers& headers, const grpc::AuthContext* tls,
                                const std::string& address);
+  absl::Status Refuse(const absl::Status& why, const std::string& address);
+  std::shared_ptr<grpc::ServerCredentials> MakeTlsCredentials() const;
 
   Gatekeeper& keeper_;
   Metrics& metrics_;

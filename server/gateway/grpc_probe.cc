@@ -45,7 +45,8 @@ absl::Status ProbeHealth(const Flags& flags) {
                    " does not answer: ", status.error_message());
   }
   if (response.status() != HealthCheckResponse::SERVING) {
-    return Failure(ErrorKind::kUnavailable, address.ToString(), " is draining");
+    return Failure(ErrorKind::kUnavailable, address.ToString(),
+                   " is draining, or cannot start a worker; its log says which");
   }
   return absl::OkStatus();
 }

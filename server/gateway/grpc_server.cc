@@ -1,21 +1,25 @@
 #include "server/gateway/grpc_server.h"
 
-#include <sys/socket.h>
-#include <sys/un.h>
+#include <unistd.h>
 
 #include <list>
 #include <thread>
 
+#include <grpc/grpc.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/resource_quota.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
+#include "common/posix/threads.h"
 #include "common/wire/grpc_message.h"
 #include "farcall/v1/service.grpc.pb.h"
 #include "grpc/health/v1/health.grpc.pb.h"
 #include "server/gateway/grpc_gate.h"
 #include "server/gateway/grpc_stream.h"
 #include "server/gateway/heap.h"
+#include "server/gateway/listener.h"
+#include "server/gateway/log.h"
 #include "server/gateway/session.h"
 
 namespace farcall::server {
@@ -51,117 +55,177 @@ class Service final : public v1::Farcall::WithRawMethod_Session<v1::Farcall::Ser
 // every message would change threads. Watch is left unimplemented, as the protocol allows.
 class Health final : public health::Health::Service {
  public:
-  explicit Health(const Roster& roster) : roster_(roster) {}
+  explicit Health(Gateway& gateway) : gateway_(gateway) {}
 
   grpc::Status Check(grpc::ServerContext*, const health::HealthCheckRequest* request,
                      health::HealthCheckResponse* response) override {
     if (!request->service().empty() && request->service() != v1::Farcall::service_full_name()) {
       return {grpc::StatusCode::NOT_FOUND, "the server has no such service"};
     }
-    response->set_status(roster_.closed() ? health::HealthCheckResponse::NOT_SERVING
-                                          : health::HealthCheckResponse::SERVING);
+    response->set_status(gateway_.CanRunWork() ? health::HealthCheckResponse::SERVING
+                                               : health::HealthCheckResponse::NOT_SERVING);
     return grpc::Status::OK;
   }
 
  private:
-  const Roster& roster_;
+  Gateway& gateway_;
 };
 
-// gRPC replaces whatever socket it finds, which is right only for one that a dead server left.
-bool IsListenedOn(const std::string& path) {
-  const Fd probe(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  sockaddr_un address = {AF_UNIX};
-  path.copy(address.sun_path, sizeof(address.sun_path) - 1);
-  return connect(probe.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address)) == 0 ||
-         errno == EAGAIN;
+// Beyond one for each session, for streams that are being checked, refused or ended.
+constexpr int64_t kSpareStreams = 100;
+// A connection that has not spoken HTTP/2 by then gives its descriptor back.
+constexpr int kHandshakeMs = 20'000;
+// Longer than it takes to give up on a worker that will not die.
+constexpr std::chrono::seconds kLongestStop{30};
+
+int MostStreams(const Config& config) {
+  return static_cast<int>(std::min<int64_t>(config.max_sessions + kSpareStreams, INT32_MAX));
+}
+
+void SetLimits(const Config& config, grpc::ServerBuilder& builder) {
+  const auto keepalive = std::chrono::ceil<std::chrono::milliseconds>(config.keepalive);
+  for (const auto& [name, value] :
+       wire::ChannelSettings(keepalive, static_cast<int>(config.max_in_flight))) {
+    builder.AddChannelArgument(name, value);
+  }
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kHandshakeMs);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, MostStreams(config));
+  // As this fills, gRPC narrows its windows. If that comes too late, it cancels a stream.
+  builder.SetResourceQuota(grpc::ResourceQuota().Resize(config.max_total_in_flight));
 }
 
 // Gives each stream a thread of its own.
 class Server final : public GrpcServer {
  public:
-  Server(Gateway& gateway, Gatekeeper& keeper, wire::Address address)
+  Server(Gateway& gateway, Gatekeeper& keeper, std::unique_ptr<Listener> listener)
       : gateway_(gateway),
-        address_(std::move(address)),
+        address_(listener->address()),
         gate_(keeper, gateway.metrics()),
         service_(gateway, gate_),
-        health_(gateway.roster()) {}
+        health_(gateway),
+        listener_(std::move(listener)) {}
 
   ~Server() override {
+    listener_.reset();
     if (server_ == nullptr) return;
-    {
-      // Shutdown would cut a stream before its client has heard why it ends.
-      std::unique_lock lock(mutex_);
-      changed_.wait_for(lock, std::chrono::seconds(1), [this] { return threads_.empty(); });
-    }
+    // Shutdown would cut a stream before its client has heard why it ends.
+    AwaitStreams(std::chrono::seconds(1), /*and_acceptor=*/false);
     server_->Shutdown(std::chrono::system_clock::now());
-    {
-      std::unique_lock lock(mutex_);
-      changed_.wait(lock, [this] { return !accepting_ && threads_.empty(); });
+    if (!AwaitStreams(kLongestStop, /*and_acceptor=*/true)) {
+      // A thread that is stuck in the kernel uses this object. Linux kills the workers.
+      Log(Level::kError, "stuck", {{"message", "a session did not end, so the server exits"}});
+      _exit(EXIT_FAILURE);
     }
-    if (last_ended_.joinable()) last_ended_.join();
+    {
+      const absl::MutexLock lock(&mutex_);
+      if (last_ended_.joinable()) last_ended_.join();
+    }
     queue_->Shutdown();
     reactor_->StepAside();
-    reactor_thread_.join();
+    reactor_thread_.joinable() ? reactor_thread_.join() : reactor_->Run();
   }
 
-  absl::Status Listen() {
-    if (!address_.socket.empty() && IsListenedOn(address_.socket)) {
-      return Failure(ErrorKind::kUnavailable, "cannot listen on ", address_.ToString(),
-                     ": it is in use");
-    }
+  absl::Status Start(bool checks_users) {
     wire::TuneProcess();
+    // Never undone: if one of its threads has failed to start, gRPC's shutdown waits for it for
+    // ever.
+    grpc_init();
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
-    const auto keepalive =
-        std::chrono::ceil<std::chrono::milliseconds>(gateway_.config().keepalive);
-    const auto window = static_cast<int>(gateway_.config().max_in_flight);
-    for (const auto& [name, value] : wire::ChannelSettings(keepalive, window)) {
-      builder.AddChannelArgument(name, value);
+    SetLimits(gateway_.config(), builder);
+    const auto add_acceptor = [&](std::shared_ptr<grpc::ServerCredentials> credentials) {
+      return builder.experimental().AddExternalConnectionAcceptor(
+          grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+          std::move(credentials));
+    };
+    admitted_ = add_acceptor(gate_.MakeCredentials());
+    if (checks_users) {
+      others_ = add_acceptor(gate_.MakeRefusingCredentials(!address_.socket.empty()));
     }
-    // A second server on the port must fail, not take half of the clients.
-    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-    builder.AddListeningPort(address_.ToString(), gate_.MakeCredentials(), &address_.port);
     builder.RegisterService(&service_).RegisterService(&health_);
     queue_ = builder.AddCompletionQueue();
-    const std::string asked_for = address_.ToString();
     server_ = builder.BuildAndStart();
-    if (server_ == nullptr) {
-      return Failure(ErrorKind::kUnavailable, "cannot listen on ", asked_for,
-                     "; is it in use, or not an address of this machine?");
-    }
+    if (server_ == nullptr) return Failure(ErrorKind::kInternal, "gRPC's server did not start");
     reactor_.emplace(*queue_, gateway_.config().poll);
-    Accept();
-    reactor_thread_ = std::thread([this] { reactor_->Run(); });
-    return absl::OkStatus();
+    FARCALL_ASSIGN_OR_RETURN(reactor_thread_, StartThread([this] { reactor_->Run(); }));
+    {
+      const absl::MutexLock lock(&mutex_);
+      RequestStream();
+    }
+    return listener_->Start([this](const Fd& from, int connection) {
+      grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters given;
+      given.listener_fd = from.get();
+      given.fd = connection;
+      (gate_.AdmitsUserOf(connection) ? admitted_ : others_)->HandleNewConnection(&given);
+    });
   }
 
   const wire::Address& address() const override { return address_; }
 
  private:
-  void Accept() {
+  // A stream, and the thread that serves it. One that is being refused has no thread.
+  struct Served {
+    std::unique_ptr<GrpcStream> stream;
+    std::thread thread;
+  };
+  using Place = std::list<Served>::iterator;
+
+  bool AwaitStreams(Duration longest, bool and_acceptor) {
+    const Clock::time_point deadline = Clock::now() + longest;
+    const absl::MutexLock lock(&mutex_);
+    while (!streams_.empty() || (and_acceptor && accepting_)) {
+      if (!changed_.WaitUntil(mutex_, deadline)) return false;
+    }
+    return true;
+  }
+
+  void RequestStream() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    accepting_ = true;
     next_ = std::make_unique<GrpcStream>(*reactor_, gateway_.metrics(),
                                          gateway_.config().max_idle_time);
     service_.RequestSession(next_->context(), next_->stream(), queue_.get(), queue_.get(),
-                            &on_accepted_);
+                            &on_stream_);
   }
 
-  void OnAccepted(bool ok) {
-    const std::lock_guard lock(mutex_);
+  void OnStream(bool ok) {
+    const absl::MutexLock lock(&mutex_);
     accepting_ = ok;
-    if (!ok) return changed_.notify_all();
-    const auto place = threads_.emplace(threads_.end());
-    *place = std::thread([this, place, stream = std::move(next_)]() mutable {
-      Serve(*stream);
-      stream.reset();
+    if (!ok) return changed_.NotifyAll();
+    const auto place = streams_.insert(streams_.end(), {std::move(next_)});
+    if (const absl::Status status = GiveThread(place); !status.ok()) {
+      gateway_.metrics().turned_away.Add();
+      LogSparingly(
+          Level::kWarning, "refused",
+          {{"address", place->stream->context()->peer()}, {"message", Cat(status.message())}});
+      place->stream->Refuse(status, [this, place] { Forget(place); });
+    }
+    RequestStream();
+  }
+
+  absl::Status GiveThread(Place place) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (std::cmp_greater(streams_.size(), MostStreams(gateway_.config()))) {
+      return Failure(ErrorKind::kOverQuota, "the server has far more streams than its limit on ",
+                     "sessions (--max-sessions); try again later");
+    }
+    absl::StatusOr<std::thread> thread = StartThread([this, place] {
+      Serve(*place->stream);
+      place->stream.reset();
       Retire(place);
     });
-    Accept();
+    if (!thread.ok()) {
+      return Failure(ErrorKind::kOverQuota, "the server ", thread.status().message(),
+                     "; try again later");
+    }
+    place->thread = *std::move(thread);
+    return absl::OkStatus();
   }
 
   void Serve(GrpcStream& stream) {
-    const absl::StatusOr<Caller> caller = gate_.Admit(*stream.context());
-    absl::Status status = caller.ok() ? stream.Begin() : caller.status();
+    absl::Status status;
     try {
+      const absl::StatusOr<Caller> caller = gate_.Admit(*stream.context());
+      status = caller.ok() ? stream.Begin() : caller.status();
       if (status.ok()) status = Session::Serve(gateway_, stream, *caller);
     } catch (const std::exception& error) {
       status = Failure(ErrorKind::kInternal, "the session failed: ", error.what());
@@ -170,44 +234,59 @@ class Server final : public GrpcServer {
   }
 
   // Each thread joins the one that ended before it, and the destructor joins the last.
-  void Retire(std::list<std::thread>::iterator own) {
+  void Retire(Place own) {
     // A script's next session comes sooner than this, and wants the memory again.
-    constexpr std::chrono::milliseconds kLull{500};
-    std::unique_lock lock(mutex_);
-    if (!changed_.wait_for(lock, kLull, [this] { return !accepting_ || threads_.size() > 1; })) {
-      GiveBackFreeMemory();
+    const Clock::time_point lull_end = Clock::now() + std::chrono::milliseconds(500);
+    const absl::MutexLock lock(&mutex_);
+    while (accepting_ && streams_.size() == 1) {
+      if (changed_.WaitUntil(mutex_, lull_end)) continue;
+      if (streams_.size() == 1) GiveBackFreeMemory();
+      break;
     }
     if (last_ended_.joinable()) last_ended_.join();
-    last_ended_ = std::move(*own);
-    threads_.erase(own);
-    changed_.notify_all();
+    last_ended_ = std::move(own->thread);
+    streams_.erase(own);
+    changed_.NotifyAll();
+  }
+
+  void Forget(Place refused) {
+    const absl::MutexLock lock(&mutex_);
+    streams_.erase(refused);
+    changed_.NotifyAll();
   }
 
   Gateway& gateway_;
-  wire::Address address_;
+  const wire::Address address_;
   GrpcGate gate_;
   Service service_;
   Health health_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::unique_ptr<grpc::Server> server_;
+  // For the connections of users who are admitted, and of those who are not.
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> admitted_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> others_;
+  std::unique_ptr<Listener> listener_;
   std::optional<Reactor> reactor_;
   std::thread reactor_thread_;
-  Completion on_accepted_ = [this](bool ok) { OnAccepted(ok); };
-  std::unique_ptr<GrpcStream> next_;
+  Completion on_stream_ = [this](bool ok) { OnStream(ok); };
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  bool accepting_ = true;
-  std::list<std::thread> threads_;
-  std::thread last_ended_;
+  absl::Mutex mutex_;
+  ConditionVariable changed_;
+  std::unique_ptr<GrpcStream> next_ ABSL_GUARDED_BY(mutex_);
+  bool accepting_ ABSL_GUARDED_BY(mutex_) = false;  // Whether gRPC has `next_`.
+  std::list<Served> streams_ ABSL_GUARDED_BY(mutex_);
+  std::thread last_ended_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Gateway& gateway, Gatekeeper& keeper,
                                                               wire::Address address) {
-  auto server = std::make_unique<Server>(gateway, keeper, std::move(address));
-  FARCALL_RETURN_IF_ERROR(server->Listen());
+  FARCALL_ASSIGN_OR_RETURN(std::unique_ptr<Listener> listener,
+                           Listener::Open(std::move(address), keeper.admits_other_users(),
+                                          2 * gateway.config().keepalive));
+  auto server = std::make_unique<Server>(gateway, keeper, std::move(listener));
+  FARCALL_RETURN_IF_ERROR(server->Start(keeper.checks_users()));
   return server;
 }
 

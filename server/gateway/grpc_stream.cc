@@ -21,9 +21,9 @@ void Reactor::Run() {
   void* tag = nullptr;
   for (bool ok = false; queue_.Next(&tag, &ok);) {
     (*static_cast<Completion*>(tag))(ok);
-    std::unique_lock lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     while (polled_lately_.exchange(false) || polling_) {
-      if (wanted_.wait_for(lock, kLookInterval) == std::cv_status::no_timeout) break;
+      if (wanted_.WaitUntil(mutex_, Clock::now() + kLookInterval)) break;
     }
   }
 }
@@ -47,26 +47,30 @@ bool Reactor::PollUntil(absl::FunctionRef<bool()> done) {
 }
 
 void Reactor::StepAside() {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   polled_lately_ = false;
-  wanted_.notify_one();
+  wanted_.NotifyAll();
 }
 
 GrpcStream::GrpcStream(Reactor& reactor, Metrics& metrics, Duration max_idle_time)
-    : reactor_(reactor),
-      metrics_(metrics),
-      max_idle_time_(max_idle_time),
-      alarm_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+    : reactor_(reactor), metrics_(metrics), max_idle_time_(max_idle_time) {
   for (Slot* slot : {&read_, &write_, &ended_}) {
-    slot->completion = [this, slot](bool ok) {
-      const std::lock_guard lock(mutex_);
-      slot->ok = ok;
-      slot->pending = false;
-      if (broken()) Wake();
-      completed_.notify_one();
-    };
+    slot->completion = [this, slot](bool ok) { OnCompleted(*slot, ok); };
   }
   call_->context.AsyncNotifyWhenDone(Start(ended_));
+}
+
+void GrpcStream::OnCompleted(Slot& slot, bool ok) {
+  std::function<void()> done;
+  {
+    const absl::MutexLock lock(&mutex_);
+    slot.ok = ok;
+    slot.pending = false;
+    if (broken()) Wake();
+    completed_.NotifyAll();
+    if (!write_.pending && !ended_.pending) done.swap(on_refused_);
+  }
+  if (done) done();
 }
 
 void* GrpcStream::Start(Slot& slot) {
@@ -77,8 +81,11 @@ void* GrpcStream::Start(Slot& slot) {
 bool GrpcStream::AwaitUnlessIdle(const Slot& slot, bool unless_stopped) {
   const auto done = [&] { return !slot.pending || (unless_stopped && stopped_); };
   if (done() || reactor_.PollUntil(done)) return true;
-  std::unique_lock lock(mutex_);
-  return completed_.wait_for(lock, max_idle_time_, done);
+  const Clock::time_point deadline = Clock::now() + max_idle_time_;
+  const absl::MutexLock lock(&mutex_);
+  while (!done() && completed_.WaitUntil(mutex_, deadline)) {
+  }
+  return done();
 }
 
 void GrpcStream::Await(const Slot& slot) {
@@ -87,8 +94,11 @@ void GrpcStream::Await(const Slot& slot) {
 }
 
 absl::Status GrpcStream::Begin() {
+  const absl::MutexLock lock(&mutex_);
+  alarm_ = Fd(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (alarm_.valid()) return absl::OkStatus();
-  return Failure(ErrorKind::kOverQuota, "the server has run out of file descriptors");
+  return Failure(ErrorKind::kOverQuota,
+                 "the server has run out of file descriptors; try again later");
 }
 
 void GrpcStream::End(const absl::Status& status) {
@@ -98,9 +108,19 @@ void GrpcStream::End(const absl::Status& status) {
   for (const Slot* slot : {&write_, &read_, &ended_}) Await(*slot);
   StepAside();
   // With the mutex, the last completion has returned, and Stop is not using the call.
-  std::unique_lock lock(mutex_);
+  absl::ReleasableMutexLock lock(&mutex_);
   const std::unique_ptr<Call> ended = std::move(call_);
-  lock.unlock();
+  lock.Release();
+}
+
+void GrpcStream::Refuse(const absl::Status& why, std::function<void()> done) {
+  void* tag = nullptr;
+  {
+    const absl::MutexLock lock(&mutex_);
+    on_refused_ = std::move(done);
+    tag = Start(write_);
+  }
+  call_->stream.Finish(ToGrpc(why), tag);
 }
 
 wire::Received GrpcStream::Read(v1::Request& request, wire::DataSink sink) {
@@ -142,7 +162,7 @@ void GrpcStream::AwaitWrites() {
 void GrpcStream::Wake() { eventfd_write(alarm_.get(), 1); }
 
 void GrpcStream::Stop(const absl::Status& why) {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   if (stopped_) {
     if (call_ != nullptr && Clock::now() > stop_time_ + kTimeToHear) call_->context.TryCancel();
     return;
@@ -151,7 +171,7 @@ void GrpcStream::Stop(const absl::Status& why) {
   stop_time_ = Clock::now();
   stopped_ = true;
   Wake();
-  completed_.notify_one();
+  completed_.NotifyAll();
 }
 
 }  // namespace farcall::server

@@ -3,16 +3,15 @@
 #define FARCALL_SERVER_GATEWAY_GRPC_STREAM_H_
 
 #include <atomic>
-#include <condition_variable>
 #include <functional>
 #include <memory>
-#include <mutex>
 
 #include <grpcpp/completion_queue.h>
 #include <grpcpp/server_context.h>
 #include <grpcpp/support/async_stream.h>
 
 #include "common/posix/file.h"
+#include "common/posix/threads.h"
 #include "server/gateway/metrics.h"
 #include "server/gateway/transport.h"
 
@@ -26,6 +25,8 @@ using Completion = std::function<void(bool ok)>;
 // Handing a message from a network thread to a session's thread would cost more than the rest of an
 // empty call. So a session that expects a message drives the queue itself, for a moment, and the
 // background thread stays out of the way for as long as some session keeps doing so.
+//
+// The GrpcServer owns it, and any thread may call it.
 class Reactor {
  public:
   Reactor(grpc::CompletionQueue& queue, Duration poll) : queue_(queue), poll_(poll) {}
@@ -44,10 +45,12 @@ class Reactor {
   const Duration poll_;
   std::atomic<bool> polling_ = false;
   std::atomic<bool> polled_lately_ = false;
-  std::mutex mutex_;
-  std::condition_variable wanted_;
+  absl::Mutex mutex_;  // Keeps a notification from falling between a look and a wait.
+  ConditionVariable wanted_;
 };
 
+// One client's stream. The GrpcServer makes it, and gives it to the session's thread. Transport
+// says which methods other threads may call.
 class GrpcStream final : public Transport {
  public:
   // A client that neither sends nor reads for `max_idle_time`, while it is waited for, is dropped.
@@ -62,6 +65,9 @@ class GrpcStream final : public Transport {
   // Begin comes once gRPC has given the stream. After End, gRPC has no more use of this object.
   absl::Status Begin();
   void End(const absl::Status& status);
+  // Takes the place of both, for a stream that gets no thread, and does not wait. `done` is called
+  // once gRPC has no more use of this object, and may destroy it.
+  void Refuse(const absl::Status& why, std::function<void()> done);
 
   wire::Received Read(v1::Request& request, wire::DataSink sink) override;
   void Write(std::string_view serialised_response) override;
@@ -87,6 +93,7 @@ class GrpcStream final : public Transport {
   };
 
   static void* Start(Slot& slot);
+  void OnCompleted(Slot& slot, bool ok);
   bool AwaitUnlessIdle(const Slot& slot, bool unless_stopped = false);
   void Await(const Slot& slot);
   void Write(const grpc::ByteBuffer& message);
@@ -98,16 +105,17 @@ class GrpcStream final : public Transport {
   std::unique_ptr<Call> call_ = std::make_unique<Call>();  // Null after End.
   grpc::ByteBuffer incoming_;
   bool reading_ahead_ = false;
-  Fd alarm_;
-  std::mutex mutex_;
-  std::condition_variable completed_;
+  Fd alarm_;  // Begin sets it, under the mutex.
+  // Held to change a slot or `stopped_`, which can be read without it.
+  absl::Mutex mutex_;
+  ConditionVariable completed_;
+  std::function<void()> on_refused_ ABSL_GUARDED_BY(mutex_);
   Slot read_;
   Slot write_;
   Slot ended_;
   std::atomic<bool> stopped_ = false;
-  // Both are set once, before `stopped_`.
-  absl::Status stop_reason_;
-  Clock::time_point stop_time_;
+  absl::Status stop_reason_;  // It is set once, before `stopped_`.
+  Clock::time_point stop_time_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace farcall::server

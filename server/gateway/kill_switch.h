@@ -15,11 +15,8 @@ namespace farcall::server {
 // PR_SET_PDEATHSIG reaches a worker, but not what it has started. When one end of a pipe closes,
 // the other signals its owner. So the group dies with this pipe, which it cannot touch.
 inline absl::StatusOr<Pipe> ArmKillSwitch(pid_t group) {
-  // Not Pipe::Create, whose ends a worker that starts at that very moment could inherit.
-  int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0) return ErrnoFailure("cannot make a pipe");
-  Pipe pipe = {Fd(ends[0]), Fd(ends[1])};
-  for (const int end : ends) {
+  FARCALL_ASSIGN_OR_RETURN(Pipe pipe, Pipe::Create());
+  for (const int end : {pipe.read_end.get(), pipe.write_end.get()}) {
     if (fcntl(end, F_SETOWN, -group) != 0 || fcntl(end, F_SETSIG, SIGKILL) != 0 ||
         fcntl(end, F_SETFL, O_ASYNC) != 0) {
       return ErrnoFailure("cannot tie a worker to the gateway");

@@ -1,12 +1,14 @@
 #include "server/gateway/log.h"
 
+#include <poll.h>
 #include <unistd.h>
 
 #include <atomic>
-#include <mutex>
+#include <climits>
 
 #include <nlohmann/json.hpp>
 
+#include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "common/posix/file.h"
@@ -17,7 +19,32 @@ namespace {
 constexpr size_t kLongestField = 512;
 constexpr int kSparingLinesPerSecond = 20;
 
+// How long a line waits for a reader of stderr that has stopped reading. Later lines do not wait.
+constexpr int kLogPatienceMs = 1000;
+
 std::atomic<bool> log_started = false;
+std::atomic<uint64_t> lines_skipped = 0;
+
+ABSL_CONST_INIT absl::Mutex writing_mutex(absl::kConstInit);
+bool is_stalled ABSL_GUARDED_BY(writing_mutex) = false;
+// The rest of a line. It is never destroyed, because gRPC's threads may outlive main.
+std::string& unwritten = *new std::string;
+
+ABSL_CONST_INIT absl::Mutex sparing_mutex(absl::kConstInit);
+int64_t sparing_second ABSL_GUARDED_BY(sparing_mutex) = 0;
+int sparing_lines ABSL_GUARDED_BY(sparing_mutex) = 0;
+
+// Returns whether all of `unwritten` has gone. A pipe that is writable takes PIPE_BUF at once.
+bool Flush() ABSL_EXCLUSIVE_LOCKS_REQUIRED(writing_mutex) {
+  while (!unwritten.empty()) {
+    pollfd output = {STDERR_FILENO, POLLOUT};
+    is_stalled = poll(&output, 1, is_stalled ? 0 : kLogPatienceMs) == 0;
+    if (is_stalled) return false;
+    WriteAll(STDERR_FILENO, std::string_view{unwritten}.substr(0, PIPE_BUF)).IgnoreError();
+    unwritten.erase(0, PIPE_BUF);
+  }
+  return true;
+}
 
 }  // namespace
 
@@ -37,28 +64,27 @@ void Log(Level level, std::string_view event, const LogFields& fields) {
       std::visit([&](const auto& value) { line[field.first] = value; }, field.second);
     }
   }
+  const absl::MutexLock lock(&writing_mutex);
+  if (!Flush()) {
+    ++lines_skipped;
+    return;
+  }
+  if (const uint64_t skipped = lines_skipped.exchange(0)) line["lines_skipped"] = skipped;
   // ASCII alone, so that a client's text can neither end the line nor steer a terminal.
-  const std::string text =
+  unwritten =
       line.dump(-1, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace) + "\n";
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
-  WriteAll(STDERR_FILENO, text).IgnoreError();
+  Flush();
 }
 
-void LogSparingly(Level level, std::string_view event, LogFields fields) {
-  static std::mutex mutex;
-  static int64_t second = 0;
-  static int lines = 0;
-  static uint64_t skipped = 0;
+void LogSparingly(Level level, std::string_view event, const LogFields& fields) {
   {
-    const std::lock_guard lock(mutex);
+    const absl::MutexLock lock(&sparing_mutex);
     const int64_t now = absl::ToUnixSeconds(absl::Now());
-    if (std::exchange(second, now) != now) lines = 0;
-    if (++lines > kSparingLinesPerSecond) {
-      ++skipped;
+    if (std::exchange(sparing_second, now) != now) sparing_lines = 0;
+    if (++sparing_lines > kSparingLinesPerSecond) {
+      ++lines_skipped;
       return;
     }
-    if (skipped > 0) fields.emplace_back("lines_skipped", std::exchange(skipped, 0));
   }
   Log(level, event, fields);
 }

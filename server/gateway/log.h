@@ -22,10 +22,11 @@ using LogFields =
 // Nothing is written until this has been called. Every function here is thread-safe.
 void StartLog();
 
+// If nobody reads stderr, lines are dropped and counted, so that the log cannot hold up the server.
 void Log(Level level, std::string_view event, const LogFields& fields = {});
 
 // For what a stranger can cause at will. Past a few lines a second, they are only counted.
-void LogSparingly(Level level, std::string_view event, LogFields fields);
+void LogSparingly(Level level, std::string_view event, const LogFields& fields);
 
 }  // namespace farcall::server
 

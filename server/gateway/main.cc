@@ -16,6 +16,7 @@
 #include "server/gateway/grpc_server.h"
 #include "server/gateway/heap.h"
 #include "server/gateway/lifetime.h"
+#include "server/gateway/local_user.h"
 #include "server/gateway/log.h"
 
 namespace farcall::server {
@@ -35,20 +36,38 @@ absl::StatusOr<wire::Address> ChooseAddress(const Flags& flags, const Gatekeeper
     return BadArgument("a server in a pool needs --credentials, with TLS, even on loopback, which ",
                        "a tunnel may lead to; or --insecure, here and for its clients");
   }
-  if (keeper.wants_token() || keeper.wants_certificate() || !address.socket.empty()) return address;
-  if (!is_local && !flags.insecure) {
+  if (!is_local && !keeper.wants_token() && !keeper.wants_certificate() && !flags.insecure) {
     return BadArgument("refusing to listen on ", address.ToString(), ": whoever can reach it ",
                        "could run code here. Pass --credentials with a folder that has tokens or ",
                        "client-ca.crt (farcall keygen makes one), or --insecure if the network is ",
                        "trusted");
   }
-  Log(Level::kWarning, "no_credentials",
-      {{"message", Cat(is_local ? "every local user" : "whoever can reach this server",
-                       " can run code on it; ",
-                       flags.credentials.empty()
-                           ? "see --credentials"
-                           : flags.credentials + " has neither tokens nor client-ca.crt")}});
   return address;
+}
+
+// Loopback is no credential: a server that asks for none checks who the local user is.
+absl::Status ChooseUsers(const Flags& flags, const wire::Address& address, Gatekeeper& keeper) {
+  if (keeper.wants_token() || keeper.wants_certificate()) {
+    if (flags.allowed_users.empty()) return absl::OkStatus();
+    return BadArgument("--allow-user is for a server with no tokens or client certificates, but ",
+                       flags.credentials, " has them; give that user credentials instead");
+  }
+  // A private server's socket is in a folder that only its user can enter, and some ssh servers
+  // connect to it as root on that user's behalf.
+  if ((flags.insecure || flags.is_private) && !address.socket.empty()) return absl::OkStatus();
+  if (flags.insecure) {
+    Log(Level::kWarning, "no_credentials",
+        {{"message", "whoever can reach this server can run code on it; see --credentials"}});
+    return absl::OkStatus();
+  }
+  std::set<uid_t> users;
+  for (const std::string& name : flags.allowed_users) {
+    const absl::StatusOr<uid_t> user = ParseUser(name);
+    FARCALL_RETURN_IF_ERROR(WithContext(user.status(), "--allow-user"));
+    users.insert(*user);
+  }
+  keeper.AdmitOnlyUsers(std::move(users));
+  return absl::OkStatus();
 }
 
 absl::Status CheckGrants(const Flags& flags) {
@@ -106,6 +125,7 @@ absl::Status Run(Flags flags) {
   CaptureGrpcLog();
   FARCALL_ASSIGN_OR_RETURN(const auto keeper, Gatekeeper::Create(flags.credentials));
   FARCALL_ASSIGN_OR_RETURN(const wire::Address address, ChooseAddress(flags, *keeper));
+  FARCALL_RETURN_IF_ERROR(ChooseUsers(flags, address, *keeper));
   FARCALL_RETURN_IF_ERROR(CheckGrants(flags));
   const Fd stop = PrepareProcess();
   FARCALL_ASSIGN_OR_RETURN(const auto gateway, Gateway::Create(std::move(flags.config)));
@@ -125,7 +145,7 @@ absl::Status Run(Flags flags) {
     FARCALL_ASSIGN_OR_RETURN(membership, Membership::Create(flags.pool, *gateway));
   }
   FARCALL_ASSIGN_OR_RETURN(auto server, GrpcServer::Start(*gateway, *keeper, address));
-  if (flags.pool) FARCALL_RETURN_IF_ERROR(membership->Join(server->address()));
+  if (flags.pool) FARCALL_RETURN_IF_ERROR(membership->Join(server->address(), keeper->key_pair()));
   Log(Level::kInfo, "started",
       {{"log_format", uint64_t{1}},
        {"version", gateway->info().version()},

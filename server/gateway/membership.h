@@ -4,9 +4,11 @@
 
 #include <chrono>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "common/credentials/folder.h"
 #include "common/wire/address.h"
 #include "common/wire/stream.h"
 
@@ -26,7 +28,7 @@ struct PoolFlags {
   Duration max_hold_time = std::chrono::hours(1);
 };
 
-// It must outlive the gateway's sessions.
+// The main function owns it, and it is for the main thread. It must outlive the gateway's sessions.
 class Membership {
  public:
   // From now on the gateway admits one session at a time, and ends it at the limit.
@@ -34,8 +36,10 @@ class Membership {
                                                             Gateway& gateway);
   virtual ~Membership() = default;
 
-  // Fails if etcd refuses. If etcd is only down, the server registers when it is back.
-  virtual absl::Status Join(const wire::Address& listening) = 0;
+  // Fails if etcd refuses, or if the server's certificate, `own`, does not name the host that it
+  // would advertise. If etcd is only down, the server registers when it is back.
+  virtual absl::Status Join(const wire::Address& listening,
+                            const std::optional<credentials::KeyPair>& own) = 0;
   // Deregisters. A session that is open goes on, and still has its limit.
   virtual void Leave() = 0;
 };

@@ -10,7 +10,7 @@ absl::StatusOr<std::string> Roster::Enter(Entry entry) {
   constexpr size_t kSecretSize = 16;
   std::string secret(kSecretSize, '\0');
   if (getrandom(secret.data(), kSecretSize, 0) < 0) return ErrnoFailure("cannot make a secret");
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   if (closed_) {
     return Failure(ErrorKind::kUnavailable, "the server is stopping, and takes no new sessions");
   }
@@ -28,18 +28,18 @@ absl::StatusOr<std::string> Roster::Enter(Entry entry) {
 }
 
 void Roster::Leave(const std::string& secret) {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   entries_.erase(secret);
   if (on_holder_) on_holder_(nullptr);
 }
 
 size_t Roster::size() const {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   return entries_.size();
 }
 
 absl::Status Roster::Cancel(const Caller& caller, const std::string& secret, uint64_t through_id) {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   const auto found = entries_.find(secret);
   if (found == entries_.end() || found->second.caller.credential != caller.credential) {
     return Failure(ErrorKind::kNotFound, "no session has that secret");
@@ -49,7 +49,7 @@ absl::Status Roster::Cancel(const Caller& caller, const std::string& secret, uin
 }
 
 void Roster::StopUnless(absl::FunctionRef<absl::Status(const Caller&)> review) {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   for (const auto& [secret, entry] : entries_) {
     if (const absl::Status why = review(entry.caller); !why.ok()) entry.stop(why);
   }

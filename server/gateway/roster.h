@@ -6,16 +6,16 @@
 #include <cstdint>
 #include <functional>
 #include <map>
-#include <mutex>
 #include <string>
 
 #include "absl/functional/function_ref.h"
+#include "absl/synchronization/mutex.h"
 #include "common/value/status.h"
 #include "server/gateway/caller.h"
 
 namespace farcall::server {
 
-// It is thread-safe.
+// The Gateway owns it, and any thread may call it.
 class Roster {
  public:
   // Until Leave, the functions may be called from any thread, one at a time.
@@ -52,8 +52,8 @@ class Roster {
   const int max_sessions_;
   std::function<void(const Caller*)> on_holder_;
   std::atomic<bool> closed_ = false;
-  mutable std::mutex mutex_;
-  std::map<std::string, Entry> entries_;
+  mutable absl::Mutex mutex_;
+  std::map<std::string, Entry> entries_ ABSL_GUARDED_BY(mutex_);  // By secret.
 };
 
 }  // namespace farcall::server

@@ -61,6 +61,7 @@ std::shared_ptr<SessionFiles::Blob> SessionFiles::Keep(const std::string& digest
 absl::StatusOr<std::shared_ptr<SessionFiles::Blob>> SessionFiles::Write(
     uint64_t size, Pieces pieces, const std::string& expected_digest) {
   FARCALL_RETURN_IF_ERROR(CheckRoom(size));
+  gateway_.cache().FreeDiskFor(size);
   FARCALL_ASSIGN_OR_RETURN(OutputFile file, OutputFile::Create(executor_.own_folder()));
   Sha256 hash;
   absl::Status written;
@@ -153,6 +154,7 @@ absl::Status SessionFiles::Put(const v1::PutFile& put) {
   if (blob.use_count() > 1) FARCALL_RETURN_IF_ERROR(CheckRoom(blob->size));
   // A copy, because the session's code may write to it.
   FARCALL_ASSIGN_OR_RETURN(const InputFile source, InputFile::Open(blob->path));
+  gateway_.cache().FreeDiskFor(blob->size);
   FARCALL_ASSIGN_OR_RETURN(OutputFile copy, OutputFile::Create(executor_.own_folder()));
   FARCALL_RETURN_IF_ERROR(
       WithContext(ForEachPiece(source, [&](std::string_view piece) { return copy.Append(piece); }),

@@ -14,6 +14,7 @@
 #include "server/gateway/arena.h"
 #include "server/gateway/grants.h"
 #include "server/gateway/kill_switch.h"
+#include "server/ipc/affinity.h"
 
 namespace farcall::server {
 namespace {
@@ -68,7 +69,8 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
                                {STDERR_FILENO, err.write_end.get()},
                                {ipc::kDoorbellFd, far_doorbell.get()},
                                {ipc::kControlFd, control.get()},
-                               {ipc::kArenaFd, arena.file().get()}},
+                               {ipc::kArenaFd, arena.file().get()},
+                               {ipc::kAffinityFd, watch.affinity_socket()}},
                               /*own_group=*/true};
   options.environment = WorkerEnvironment(config, folder, environment);
   ipc::Launch launch = {.folder = folder,

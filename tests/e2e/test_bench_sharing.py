@@ -79,6 +79,7 @@ def test_an_endless_call_does_not_keep_a_benchmark_from_its_turn():
 
 def test_transfers_wait_but_health_and_info_answer_until_the_holder_dies(server):
     tensor = {"layout": {"shape": [4], "dtype": UINT8}}
+    assert run_farcall("info").returncode == 0  # The first listing of devices needs a worker.
     with (
         concurrent.futures.ThreadPoolExecutor() as threads,
         endless_sample() as holder,

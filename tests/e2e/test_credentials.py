@@ -346,11 +346,12 @@ def test_beyond_loopback_the_server_needs_tls_and_a_check_of_clients(lab):
     assert "clear text" in refusal("--insecure", *beyond, without(lab / "server", "tls.*"))
 
 
-def test_loopback_with_no_credentials_warns(start_server, guarded, tmp_path):
-    (warning,) = start_server(log=tmp_path / "open").events("no_credentials")
-    assert "every local user can run code" in warning["message"]
+def test_a_server_that_admits_anyone_warns(start_server, guarded, tmp_path):
+    (warning,) = start_server("--insecure", log=tmp_path / "open").events("no_credentials")
+    assert "can run code" in warning["message"]
     on_socket = start_server("--listen", f"unix:{tmp_path}/socket", log=tmp_path / "on-socket")
     assert on_socket.events("no_credentials") == guarded.events("no_credentials") == []
+    assert start_server(log=tmp_path / "own-user").events("no_credentials") == []
 
 
 def test_a_broken_folder_is_named_and_turns_no_check_off(server, lab):

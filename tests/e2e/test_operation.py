@@ -144,7 +144,7 @@ def test_a_probe_passes_only_while_the_server_takes_sessions(start_server, tmp_p
     with farcall.connect(server.address.replace("127.0.0.1", "localhost"), credentials=credentials):
         assert probe() == (0, "")
         server.process.terminate()
-        wait_until(lambda: probe() == (1, f"farcall-server: {server.address} is draining\n"))
+        wait_until(lambda: probe()[0] == 1 and f"{server.address} is draining" in probe()[1])
     server.process.wait()
     status, message = probe()
     assert (status, "does not answer" in message) == (1, True)

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from e2e.stock import UINT8, Error, Stream, ref
@@ -35,6 +36,10 @@ def fetch_cached(stream, data):
 
 def cache_entries(server):
     return [path for path in (server.cache / "content-v1").rglob("*") if path.is_file()]
+
+
+def open_files(server):
+    return [os.path.realpath(link) for link in Path(f"/proc/{server.process.pid}/fd").iterdir()]
 
 
 def test_an_address_beyond_loopback_needs_insecure():
@@ -90,6 +95,9 @@ def test_many_sessions_run_at_once_and_leave_nothing(start_server):
     server = start_server("--max-sessions", 24)
     descriptors = f"/proc/{server.process.pid}/fd"
     wait_until(lambda: len(server.workers()) == 1)
+    wait_until(
+        lambda: any("seccomp" in name for name in open_files(server))
+    )  # The spare's comes last.
     at_rest = len(os.listdir(descriptors))
     streams = [Stream(server.address) for _ in range(24)]
 

@@ -62,25 +62,25 @@ bool DeviceQueue::OthersAtWork(const Seat& seat) {
 
 DeviceQueue::Seat::Seat(DeviceQueue& queue, std::function<void()> wake)
     : queue_(queue), wake_(std::move(wake)) {
-  const std::lock_guard lock(queue_.mutex_);
+  const absl::MutexLock lock(&queue_.mutex_);
   queue_.seats_.push_back(this);
   queue_.StopAndResume();
 }
 
 DeviceQueue::Seat::~Seat() {
   Release();
-  const std::lock_guard lock(queue_.mutex_);
+  const absl::MutexLock lock(&queue_.mutex_);
   std::erase(queue_.seats_, this);
 }
 
 std::shared_ptr<void> DeviceQueue::Seat::Enroll(const Process& worker) {
   {
-    const std::lock_guard lock(queue_.mutex_);
+    const absl::MutexLock lock(&queue_.mutex_);
     workers_.push_back(&worker);
     if (stopped_) worker.Signal(SIGSTOP);
   }
   return {nullptr, [this, &worker](void*) {
-            const std::lock_guard lock(queue_.mutex_);
+            const absl::MutexLock lock(&queue_.mutex_);
             std::erase(workers_, &worker);
           }};
 }
@@ -91,18 +91,24 @@ void DeviceQueue::Seat::set_busy(bool busy) {
 }
 
 void DeviceQueue::Seat::Use(DLDevice device) {
-  const std::lock_guard lock(queue_.mutex_);
+  const absl::MutexLock lock(&queue_.mutex_);
   // A worker can name any number of devices.
   constexpr size_t kMostDevices = 256;
   if (uses_.size() < kMostDevices && uses_.insert(ToString(device)).second) queue_.StopAndResume();
 }
 
+void DeviceQueue::Seat::UseAllDevices() {
+  const absl::MutexLock lock(&queue_.mutex_);
+  uses_all_ = true;
+  queue_.StopAndResume();
+}
+
 absl::Status DeviceQueue::Seat::AwaitOpening(Sleep sleep) {
   while (true) {
-    std::unique_lock lock(queue_.mutex_);
+    absl::ReleasableMutexLock lock(&queue_.mutex_);
     const std::optional<Clock::time_point> until =
         queue_.EndOfTurns([this](const Seat& holder) { return StopsFor(holder); });
-    lock.unlock();
+    lock.Release();
     if (!until) return absl::OkStatus();
     FARCALL_RETURN_IF_ERROR(sleep(*until));
   }
@@ -110,7 +116,7 @@ absl::Status DeviceQueue::Seat::AwaitOpening(Sleep sleep) {
 
 // If it cannot, says when to try again.
 std::optional<Clock::time_point> DeviceQueue::Seat::TryAcquire() {
-  const std::lock_guard lock(queue_.mutex_);
+  const absl::MutexLock lock(&queue_.mutex_);
   if (!std::exchange(in_line_, true)) queue_.line_.push_back(this);
   const auto conflicts = [this](const Seat& other) { return ConflictsWith(other); };
   if (const auto until = queue_.EndOfTurns(conflicts)) return until;
@@ -136,13 +142,13 @@ std::optional<Clock::time_point> DeviceQueue::Seat::TryAcquire() {
 absl::Status DeviceQueue::Seat::Acquire(Sleep sleep, DLDevice device) {
   Use(device);
   {
-    const std::lock_guard lock(queue_.mutex_);
+    const absl::MutexLock lock(&queue_.mutex_);
     wanted_ = ToString(device);
   }
   while (const std::optional<Clock::time_point> until = TryAcquire()) {
     absl::Status status = sleep(*until);
     if (status.ok()) continue;
-    const std::lock_guard lock(queue_.mutex_);
+    const absl::MutexLock lock(&queue_.mutex_);
     std::erase(queue_.line_, this);
     in_line_ = false;
     for (const Seat* waiting : queue_.line_) waiting->wake_();
@@ -152,12 +158,12 @@ absl::Status DeviceQueue::Seat::Acquire(Sleep sleep, DLDevice device) {
 }
 
 void DeviceQueue::Seat::Release() {
-  const std::lock_guard lock(queue_.mutex_);
+  const absl::MutexLock lock(&queue_.mutex_);
   if (holds()) queue_.EndTurn(*this);
 }
 
 bool DeviceQueue::Seat::ShouldYield() {
-  const std::lock_guard lock(queue_.mutex_);
+  const absl::MutexLock lock(&queue_.mutex_);
   return Clock::now() >= turn_began_ + kSlice &&
          std::ranges::any_of(queue_.seats_, [this](const Seat* other) {
            return other->busy_ &&

@@ -12,20 +12,20 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "absl/synchronization/mutex.h"
 #include "common/posix/process.h"
 #include "common/wire/stream.h"
 #include "farcall/dtype.h"
 
 namespace farcall::server {
 
-// It is thread-safe, and must outlive its seats.
+// The Gateway owns it, and any thread may call it. It must outlive its seats.
 class DeviceQueue {
  public:
   class Seat;
@@ -37,26 +37,33 @@ class DeviceQueue {
 
   // The benchmarks that wait for a turn.
   size_t length() {
-    const std::lock_guard lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     return line_.size();
   }
 
- private:
-  // These need the mutex.
-  void EndTurn(Seat& holder);
-  void StopAndResume();
-  std::optional<Clock::time_point> EndOfTurns(absl::FunctionRef<bool(const Seat&)> in_the_way);
-  bool OthersAtWork(const Seat& seat);
+  // Whether a benchmark has its turn now, on any device.
+  bool in_use() {
+    const absl::MutexLock lock(&mutex_);
+    return !holders_.empty();
+  }
 
-  std::mutex mutex_;
-  std::vector<Seat*> seats_;
-  std::deque<Seat*> line_;
-  std::vector<Seat*> holders_;
+ private:
+  void EndTurn(Seat& holder) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void StopAndResume() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::optional<Clock::time_point> EndOfTurns(absl::FunctionRef<bool(const Seat&)> in_the_way)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool OthersAtWork(const Seat& seat) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  absl::Mutex mutex_;
+  std::vector<Seat*> seats_ ABSL_GUARDED_BY(mutex_);
+  std::deque<Seat*> line_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Seat*> holders_ ABSL_GUARDED_BY(mutex_);
   // By device. Ordinary work may delay its next turn until then.
-  std::map<std::string, Clock::time_point> open_until_;
+  std::map<std::string, Clock::time_point> open_until_ ABSL_GUARDED_BY(mutex_);
 };
 
-// One session's place. It is for that session's thread.
+// The place of one session, or of the gateway's own workers. Whoever made it owns it, and calls it
+// from one thread.
 class DeviceQueue::Seat {
  public:
   // Sleeps until the time given or until `wake` is called. A failure ends the wait.
@@ -75,6 +82,8 @@ class DeviceQueue::Seat {
 
   // From now on it waits for the turns on this accelerator too.
   void Use(DLDevice device);
+  // The same for every device, for a worker that opens all the drivers.
+  void UseAllDevices();
   // Waits while another session has one of its devices.
   absl::Status Pass(Sleep sleep) { return stopped_ ? AwaitOpening(sleep) : absl::OkStatus(); }
   // A clock that stands still meanwhile.
@@ -93,7 +102,7 @@ class DeviceQueue::Seat {
   absl::Status AwaitOpening(Sleep sleep);
   std::optional<Clock::time_point> TryAcquire();
   bool StopsFor(const Seat& holder) const {
-    return &holder != this && uses_.contains(holder.wanted_);
+    return &holder != this && (uses_all_ || uses_.contains(holder.wanted_));
   }
   bool ConflictsWith(const Seat& other) const { return StopsFor(other) || other.StopsFor(*this); }
 
@@ -105,10 +114,12 @@ class DeviceQueue::Seat {
   std::atomic<bool> holds_ = false;
   std::atomic<bool> stopped_ = false;
   std::atomic<int64_t> stopped_ns_ = 0;  // In all the stops that have ended.
-  // The queue's mutex guards these.
+  // The queue's mutex guards these. They have no annotation, because the analysis cannot tell that
+  // the queue which reaches into a seat is that seat's `queue_`.
   std::vector<const Process*> workers_;
   bool in_line_ = false;
   std::set<std::string> uses_ = {ToString(kCpu)};
+  bool uses_all_ = false;
   std::string wanted_;  // The device that it holds, or is in line for.
   Clock::time_point turn_began_;
   Clock::time_point stop_began_;

@@ -23,7 +23,10 @@ constexpr uint64_t kKibibyte = 1024;
 void ForEachName(int parent, const char* folder, absl::FunctionRef<bool(int, const char*)> use) {
   const int descriptor = openat(parent, folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
   DIR* listing = descriptor < 0 ? nullptr : fdopendir(descriptor);
-  if (listing == nullptr) return;
+  if (listing == nullptr) {
+    if (descriptor >= 0) close(descriptor);
+    return;
+  }
   while (const dirent* entry = readdir(listing)) {
     const std::string_view name = entry->d_name;
     if (name != "." && name != ".." && !use(descriptor, entry->d_name)) break;

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "server/gateway/log.h"
+
 namespace farcall::server {
 namespace {
 
@@ -49,7 +51,7 @@ absl::StatusOr<std::shared_ptr<Ward>> Ward::Create(const Config& config,
 }
 
 absl::Status Ward::Adopt(const Process& worker) {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   errno = clock_getcpuclockid(worker.pid(), &cpu_clock_);
   if (errno != 0) return ErrnoFailure("cannot watch a worker");
   worker_ = &worker;
@@ -57,7 +59,7 @@ absl::Status Ward::Adopt(const Process& worker) {
 }
 
 void Ward::Release() {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   CancelAlarm();
   if (worker_ != nullptr) std::exchange(worker_, nullptr)->Signal(SIGKILL);
   cgroup_.reset();
@@ -72,7 +74,7 @@ void Ward::OnWork() {
 }
 
 std::string Ward::CauseOf(const Exit& exit) {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   if (!breach_.empty()) return breach_;
   if (exit.signal == SIGXFSZ) return OverDisk(config_, 0);
   if (cgroup_ != nullptr && cgroup_->RanOutOfMemory()) return OverMemory(config_);
@@ -81,7 +83,7 @@ std::string Ward::CauseOf(const Exit& exit) {
 }
 
 bool Ward::Look(const Census& census, sigevent alarm) {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   if (worker_ == nullptr || !breach_.empty()) return false;
   const timespec before = cpu_time_;
   clock_gettime(cpu_clock_, &cpu_time_);
@@ -94,9 +96,8 @@ bool Ward::Look(const Census& census, sigevent alarm) {
     // While the alarm is set, the worker's own reading of its CPU time is coarse.
     CancelAlarm();
     if (!active) next_walk_ = {};
-    breach_ = FindBreach(members);
-    if (!breach_.empty() || worker_->Poll()) {
-      worker_->Signal(SIGKILL);
+    if (std::string breach = FindBreach(members); !breach.empty() || worker_->Poll()) {
+      Stop(std::move(breach));
       return false;
     }
   }
@@ -106,6 +107,30 @@ bool Ward::Look(const Census& census, sigevent alarm) {
   cpu_alarm_ = timer;
   const itimerspec as_soon_as_it_runs = {.it_value = {0, 1}};
   return timer_settime(timer, 0, &as_soon_as_it_runs, nullptr) != 0;
+}
+
+Ward::Memory Ward::memory() {
+  const absl::MutexLock lock(&mutex_);
+  struct stat arena = {};
+  if (worker_ == nullptr || fstat(arena_.file().get(), &arena) != 0) return {};
+  return {std::min<uint64_t>(arena.st_blocks * S_BLKSIZE, arena_.reach()), other_memory_};
+}
+
+void Ward::StopForTotalMemory() {
+  const absl::MutexLock lock(&mutex_);
+  if (worker_ == nullptr || !breach_.empty()) return;
+  Stop(Cat("the server's workers and tensors took more than ", config_.max_total_memory,
+           " bytes of memory together (--max-total-memory), and this worker had the most"));
+}
+
+// `breach` is empty for a worker that has died by itself, and may have left children.
+void Ward::Stop(std::string breach) {
+  breach_ = std::move(breach);
+  other_memory_ = 0;
+  worker_->Signal(SIGKILL);
+  // A session logs the loss of its worker only when it next needs it.
+  if (breach_.empty() || busy_) return;
+  Log(Level::kWarning, "idle_worker_stopped", {{"message", breach_}});
 }
 
 std::string Ward::FindBreach(std::span<const pid_t> members) {
@@ -120,7 +145,8 @@ std::string Ward::FindBreach(std::span<const pid_t> members) {
   // The worker maps the whole arena, so it can touch more of it than it was given.
   const uint64_t shared = std::max<uint64_t>(footprint.shared_bytes, arena.st_blocks * S_BLKSIZE);
   const uint64_t not_tensors = shared - std::min(shared, arena_.reach());
-  if (footprint.private_bytes + not_tensors > config_.max_worker_memory) return OverMemory(config_);
+  other_memory_ = footprint.private_bytes + not_tensors;
+  if (other_memory_ > config_.max_worker_memory) return OverMemory(config_);
 
   if (const Clock::time_point begin = Clock::now(); begin >= next_walk_) {
     folder_bytes_ = BytesIn(folder_);

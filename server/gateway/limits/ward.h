@@ -6,9 +6,9 @@
 #include <csignal>
 #include <ctime>
 #include <memory>
-#include <mutex>
 #include <optional>
 
+#include "absl/synchronization/mutex.h"
 #include "common/posix/file.h"
 #include "common/posix/process.h"
 #include "server/gateway/arena.h"
@@ -18,9 +18,15 @@
 
 namespace farcall::server {
 
-// The session's thread has it from Create to Release. The Watch calls Look from any thread.
+// A WorkerProcess owns it, and calls it from the session's thread. The Watch shares it for the time
+// of a look, and calls the last three methods from any thread.
 class Ward {
  public:
+  struct Memory {
+    uint64_t tensors = 0;
+    uint64_t other = 0;
+  };
+
   // `config` and `arena` must last until Release. It fails if `folder` is already over its limit.
   static absl::StatusOr<std::shared_ptr<Ward>> Create(const Config& config,
                                                       const std::filesystem::path& cgroup_parent,
@@ -45,14 +51,18 @@ class Ward {
   // Kills the group if it is over a limit. Returns whether to look again soon. If not, `alarm` is
   // raised once the worker uses the CPU, without which it can take nothing.
   bool Look(const Census& census, sigevent alarm);
+  // What the worker held at the last look, and what its tensors hold now.
+  Memory memory();
+  // Kills the group, as the largest of workers that together hold too much.
+  void StopForTotalMemory();
 
  private:
   Ward(const Config& config, const Arena& arena, std::filesystem::path folder)
       : config_(config), arena_(arena), folder_(std::move(folder)) {}
 
-  // These need the mutex.
-  std::string FindBreach(std::span<const pid_t> members);
-  void CancelAlarm();
+  std::string FindBreach(std::span<const pid_t> members) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Stop(std::string breach) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void CancelAlarm() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Config& config_;
   const Arena& arena_;
@@ -60,16 +70,18 @@ class Ward {
   std::atomic<bool> busy_ = false;
   uint64_t allowed_for_tensors_ = 0;  // In the cgroup.
 
-  std::mutex mutex_;
+  absl::Mutex mutex_;
+  // Only the session's thread changes it, under the mutex, so that thread reads it without.
   std::unique_ptr<Cgroup> cgroup_;
-  const Process* worker_ = nullptr;
-  clockid_t cpu_clock_ = 0;
-  timespec cpu_time_ = {};
-  std::optional<timer_t> cpu_alarm_;
-  bool had_children_ = false;
-  Clock::time_point next_walk_;
-  uint64_t folder_bytes_ = 0;
-  std::string breach_;
+  const Process* worker_ ABSL_GUARDED_BY(mutex_) = nullptr;
+  clockid_t cpu_clock_ ABSL_GUARDED_BY(mutex_) = 0;
+  timespec cpu_time_ ABSL_GUARDED_BY(mutex_) = {};
+  std::optional<timer_t> cpu_alarm_ ABSL_GUARDED_BY(mutex_);
+  bool had_children_ ABSL_GUARDED_BY(mutex_) = false;
+  Clock::time_point next_walk_ ABSL_GUARDED_BY(mutex_);
+  uint64_t folder_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t other_memory_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::string breach_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace farcall::server

@@ -9,22 +9,27 @@
 #include <atomic>
 #include <filesystem>
 #include <memory>
-#include <mutex>
 #include <thread>
 #include <vector>
 
+#include "absl/synchronization/mutex.h"
+#include "server/gateway/limits/affinity_supervisor.h"
 #include "server/gateway/limits/ward.h"
 
 namespace farcall::server {
 
-// It is thread-safe.
+// The Gateway owns it, and it must outlive every worker. After Start, any thread may call it.
 class Watch {
  public:
   // Call it before any child is started. `config` must outlive it.
   explicit Watch(const Config& config);
   ~Watch();
 
+  absl::Status Start();
+
   bool has_cgroups() const { return !cgroup_parent_.empty(); }
+  // What each worker gets as ipc::kAffinityFd.
+  int affinity_socket() const { return affinity_->socket_for_workers(); }
 
   // For a worker that is about to start. See Ward::Create.
   absl::StatusOr<std::shared_ptr<Ward>> Admit(const Arena& arena,
@@ -38,10 +43,11 @@ class Watch {
   void BeforeSample();
 
  private:
-  void Run();
+  void Run(const Fd& alarms);
   void Schedule();
   void SetTimer(Duration delay);
-  bool LookAtAll();
+  // Returns whether to look again.
+  bool LookAtAll() ABSL_EXCLUSIVE_LOCKS_REQUIRED(look_mutex_);
 
   const Config& config_;
   const std::filesystem::path cgroup_parent_;
@@ -49,13 +55,14 @@ class Watch {
   std::atomic<bool> scheduled_ = false;
   std::atomic<pid_t> thread_id_ = 0;
   const Fd stop_;
+  std::unique_ptr<AffinitySupervisor> affinity_;
 
-  std::mutex wards_mutex_;
-  std::vector<std::weak_ptr<Ward>> wards_;
+  absl::Mutex wards_mutex_;
+  std::vector<std::weak_ptr<Ward>> wards_ ABSL_GUARDED_BY(wards_mutex_);
 
-  std::mutex look_mutex_;
-  Census census_;
-  Clock::time_point last_look_;
+  absl::Mutex look_mutex_ ABSL_ACQUIRED_BEFORE(wards_mutex_);
+  Census census_ ABSL_GUARDED_BY(look_mutex_);
+  Clock::time_point last_look_ ABSL_GUARDED_BY(look_mutex_);
 
   std::thread thread_;
 };

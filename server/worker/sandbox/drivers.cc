@@ -27,8 +27,15 @@ DriverNeeds DriverNeeds::OfThisMachine() {
                needs.readable);
     needs.listens = true;
   }
-  // Mesa, Intel and AMD.
+  // Every maker's, under Windows's WSL 2. Their libraries are in /usr/lib/wsl.
+  if (AddMatches("/dev/dxg", needs.writable)) {
+    needs.writable.emplace_back("/proc/self/task");
+    AddMatches("/proc/sys/vm/mmap_min_addr", needs.readable);
+    needs.listens = true;
+  }
+  // Mesa, Intel and AMD. libdrm finds the render nodes by listing their folder.
   if (AddMatches("/dev/{dri/renderD*,kfd}", needs.writable)) {
+    needs.listable.emplace_back("/dev/dri");
     AddMatches("/sys/{class/{drm,kfd},devices/{pci*,platform,virtual/kfd}}", needs.readable);
   }
   // Arm's Mali, and Qualcomm's Adreno.

@@ -13,7 +13,9 @@ struct DriverNeeds {
 
   std::vector<std::string> readable;
   std::vector<std::string> writable;
-  // NVIDIA's driver listens on a Unix socket, for sharing memory with other processes.
+  std::vector<std::string> listable;  // Folders whose files stay out of reach.
+  // NVIDIA's driver listens on a Unix socket, for sharing memory with other processes. It also
+  // tries to connect to that of the Multi-Process Service.
   bool listens = false;
 };
 

@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <algorithm>
+#include <cerrno>
 #include <set>
 
 #include "common/posix/file.h"
@@ -62,9 +62,20 @@ std::set<fs::path> OwnInstallation() {
 
 }  // namespace
 
-int LandlockVersion() {
-  return std::max<int>(
-      syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION), 0);
+LandlockSupport LandlockSupport::OfThisKernel() {
+  const int64_t version =
+      syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION);
+  if (version > 0) return {static_cast<int>(version)};
+  if (errno == EOPNOTSUPP) {
+    return {0, "the kernel's Landlock is turned off", "Boot with 'landlock' in the lsm= list"};
+  }
+  if (errno == ENOSYS) {
+    return {0, "the kernel has no Landlock",
+            "Use Linux 5.13 or later, built with CONFIG_SECURITY_LANDLOCK (in a container, the "
+            "seccomp profile must allow it too)"};
+  }
+  return {0, "a seccomp filter around the server forbids Landlock",
+          "Allow the landlock_* calls in the container's or the service's profile"};
 }
 
 absl::Status EnterLandlock(int version, const ipc::Launch& launch, const DriverNeeds& drivers) {
@@ -97,6 +108,7 @@ absl::Status EnterLandlock(int version, const ipc::Launch& launch, const DriverN
   for (const char* path : kProcFiles) allow_and_pin(path, kRead);
   for (const std::string& path : drivers.readable) allow_and_pin(path, kRead);
   for (const std::string& path : drivers.writable) allow_and_pin(path, kWrite);
+  for (const std::string& path : drivers.listable) allow(path, LANDLOCK_ACCESS_FS_READ_DIR);
   for (const fs::path& path : OwnInstallation()) allow(path, kRead);
   for (const fs::path& path : launch.readable) allow(path, kRead);
   for (const char* path : kSinks) allow(path, kWrite);

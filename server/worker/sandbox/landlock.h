@@ -11,8 +11,13 @@ namespace farcall::server {
 // From this version on (Linux 6.12), Landlock also keeps signals inside the sandbox.
 inline constexpr int kLandlockWithSignals = 6;
 
-// The version of the kernel's Landlock, or 0 if it has none.
-int LandlockVersion();
+struct LandlockSupport {
+  static LandlockSupport OfThisKernel();
+
+  int version = 0;  // 0 if Landlock cannot be used, and then the other two say why and what to do.
+  const char* problem = "";
+  const char* remedy = "";
+};
 
 // Binds the calling thread and all that it starts. It needs PR_SET_NO_NEW_PRIVS.
 absl::Status EnterLandlock(int version, const ipc::Launch& launch, const DriverNeeds& drivers);

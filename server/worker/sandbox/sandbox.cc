@@ -9,6 +9,7 @@
 #include <algorithm>
 
 #include "common/posix/file.h"
+#include "server/ipc/affinity.h"
 #include "server/worker/sandbox/landlock.h"
 #include "server/worker/sandbox/syscalls.h"
 
@@ -18,7 +19,6 @@ namespace {
 using ipc::SandboxMode;
 
 constexpr const char* kNoSeccomp = "the kernel, or the worker's launcher, has no seccomp";
-constexpr const char* kNoLandlock = "the kernel has no Landlock";
 // The gateway's watch looks at each of them.
 constexpr rlim_t kMostDescriptors = 4096;
 
@@ -51,6 +51,7 @@ absl::Status DropPrivileges() {
 }  // namespace
 
 absl::Status Confine(const ipc::Launch& launch, v1::ServerInfo* info) {
+  const Fd affinity_socket(ipc::kAffinityFd);
   FARCALL_RETURN_IF_ERROR(TakeOnLimits(launch));
   const SandboxMode mode = launch.sandbox;
   const auto report = [info](const char* tier, const std::string& detail) {
@@ -64,10 +65,13 @@ absl::Status Confine(const ipc::Launch& launch, v1::ServerInfo* info) {
     return Failure(ErrorKind::kUnsupported, "there can be no sandbox: ", kNoSeccomp,
                    ". Pass --sandbox=off to run code unconfined");
   }
-  const int landlock = mode == SandboxMode::kSeccomp ? 0 : LandlockVersion();
+  const LandlockSupport support = mode == SandboxMode::kSeccomp
+                                      ? LandlockSupport{0, "the server's owner chose this tier"}
+                                      : LandlockSupport::OfThisKernel();
+  const int landlock = support.version;
   if (landlock == 0 && mode == SandboxMode::kRequired) {
-    return Failure(ErrorKind::kUnsupported, "the full sandbox is required, but ", kNoLandlock,
-                   ". Boot with 'landlock' in the lsm= list, or pass --sandbox=seccomp for the ",
+    return Failure(ErrorKind::kUnsupported, "the full sandbox is required, but ", support.problem,
+                   ". ", support.remedy, ", or pass --sandbox=seccomp for the ",
                    "weaker tier, in which code can read and write this user's files");
   }
 
@@ -78,12 +82,13 @@ absl::Status Confine(const ipc::Launch& launch, v1::ServerInfo* info) {
   } else {
     prctl(PR_SET_DUMPABLE, 0);  // Nothing else keeps other workers out of /proc/PID/mem.
   }
+  const char* affinity =
+      ConfineAffinity(affinity_socket) ? "" : "; code can set the CPU affinity of other processes";
   FARCALL_RETURN_IF_ERROR(FilterSyscalls(landlock >= kLandlockWithSignals, drivers.listens));
-  if (landlock > 0) return report(ipc::kFullTier, Cat("Landlock ", landlock, " and seccomp"));
-  return report(
-      ipc::kSeccompTier,
-      Cat("files are not confined: ",
-          mode == SandboxMode::kAuto ? kNoLandlock : "the server's owner chose this tier"));
+  if (landlock > 0) {
+    return report(ipc::kFullTier, Cat("Landlock ", landlock, " and seccomp", affinity));
+  }
+  return report(ipc::kSeccompTier, Cat("files are not confined: ", support.problem, affinity));
 }
 
 }  // namespace farcall::server

@@ -1,6 +1,7 @@
 // There are two filters, and a call must pass both. One lists the calls that are allowed, so that
 // what a later kernel adds is not. The other picks out the harmful uses of those calls: libseccomp
-// cannot say "any value but these" in a list of what is allowed.
+// cannot say "any value but these" in a list of what is allowed. A third, small one has the
+// gateway decide on sched_setaffinity.
 #include "server/worker/sandbox/syscalls.h"
 
 #include <fcntl.h>
@@ -12,14 +13,17 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstring>
 #include <initializer_list>
 #include <memory>
 #include <set>
 
 #include "absl/strings/str_split.h"
+#include "server/ipc/affinity.h"
 
 namespace farcall::server {
 namespace {
@@ -96,6 +100,9 @@ class Filter {
     errno = -error_;
     return error_ == 0 ? absl::OkStatus() : ErrnoFailure("cannot load a seccomp filter");
   }
+
+  // After Load, for a filter that has SCMP_ACT_NOTIFY.
+  Fd TakeListener() { return Fd(seccomp_notify_fd(context_.get())); }
 
  private:
   std::unique_ptr<void, void (*)(void*)> context_;
@@ -183,6 +190,9 @@ absl::Status AllowListedCalls(bool signals_confined, bool may_listen) {
   for (const int call : {SCMP_SYS(bind), SCMP_SYS(listen), SCMP_SYS(setsockopt)}) {
     if (may_listen) filter.Add(SCMP_ACT_ALLOW, call);
   }
+  // The CUDA driver goes on without the Multi-Process Service only if its socket seems not to
+  // exist.
+  if (may_listen) filter.Add(SCMP_ACT_ERRNO(ENOENT), SCMP_SYS(connect));
   return filter.Load();
 }
 
@@ -191,10 +201,28 @@ absl::Status AllowListedCalls(bool signals_confined, bool may_listen) {
 // Level 2 has the seccomp() call, which binds all threads at once.
 bool HasSeccomp() { return seccomp_api_get() >= 2; }
 
+bool ConfineAffinity(const Fd& socket) {
+  // In a PID namespace of its own, which a launcher may make, a worker can name no other process.
+  if (getpgid(0) == 0) return true;
+  // Only since 5.8 does a listener tell that its processes have gone.
+  utsname system = {};
+  struct stat about = {};
+  if (uname(&system) != 0 || strverscmp(system.release, "5.8") < 0 ||
+      fstat(socket.get(), &about) != 0 || !S_ISSOCK(about.st_mode)) {
+    return false;
+  }
+  Filter filter(SCMP_ACT_ALLOW);
+  filter.Add(SCMP_ACT_NOTIFY, SCMP_SYS(sched_setaffinity), {{0, SCMP_CMP_NE, 0, 0}});
+  if (!filter.Load().ok()) return false;
+  // If the listener does not arrive, the calls fail.
+  ipc::DescriptorMessage::Send(socket.get(), filter.TakeListener());
+  return true;
+}
+
 absl::Status FilterSyscalls(bool signals_confined, bool may_listen) {
   FARCALL_RETURN_IF_ERROR(ForbidHarmfulUses());
-  return AllowListedCalls(signals_confined,
-                          may_listen);  // Last, because seccomp() is not among them.
+  // Last, because seccomp() is not among them.
+  return AllowListedCalls(signals_confined, may_listen);
 }
 
 }  // namespace farcall::server

@@ -2,11 +2,16 @@
 #ifndef FARCALL_SERVER_WORKER_SANDBOX_SYSCALLS_H_
 #define FARCALL_SERVER_WORKER_SANDBOX_SYSCALLS_H_
 
-#include "common/value/status.h"
+#include "common/posix/file.h"
 
 namespace farcall::server {
 
 bool HasSeccomp();
+
+// Has the gateway at the other end of `socket` keep sched_setaffinity inside the process group. It
+// returns false where that cannot be done: before Linux 5.8, or under a container's manager that
+// supervises system calls itself. Call it before any thread starts, and before FilterSyscalls.
+bool ConfineAffinity(const Fd& socket);
 
 // Binds every thread and all that they start. `signals_confined` says that Landlock already keeps
 // signals inside the sandbox. Otherwise they may go only to this process and to its whole group.

@@ -49,7 +49,9 @@ class Owner:
     def start(self, *flags):
         become = ["setpriv", f"--reuid={self.uid}", f"--regid={self.uid}", "--clear-groups"]
         command = [self._programs / "farcall-server", *flags]
-        command = command if self.uid == os.geteuid() else become + command
+        if self.uid != os.geteuid():
+            told = [] if "--credentials" in flags else ["--allow-user", os.geteuid()]
+            command = become + command + told
         if parent := os.environ.get("FARCALL_TEST_CGROUP"):
             self.cgroup = self._delegate(Path(tempfile.mkdtemp(dir=parent)))
             join = 'echo 0 > "$0/cgroup.procs" && exec "$@"'

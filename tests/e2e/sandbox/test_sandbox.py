@@ -142,7 +142,8 @@ def test_no_listener_can_be_reached(owner, mode):
 @pytest.mark.parametrize("mode", ["required", "seccomp", "off"])
 def test_other_processes_cannot_be_signalled_traced_or_limited(owner, mode):
     attempts = ["signal", "signal_thread", "queue_signal", "signal_by_pidfd", "signal_by_owner"]
-    attempts += ["limit", "renice"]
+    attempts += ["limit", "renice", "pin", "pin_by_wide_id", "schedule", "set_priority"]
+    attempts += ["set_io_priority"]
     server = owner.start(f"--sandbox={mode}")
     with trespasser(server) as (_, kernel), trespasser(server) as (_, neighbour):
         for pid in (server.process.pid, neighbour["pid"]()):

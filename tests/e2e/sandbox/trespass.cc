@@ -110,6 +110,29 @@ FARCALL_EXPORT(limit, [](int pid) {
 FARCALL_EXPORT(renice, [](int pid) {
   return Outcome(setpriority(PRIO_PROCESS, pid, getpriority(PRIO_PROCESS, pid)));
 });
+// Each of these sets what the process already has.
+FARCALL_EXPORT(pin, [](int pid) {
+  cpu_set_t cpus;
+  sched_getaffinity(pid, sizeof(cpus), &cpus);
+  return Outcome(sched_setaffinity(pid, sizeof(cpus), &cpus));
+});
+FARCALL_EXPORT(pin_by_wide_id, [](int pid) {
+  cpu_set_t cpus;
+  sched_getaffinity(pid, sizeof(cpus), &cpus);
+  return Outcome(syscall(SYS_sched_setaffinity, pid | int64_t{1} << 32, sizeof(cpus), &cpus));
+});
+FARCALL_EXPORT(schedule, [](int pid) {
+  const sched_param ordinary = {};
+  return Outcome(sched_setscheduler(pid, SCHED_OTHER, &ordinary));
+});
+FARCALL_EXPORT(set_priority, [](int pid) {
+  const sched_param ordinary = {};
+  return Outcome(sched_setparam(pid, &ordinary));
+});
+FARCALL_EXPORT(set_io_priority, [](int pid) {
+  constexpr int kOfProcess = 1;
+  return Outcome(syscall(SYS_ioprio_set, kOfProcess, pid, 0));
+});
 FARCALL_EXPORT(trace, [](int pid) {
   return InChild([](int whom) { return Outcome(ptrace(PTRACE_SEIZE, whom, 0, 0)); }, pid);
 });
