@@ -109,6 +109,11 @@ class Server final : public GrpcServer {
   ~Server() override {
     listener_.reset();
     if (server_ == nullptr) return;
+    {
+      const absl::MutexLock lock(&mutex_);
+      stopping_ = true;
+      changed_.NotifyAll();
+    }
     // Shutdown would cut a stream before its client has heard why it ends.
     AwaitStreams(std::chrono::seconds(1), /*and_acceptor=*/false);
     server_->Shutdown(std::chrono::system_clock::now());
@@ -238,7 +243,7 @@ class Server final : public GrpcServer {
     // A script's next session comes sooner than this, and wants the memory again.
     const Clock::time_point lull_end = Clock::now() + std::chrono::milliseconds(500);
     const absl::MutexLock lock(&mutex_);
-    while (accepting_ && streams_.size() == 1) {
+    while (!stopping_ && streams_.size() == 1) {
       if (changed_.WaitUntil(mutex_, lull_end)) continue;
       if (streams_.size() == 1) GiveBackFreeMemory();
       break;
@@ -274,6 +279,7 @@ class Server final : public GrpcServer {
   ConditionVariable changed_;
   std::unique_ptr<GrpcStream> next_ ABSL_GUARDED_BY(mutex_);
   bool accepting_ ABSL_GUARDED_BY(mutex_) = false;  // Whether gRPC has `next_`.
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::list<Served> streams_ ABSL_GUARDED_BY(mutex_);
   std::thread last_ended_ ABSL_GUARDED_BY(mutex_);
 };
