@@ -5,7 +5,7 @@ farcall_library(farcall_client
   DEPS farcall_credentials farcall_grpc farcall_posix farcall_sha256 farcall_types absl::synchronization absl::time Threads::Threads)
 target_include_directories(farcall_client PUBLIC include)
 target_sources(farcall_client PRIVATE
-  pool/batch.cc pool/pool.cc pool/registry.cc pool/view.cc pool/waiter.cc)
+  pool/job_dispatcher.cc pool/pool.cc pool/pool_client.cc pool/view.cc pool/waiter.cc)
 target_link_libraries(farcall_client PUBLIC farcall_pool)
 
 # Debian's static protobuf and RE2 cannot go into a shared library.

@@ -4,28 +4,28 @@
 #include <optional>
 
 #include "absl/cleanup/cleanup.h"
-#include "client/pool/batch.h"
+#include "client/pool/job_dispatcher.h"
 #include "client/pool/waiter.h"
 
 namespace farcall {
 
 Pool::Pool(const std::string& name, const PoolOptions& options)
-    : registry_(ValueOrThrow(client::Registry::Open(name, options))) {}
+    : client_(ValueOrThrow(client::PoolClient::Open(name, options))) {}
 
 PooledSession Pool::Acquire(const PoolRequest& request, const SessionOptions& options) const {
-  return ValueOrThrow(client::AwaitDevice(*registry_, request, options));
+  return ValueOrThrow(client::AwaitDevice(*client_, request, options));
 }
 
-PoolStatus Pool::Status() const { return ValueOrThrow(registry_->Status({})); }
+PoolStatus Pool::Status() const { return ValueOrThrow(client_->Status({})); }
 
 std::vector<std::exception_ptr> Pool::Spread(size_t count,
                                              const std::function<void(PooledSession&, size_t)>& run,
                                              const PoolRequest& request,
                                              const SessionOptions& options) const {
-  client::Batch batch(registry_, count, request);
+  client::JobDispatcher dispatcher(client_, count, request);
   // Null for a job that succeeded, and nothing for one that has not run.
   std::vector<std::optional<std::exception_ptr>> outcomes(count);
-  const auto serve = [&](client::Batch::Start start) {
+  const auto serve = [&](client::JobDispatcher::Start start) {
     for (std::optional<size_t> job = start.job; job;) {
       std::optional<ErrorKind> failure;
       try {
@@ -38,15 +38,16 @@ std::vector<std::exception_ptr> Pool::Spread(size_t count,
         failure = ErrorKind::kRaised;
         outcomes[*job] = std::current_exception();
       }
-      job = batch.Finish(*job, failure, start.session);
+      job = dispatcher.Finish(*job, failure, start.session);
     }
   };
 
   std::exception_ptr why_not_run;
   try {
     std::list<std::future<void>> threads;  // Destroying one joins it.
-    const absl::Cleanup stop = [&] { batch.Stop(); };
-    while (std::optional<client::Batch::Start> start = ValueOrThrow(batch.Recruit(options))) {
+    const absl::Cleanup stop = [&] { dispatcher.Stop(); };
+    while (std::optional<client::JobDispatcher::Start> start =
+               ValueOrThrow(dispatcher.AcquireDevice(options))) {
       threads.remove_if([](const std::future<void>& thread) {
         return thread.wait_for(Duration::zero()) == std::future_status::ready;
       });

@@ -19,15 +19,15 @@ constexpr std::chrono::hours kLongestWait{24 * 365 * 100};
 
 class Waiter {
  public:
-  Waiter(Registry& registry, const PoolRequest& request, const SessionOptions& options,
+  Waiter(PoolClient& client, const PoolRequest& request, const SessionOptions& options,
          const WaitHooks& hooks)
-      : registry_(registry),
-        cluster_(registry.cluster()),
-        folders_(registry.folders()),
+      : client_(client),
+        cluster_(client.cluster()),
+        folders_(client.folders()),
         request_(request),
         options_(options),
         hooks_(hooks),
-        ticket_{.client = pool::Tame(Cat(pool::HostName(), " pid ", getpid())),
+        ticket_{.client = pool::ToPrintable(Cat(pool::HostName(), " pid ", getpid())),
                 .priority = request.priority,
                 .labels = request.labels} {}
 
@@ -43,7 +43,7 @@ class Waiter {
       if (give_up_()) failure = Failure(ErrorKind::kCancelled, "cancelled by the client");
       if (failure.ok() && is_waiting_ && Clock::now() >= end) {
         failure =
-            Failure(ErrorKind::kUnavailable, "got no device from the pool '", registry_.name(),
+            Failure(ErrorKind::kUnavailable, "got no device from the pool '", client_.name(),
                     "' in ", absl::FormatDuration(absl::FromChrono(request_.wait)), ": ", reason_);
       }
     }
@@ -132,7 +132,7 @@ class Waiter {
   }
 
   void RefreshAvoided() {
-    avoided_ = registry_.Avoided(*view_);
+    avoided_ = client_.Avoided(*view_);
     // A broken device is never held, so it would always be dealt first.
     const bool has_untried = std::ranges::any_of(view_->devices(), [this](const auto& device) {
       return Matches(device.second) && device.second.holder.empty() &&
@@ -174,7 +174,7 @@ class Waiter {
         failures_[address] = status;
         if (KindOf(status) == ErrorKind::kBadArgument || AllHaveRefused()) return status;
       }
-      registry_.NoteAttempt(address, found->second, status);
+      client_.NoteAttempt(address, found->second, status);
       if (status.ok()) return status;
     }
     RefreshAvoided();
@@ -203,16 +203,16 @@ class Waiter {
 
   std::string Reason(size_t ahead) const {
     size_t matching = 0;
-    std::string setback;
+    std::string failure;
     for (const auto& [address, device] : view_->devices()) {
       if (!Matches(device)) continue;
       ++matching;
-      if (avoided_.contains(address)) setback = Cat("; ", avoided_.at(address).message());
+      if (avoided_.contains(address)) failure = Cat("; ", avoided_.at(address).message());
     }
     if (view_->devices().empty()) return "no device is registered";
     if (matching == 0) return Cat("no device has ", pool::LabelText(ticket_.labels));
     return Cat(matching, matching == 1 ? " device matches, with " : " devices match, with ", ahead,
-               " ahead in the queue", setback);
+               " ahead in the queue", failure);
   }
 
   void Wait(const std::string& reason) {
@@ -220,7 +220,7 @@ class Waiter {
     if (std::exchange(reason_, reason) != reason && request_.on_wait) request_.on_wait(reason);
   }
 
-  Registry& registry_;
+  PoolClient& client_;
   etcd::Cluster& cluster_;
   const pool::Folders& folders_;
   const PoolRequest& request_;
@@ -250,10 +250,10 @@ class Waiter {
 
 }  // namespace
 
-absl::StatusOr<PooledSession> AwaitDevice(Registry& registry, const PoolRequest& request,
+absl::StatusOr<PooledSession> AwaitDevice(PoolClient& client, const PoolRequest& request,
                                           const SessionOptions& options, const WaitHooks& hooks) {
-  FARCALL_RETURN_IF_ERROR(registry.Check(request, options));
-  return Waiter(registry, request, options, hooks).Run();
+  FARCALL_RETURN_IF_ERROR(client.Check(request, options));
+  return Waiter(client, request, options, hooks).Run();
 }
 
 }  // namespace farcall::client

@@ -11,7 +11,7 @@
 #include <functional>
 #include <vector>
 
-#include "client/pool/registry.h"
+#include "client/pool/pool_client.h"
 
 namespace farcall::client {
 
@@ -23,7 +23,7 @@ struct WaitHooks {
   std::function<void(std::vector<pool::Ticket> rivals)> on_rivals;
 };
 
-absl::StatusOr<PooledSession> AwaitDevice(Registry& registry, const PoolRequest& request,
+absl::StatusOr<PooledSession> AwaitDevice(PoolClient& client, const PoolRequest& request,
                                           const SessionOptions& options,
                                           const WaitHooks& hooks = {});
 

@@ -30,7 +30,7 @@ bool IsName(std::string_view text) {
 }
 
 absl::Status NotAName(const char* what, std::string_view text) {
-  return BadArgument("'", Tame(text), "' is not ", what, ": use 1 to ", kLongestName,
+  return BadArgument("'", ToPrintable(text), "' is not ", what, ": use 1 to ", kLongestName,
                      " letters, digits, '_', '-' and '.'");
 }
 
@@ -64,7 +64,7 @@ absl::StatusOr<Folders> Folders::Of(const std::string& pool) {
 std::optional<Device> Device::Parse(std::string_view address, std::string_view json) {
   if (!IsDeviceAddress(address)) return std::nullopt;
   return ReadRecord<Device>(json, [&](const Json& object) {
-    Device device = {object.at("labels").get<Labels>(), Tame(object.value("holder", "")),
+    Device device = {object.at("labels").get<Labels>(), ToPrintable(object.value("holder", "")),
                      IntegerOf(object, "held_since")};
     device.labels[kAddressLabel] = address;
     return device;
@@ -80,7 +80,7 @@ std::string Device::ToJson() const {
 std::optional<Ticket> Ticket::Parse(std::string_view json) {
   return ReadRecord<Ticket>(json, [](const Json& object) {
     return Ticket{
-        Tame(object.value("client", "")),
+        ToPrintable(object.value("client", "")),
         static_cast<int>(std::clamp<int64_t>(IntegerOf(object, "priority"), INT_MIN, INT_MAX)),
         object.at("labels").get<Labels>(), object.value("avoid", std::set<std::string>()),
         IntegerOf(object, "place")};
@@ -114,7 +114,7 @@ absl::Status CheckLabels(const Labels& labels) {
   }
   for (const auto& [key, value] : labels) {
     if (!IsName(key)) return NotAName("a label's key", key);
-    if (value == Tame(value)) continue;
+    if (value == ToPrintable(value)) continue;
     return BadArgument("the value of the label '", key, "' must be at most ", kLongestText,
                        " printable ASCII characters");
   }
@@ -138,11 +138,11 @@ std::string LabelText(const Labels& labels) {
   return absl::StrJoin(labels, ", ", absl::PairFormatter("="));
 }
 
-std::string Tame(std::string_view text) {
-  std::string tame(text.substr(0, kLongestText));
+std::string ToPrintable(std::string_view text) {
+  std::string printable(text.substr(0, kLongestText));
   std::ranges::replace_if(
-      tame, [](char c) { return !absl::ascii_isprint(c); }, '?');
-  return tame;
+      printable, [](char c) { return !absl::ascii_isprint(c); }, '?');
+  return printable;
 }
 
 std::string HostName() {

@@ -69,7 +69,7 @@ absl::StatusOr<Labels> ParseLabels(const std::vector<std::string>& texts);
 std::string LabelText(const Labels& labels);
 
 // Makes any text fit to be a name or a label's value.
-std::string Tame(std::string_view text);
+std::string ToPrintable(std::string_view text);
 std::string HostName();
 
 }  // namespace farcall::pool

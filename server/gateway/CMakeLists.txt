@@ -8,10 +8,10 @@ farcall_library(farcall_gateway
   SOURCES
     arena.cc content_cache.cc executor.cc gateway.cc handle_table.cc peer.cc residents.cc
     session.cc session_files.cc worker_process.cc
-    device_inventory.cc gatekeeper.cc journal.cc lifetime.cc listener.cc local_user.cc log.cc
-    roster.cc server_folder.cc spare_executor.cc
+    device_inventory.cc authenticator.cc journal.cc lifetime.cc listener.cc local_user.cc log.cc
+    session_registry.cc server_folder.cc spare_executor.cc
     grants.cc limits/affinity_supervisor.cc limits/capacity.cc
-    limits/cgroup.cc limits/footprint.cc limits/ward.cc limits/watch.cc
+    limits/cgroup.cc limits/resource_usage.cc limits/worker_limits.cc limits/worker_monitor.cc
     bench/benchmark.cc bench/checker.cc bench/conditions.cc bench/contender.cc
     bench/device_queue.cc bench/sampler.cc bench/tally.cc bench/turn.cc
   DEPS farcall_ipc farcall_sha256 farcall_stats absl::str_format absl::flat_hash_map absl::time Threads::Threads
@@ -19,8 +19,8 @@ farcall_library(farcall_gateway
 set_source_files_properties(flags.cc gateway.cc PROPERTIES
   COMPILE_DEFINITIONS FARCALL_VERSION="${PROJECT_VERSION}")
 
-add_executable(farcall-server exporter.cc grpc_gate.cc flags.cc grpc_probe.cc grpc_server.cc
-  grpc_stream.cc main.cc membership.cc)
+add_executable(farcall-server metrics_exporter.cc grpc_authenticator.cc flags.cc grpc_probe.cc grpc_server.cc
+  grpc_stream.cc main.cc pool_membership.cc)
 target_link_libraries(farcall-server PRIVATE
   farcall_gateway farcall_grpc farcall_health farcall_pool ${GRPC_REFLECTION} PkgConfig::event
   CLI11::CLI11)

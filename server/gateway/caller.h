@@ -6,7 +6,8 @@
 
 namespace farcall::server {
 
-// None of it is secret. The defaults are those of a server that asks for no credentials.
+// The Authenticator makes one for each request, and it does not change afterwards. None of it is
+// secret. The defaults are those of a server that asks for no credentials.
 struct Caller {
   std::string name = "anonymous";
   // The same for all who show the same token, or else certificate. It names a folder of the cache.

@@ -60,12 +60,13 @@ absl::StatusOr<RetValue> MapObjects(ArgValue value,
 }
 
 absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(const Config& config,
-                                                           MemoryBudget& budget, Watch& watch,
+                                                           MemoryBudget& budget,
+                                                           WorkerMonitor& monitor,
                                                            const std::filesystem::path& parent) {
   FARCALL_ASSIGN_OR_RETURN(TemporaryFolder folder, TemporaryFolder::Create(parent));
   FARCALL_ASSIGN_OR_RETURN(std::shared_ptr<Arena> arena, Arena::Create(budget));
   std::unique_ptr<Executor> executor(
-      new Executor(config, watch, std::move(folder), std::move(arena)));
+      new Executor(config, monitor, std::move(folder), std::move(arena)));
   FARCALL_RETURN_IF_ERROR(executor->StartWorker());
   return executor;
 }
@@ -75,7 +76,7 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::CreateSibling(
   FARCALL_ASSIGN_OR_RETURN(TemporaryFolder folder, TemporaryFolder::Create(own_folder()));
   FARCALL_ASSIGN_OR_RETURN(std::shared_ptr<Arena> arena, Arena::Create(budget()));
   std::unique_ptr<Executor> sibling(
-      new Executor(config_, watch_, std::move(folder), std::move(arena)));
+      new Executor(config_, monitor_, std::move(folder), std::move(arena)));
   sibling->files_folder_ = files_folder_;
   sibling->environment_ = std::move(environment);
   sibling->Attach(*watcher_, catalog_);
@@ -91,7 +92,7 @@ void Executor::Attach(Watcher& watcher, Catalog catalog) {
 
 absl::Status Executor::StartWorker() {
   FARCALL_RETURN_IF_ERROR(MakeFolders(files_folder()));
-  FARCALL_ASSIGN_OR_RETURN(worker_, WorkerProcess::Start(config_, watch_, residents_.arena(),
+  FARCALL_ASSIGN_OR_RETURN(worker_, WorkerProcess::Start(config_, monitor_, residents_.arena(),
                                                          files_folder(), environment_));
   enrolment_ = watcher_->Enroll(worker_->process());
   return absl::OkStatus();

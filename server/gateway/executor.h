@@ -44,7 +44,8 @@ class Executor {
   // Starts a worker, which dies with the calling thread, and does not wait for it. The arguments
   // must outlive the executor. Its folder is made in `parent`.
   static absl::StatusOr<std::unique_ptr<Executor>> Create(const Config& config,
-                                                          MemoryBudget& budget, Watch& watch,
+                                                          MemoryBudget& budget,
+                                                          WorkerMonitor& monitor,
                                                           const std::filesystem::path& parent);
 
   // Another, with memory of its own, but this one's watcher, catalog and working directory. It must
@@ -84,8 +85,8 @@ class Executor {
   void Settle();
   // Signals the worker, if there is one, and all that it has started.
   void Signal(int signal) const;
-  // Keeps the watch on limits out of the time that the next job takes.
-  void BeforeSample() const { watch_.BeforeSample(); }
+  // Keeps the monitor of limits out of the time that the next job takes.
+  void BeforeSample() const { monitor_.BeforeSample(); }
   // False if a file that the worker was granted has been replaced since this was made.
   bool has_current_grants() const { return grants_version_ == GrantsVersion(config_); }
   const Config& config() const { return config_; }
@@ -97,8 +98,12 @@ class Executor {
   uint64_t tensor_bytes() const { return residents_.arena().live_bytes(); }
 
  private:
-  Executor(const Config& config, Watch& watch, TemporaryFolder folder, std::shared_ptr<Arena> arena)
-      : config_(config), watch_(watch), folder_(std::move(folder)), residents_(std::move(arena)) {}
+  Executor(const Config& config, WorkerMonitor& monitor, TemporaryFolder folder,
+           std::shared_ptr<Arena> arena)
+      : config_(config),
+        monitor_(monitor),
+        folder_(std::move(folder)),
+        residents_(std::move(arena)) {}
 
   absl::Status StartWorker();
   absl::StatusOr<const v1::ServerInfo*> AwaitHello(uint64_t operation);
@@ -114,7 +119,7 @@ class Executor {
   void Grant(const ipc::Need& need, const Job& job);
 
   const Config& config_;
-  Watch& watch_;
+  WorkerMonitor& monitor_;
   const std::string grants_version_ = GrantsVersion(config_);
   const TemporaryFolder folder_;
   std::filesystem::path files_folder_ = folder_.path() / "files";

@@ -9,7 +9,7 @@
 #include "common/value/status.h"
 #include "common/wire/limits.h"
 #include "server/gateway/config.h"
-#include "server/gateway/membership.h"
+#include "server/gateway/pool_membership.h"
 
 namespace farcall::server {
 

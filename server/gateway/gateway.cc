@@ -25,7 +25,7 @@ bool IsWithin(const fs::path& path, const fs::path& root) {
 absl::StatusOr<std::unique_ptr<Gateway>> Gateway::Create(Config config) {
   FARCALL_ASSIGN_OR_RETURN(auto folder, ServerFolder::Create(config.cache_folder));
   std::unique_ptr<Gateway> gateway(new Gateway(std::move(config), std::move(folder)));
-  FARCALL_RETURN_IF_ERROR(gateway->watch_.Start());
+  FARCALL_RETURN_IF_ERROR(gateway->monitor_.Start());
   FARCALL_ASSIGN_OR_RETURN(
       gateway->spare_,
       SpareExecutor::Create([self = gateway.get()] { return self->MakeExecutor(); },
@@ -44,7 +44,7 @@ Gateway::Gateway(Config config, std::unique_ptr<ServerFolder> folder)
 absl::StatusOr<std::unique_ptr<Executor>> Gateway::MakeExecutor() {
   cache_.FreeDiskFor(0);
   FARCALL_RETURN_IF_ERROR(folder_->Restore());
-  return Executor::Create(config_, budget_, watch_, folder_->path());
+  return Executor::Create(config_, budget_, monitor_, folder_->path());
 }
 
 // Learns the machine from a worker that has run nobody's code, and tries the preloaded modules.
@@ -53,7 +53,7 @@ absl::Status Gateway::DescribeServer() {
   FARCALL_ASSIGN_OR_RETURN(const v1::ServerInfo* machine, executor->Ready());
   info_ = *machine;
   info_.set_version(FARCALL_VERSION);
-  if (watch_.has_cgroups()) *info_.mutable_sandbox_detail() += "; each worker has a cgroup";
+  if (monitor_.has_cgroups()) *info_.mutable_sandbox_detail() += "; each worker has a cgroup";
   // Without Landlock, nothing else keeps workers out of this process's /proc/PID/mem and environ.
   if (info_.sandbox() == ipc::kSeccompTier) prctl(PR_SET_DUMPABLE, 0);
   info_.add_modules(kBuiltin);

@@ -12,8 +12,8 @@
 #include "server/gateway/device_inventory.h"
 #include "server/gateway/executor.h"
 #include "server/gateway/metrics.h"
-#include "server/gateway/roster.h"
 #include "server/gateway/server_folder.h"
+#include "server/gateway/session_registry.h"
 #include "server/gateway/spare_executor.h"
 
 namespace farcall::server {
@@ -28,7 +28,7 @@ class Gateway {
   const v1::ServerInfo& info() const { return info_; }
   ContentCache& cache() { return cache_; }
   DeviceQueue& queue() { return queue_; }
-  Roster& roster() { return roster_; }
+  SessionRegistry& sessions() { return sessions_; }
   Metrics& metrics() { return metrics_; }
   uint64_t tensor_bytes() const { return budget_.used; }
 
@@ -42,7 +42,7 @@ class Gateway {
   absl::StatusOr<std::unique_ptr<Executor>> TakeExecutor() { return spare_->Take(); }
 
   // The health check: whether the server is not stopping, and a new session would get a worker.
-  bool CanRunWork() { return !roster_.closed() && spare_->CheckHealth(); }
+  bool CanRunWork() { return !sessions_.closed() && spare_->CheckHealth(); }
 
  private:
   Gateway(Config config, std::unique_ptr<ServerFolder> folder);
@@ -53,10 +53,10 @@ class Gateway {
   const Config config_;
   const std::unique_ptr<ServerFolder> folder_;
   MemoryBudget budget_;
-  Watch watch_{config_};
+  WorkerMonitor monitor_{config_};
   ContentCache cache_;
   DeviceQueue queue_;
-  Roster roster_{config_.max_sessions};
+  SessionRegistry sessions_{config_.max_sessions};
   Metrics metrics_;
   v1::ServerInfo info_;
   std::unique_ptr<SpareExecutor> spare_;

@@ -15,7 +15,7 @@
 #include "common/wire/grpc_message.h"
 #include "farcall/v1/service.grpc.pb.h"
 #include "grpc/health/v1/health.grpc.pb.h"
-#include "server/gateway/grpc_gate.h"
+#include "server/gateway/grpc_authenticator.h"
 #include "server/gateway/grpc_stream.h"
 #include "server/gateway/heap.h"
 #include "server/gateway/listener.h"
@@ -30,25 +30,26 @@ namespace health = grpc::health::v1;
 // The unary calls run on gRPC's own threads, so they answer whatever the sessions are doing.
 class Service final : public v1::Farcall::WithRawMethod_Session<v1::Farcall::Service> {
  public:
-  Service(Gateway& gateway, GrpcGate& gate) : gateway_(gateway), gate_(gate) {}
+  Service(Gateway& gateway, GrpcAuthenticator& authenticator)
+      : gateway_(gateway), authenticator_(authenticator) {}
 
   grpc::Status GetInfo(grpc::ServerContext* context, const v1::GetInfoRequest*,
                        v1::ServerInfo* info) override {
-    const absl::StatusOr<Caller> caller = gate_.Admit(*context);
+    const absl::StatusOr<Caller> caller = authenticator_.Admit(*context);
     if (caller.ok()) *info = gateway_.info();
     return ToGrpc(caller.status());
   }
 
   grpc::Status Cancel(grpc::ServerContext* context, const v1::CancelRequest* request,
                       v1::CancelResponse*) override {
-    const absl::StatusOr<Caller> caller = gate_.Admit(*context);
+    const absl::StatusOr<Caller> caller = authenticator_.Admit(*context);
     if (!caller.ok()) return ToGrpc(caller.status());
-    return ToGrpc(gateway_.roster().Cancel(*caller, request->secret(), request->through_id()));
+    return ToGrpc(gateway_.sessions().Cancel(*caller, request->secret(), request->through_id()));
   }
 
  private:
   Gateway& gateway_;
-  GrpcGate& gate_;
+  GrpcAuthenticator& authenticator_;
 };
 
 // gRPC's default health service brings threads that poll the network beside the Reactor, and then
@@ -98,11 +99,11 @@ void SetLimits(const Config& config, grpc::ServerBuilder& builder) {
 // Gives each stream a thread of its own.
 class Server final : public GrpcServer {
  public:
-  Server(Gateway& gateway, Gatekeeper& keeper, std::unique_ptr<Listener> listener)
+  Server(Gateway& gateway, Authenticator& authenticator, std::unique_ptr<Listener> listener)
       : gateway_(gateway),
         address_(listener->address()),
-        gate_(keeper, gateway.metrics()),
-        service_(gateway, gate_),
+        authenticator_(authenticator, gateway.metrics()),
+        service_(gateway, authenticator_),
         health_(gateway),
         listener_(std::move(listener)) {}
 
@@ -144,9 +145,9 @@ class Server final : public GrpcServer {
           grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
           std::move(credentials));
     };
-    admitted_ = add_acceptor(gate_.MakeCredentials());
+    admitted_ = add_acceptor(authenticator_.MakeCredentials());
     if (checks_users) {
-      others_ = add_acceptor(gate_.MakeRefusingCredentials(!address_.socket.empty()));
+      others_ = add_acceptor(authenticator_.MakeRefusingCredentials(!address_.socket.empty()));
     }
     builder.RegisterService(&service_).RegisterService(&health_);
     queue_ = builder.AddCompletionQueue();
@@ -162,7 +163,7 @@ class Server final : public GrpcServer {
       grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters given;
       given.listener_fd = from.get();
       given.fd = connection;
-      (gate_.AdmitsUserOf(connection) ? admitted_ : others_)->HandleNewConnection(&given);
+      (authenticator_.AdmitsUserOf(connection) ? admitted_ : others_)->HandleNewConnection(&given);
     });
   }
 
@@ -229,7 +230,7 @@ class Server final : public GrpcServer {
   void Serve(GrpcStream& stream) {
     absl::Status status;
     try {
-      const absl::StatusOr<Caller> caller = gate_.Admit(*stream.context());
+      const absl::StatusOr<Caller> caller = authenticator_.Admit(*stream.context());
       status = caller.ok() ? stream.Begin() : caller.status();
       if (status.ok()) status = Session::Serve(gateway_, stream, *caller);
     } catch (const std::exception& error) {
@@ -262,7 +263,7 @@ class Server final : public GrpcServer {
 
   Gateway& gateway_;
   const wire::Address address_;
-  GrpcGate gate_;
+  GrpcAuthenticator authenticator_;
   Service service_;
   Health health_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
@@ -286,13 +287,14 @@ class Server final : public GrpcServer {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Gateway& gateway, Gatekeeper& keeper,
+absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Gateway& gateway,
+                                                              Authenticator& authenticator,
                                                               wire::Address address) {
   FARCALL_ASSIGN_OR_RETURN(std::unique_ptr<Listener> listener,
-                           Listener::Open(std::move(address), keeper.admits_other_users(),
+                           Listener::Open(std::move(address), authenticator.admits_other_users(),
                                           2 * gateway.config().keepalive));
-  auto server = std::make_unique<Server>(gateway, keeper, std::move(listener));
-  FARCALL_RETURN_IF_ERROR(server->Start(keeper.checks_users()));
+  auto server = std::make_unique<Server>(gateway, authenticator, std::move(listener));
+  FARCALL_RETURN_IF_ERROR(server->Start(authenticator.checks_users()));
   return server;
 }
 

@@ -10,14 +10,15 @@
 
 namespace farcall::server {
 
-class Gatekeeper;
+class Authenticator;
 class Gateway;
 
 // The main function owns it, and it is for the main thread. Destroying it ends every session, and
 // waits until each has been freed. The arguments of Start must outlive it.
 class GrpcServer {
  public:
-  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(Gateway& gateway, Gatekeeper& keeper,
+  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(Gateway& gateway,
+                                                           Authenticator& authenticator,
                                                            wire::Address address);
   virtual ~GrpcServer() = default;
 

@@ -4,7 +4,7 @@
 
 #include "absl/time/time.h"
 #include "common/wire/grpc_message.h"
-#include "server/gateway/grpc_gate.h"
+#include "server/gateway/grpc_authenticator.h"
 
 namespace farcall::server {
 namespace {

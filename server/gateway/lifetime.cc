@@ -24,9 +24,9 @@ int AwaitStop(const Fd& signals, int lifeline, int wait_ms) {
   return static_cast<int>(caught.ssi_signo);
 }
 
-void StopTheRevoked(Roster& roster, Gatekeeper& keeper) {
-  keeper.Refresh();
-  roster.StopUnless([&](const Caller& caller) { return keeper.Review(caller); });
+void StopTheRevoked(SessionRegistry& sessions, Authenticator& authenticator) {
+  authenticator.Refresh();
+  sessions.StopUnless([&](const Caller& caller) { return authenticator.Review(caller); });
 }
 
 }  // namespace
@@ -42,24 +42,25 @@ Fd CatchStopSignals() {
   return Fd(signalfd(-1, &stops, SFD_CLOEXEC));
 }
 
-void RunUntilStopped(Roster& roster, Gatekeeper& keeper, const Fd& signals, int lifeline,
-                     Duration drain, Membership* membership) {
+void RunUntilStopped(SessionRegistry& sessions, Authenticator& authenticator, const Fd& signals,
+                     int lifeline, Duration drain, PoolMembership* membership) {
   int caught = 0;
-  while ((caught = AwaitStop(signals, lifeline, keeper.wants_token() ? kReviewMs : -1)) == 0) {
-    StopTheRevoked(roster, keeper);
+  while ((caught = AwaitStop(signals, lifeline, authenticator.wants_token() ? kReviewMs : -1)) ==
+         0) {
+    StopTheRevoked(sessions, authenticator);
   }
   if (membership != nullptr) membership->Leave();
-  roster.Close();
+  sessions.Close();
   if (caught == SIGTERM && drain > Duration::zero()) {
-    Log(Level::kInfo, "draining", {{"sessions", uint64_t{roster.size()}}});
+    Log(Level::kInfo, "draining", {{"sessions", uint64_t{sessions.size()}}});
     const Clock::time_point end = Clock::now() + drain;
-    while (roster.size() > 0 && Clock::now() < end &&
+    while (sessions.size() > 0 && Clock::now() < end &&
            AwaitStop(signals, lifeline, kDrainingMs) == 0) {
-      StopTheRevoked(roster, keeper);
+      StopTheRevoked(sessions, authenticator);
     }
   }
-  Log(Level::kInfo, "stopping", {{"sessions", uint64_t{roster.size()}}});
-  roster.StopUnless(
+  Log(Level::kInfo, "stopping", {{"sessions", uint64_t{sessions.size()}}});
+  sessions.StopUnless(
       [](const Caller&) { return Failure(ErrorKind::kUnavailable, "the server was stopped"); });
 }
 

@@ -4,9 +4,9 @@
 
 #include "common/posix/file.h"
 #include "common/wire/stream.h"
-#include "server/gateway/gatekeeper.h"
-#include "server/gateway/membership.h"
-#include "server/gateway/roster.h"
+#include "server/gateway/authenticator.h"
+#include "server/gateway/pool_membership.h"
+#include "server/gateway/session_registry.h"
 
 namespace farcall::server {
 
@@ -16,8 +16,8 @@ Fd CatchStopSignals();
 // Ends the sessions of revoked tokens until a signal comes, or `lifeline` closes (-1 is none).
 // After a first SIGTERM, open sessions get up to `drain` to end. The rest are then told to stop.
 // Before all that, the server leaves its pool, unless `membership` is null.
-void RunUntilStopped(Roster& roster, Gatekeeper& keeper, const Fd& signals, int lifeline,
-                     Duration drain, Membership* membership);
+void RunUntilStopped(SessionRegistry& sessions, Authenticator& authenticator, const Fd& signals,
+                     int lifeline, Duration drain, PoolMembership* membership);
 
 }  // namespace farcall::server
 

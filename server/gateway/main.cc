@@ -7,36 +7,39 @@
 #include <iostream>
 
 #include "common/pool/access.h"
-#include "server/gateway/exporter.h"
 #include "server/gateway/flags.h"
 #include "server/gateway/gateway.h"
 #include "server/gateway/grants.h"
-#include "server/gateway/grpc_gate.h"
+#include "server/gateway/grpc_authenticator.h"
 #include "server/gateway/grpc_probe.h"
 #include "server/gateway/grpc_server.h"
 #include "server/gateway/heap.h"
 #include "server/gateway/lifetime.h"
 #include "server/gateway/local_user.h"
 #include "server/gateway/log.h"
+#include "server/gateway/metrics_exporter.h"
 
 namespace farcall::server {
 namespace {
 
 namespace fs = std::filesystem;
 
-absl::StatusOr<wire::Address> ChooseAddress(const Flags& flags, const Gatekeeper& keeper) {
+absl::StatusOr<wire::Address> ChooseAddress(const Flags& flags,
+                                            const Authenticator& authenticator) {
   FARCALL_ASSIGN_OR_RETURN(wire::Address address, wire::Address::Parse(flags.listen));
   FARCALL_ASSIGN_OR_RETURN(const bool is_local, address.IsLocal());
-  if (!is_local && keeper.wants_token() && !keeper.key_pair()) {
+  if (!is_local && authenticator.wants_token() && !authenticator.key_pair()) {
     return BadArgument("refusing to listen on ", address.ToString(), ": tokens would cross the ",
                        "network in clear text, because ", flags.credentials, " has no tls.crt");
   }
-  const bool is_guarded = keeper.key_pair() && (keeper.wants_token() || keeper.wants_certificate());
+  const bool is_guarded = authenticator.key_pair() &&
+                          (authenticator.wants_token() || authenticator.wants_certificate());
   if (flags.pool && !is_guarded && !flags.insecure) {
     return BadArgument("a server in a pool needs --credentials, with TLS, even on loopback, which ",
                        "a tunnel may lead to; or --insecure, here and for its clients");
   }
-  if (!is_local && !keeper.wants_token() && !keeper.wants_certificate() && !flags.insecure) {
+  if (!is_local && !authenticator.wants_token() && !authenticator.wants_certificate() &&
+      !flags.insecure) {
     return BadArgument("refusing to listen on ", address.ToString(), ": whoever can reach it ",
                        "could run code here. Pass --credentials with a folder that has tokens or ",
                        "client-ca.crt (farcall keygen makes one), or --insecure if the network is ",
@@ -46,8 +49,9 @@ absl::StatusOr<wire::Address> ChooseAddress(const Flags& flags, const Gatekeeper
 }
 
 // Loopback is no credential: a server that asks for none checks who the local user is.
-absl::Status ChooseUsers(const Flags& flags, const wire::Address& address, Gatekeeper& keeper) {
-  if (keeper.wants_token() || keeper.wants_certificate()) {
+absl::Status ChooseUsers(const Flags& flags, const wire::Address& address,
+                         Authenticator& authenticator) {
+  if (authenticator.wants_token() || authenticator.wants_certificate()) {
     if (flags.allowed_users.empty()) return absl::OkStatus();
     return BadArgument("--allow-user is for a server with no tokens or client certificates, but ",
                        flags.credentials, " has them; give that user credentials instead");
@@ -66,7 +70,7 @@ absl::Status ChooseUsers(const Flags& flags, const wire::Address& address, Gatek
     FARCALL_RETURN_IF_ERROR(WithContext(user.status(), "--allow-user"));
     users.insert(*user);
   }
-  keeper.AdmitOnlyUsers(std::move(users));
+  authenticator.AdmitOnlyUsers(std::move(users));
   return absl::OkStatus();
 }
 
@@ -123,29 +127,30 @@ absl::Status Run(Flags flags) {
   FARCALL_RETURN_IF_ERROR(CompleteConfig(flags));
   if (!flags.is_private) StartLog();
   CaptureGrpcLog();
-  FARCALL_ASSIGN_OR_RETURN(const auto keeper, Gatekeeper::Create(flags.credentials));
-  FARCALL_ASSIGN_OR_RETURN(const wire::Address address, ChooseAddress(flags, *keeper));
-  FARCALL_RETURN_IF_ERROR(ChooseUsers(flags, address, *keeper));
+  FARCALL_ASSIGN_OR_RETURN(const auto authenticator, Authenticator::Create(flags.credentials));
+  FARCALL_ASSIGN_OR_RETURN(const wire::Address address, ChooseAddress(flags, *authenticator));
+  FARCALL_RETURN_IF_ERROR(ChooseUsers(flags, address, *authenticator));
   FARCALL_RETURN_IF_ERROR(CheckGrants(flags));
   const Fd stop = PrepareProcess();
   FARCALL_ASSIGN_OR_RETURN(const auto gateway, Gateway::Create(std::move(flags.config)));
   if (gateway->info().sandbox() != ipc::kFullTier && flags.sandbox == "auto") {
     Log(Level::kWarning, "weak_sandbox", {{"message", gateway->info().sandbox_detail()}});
   }
-  std::unique_ptr<Exporter> exporter;
+  std::unique_ptr<MetricsExporter> exporter;
   if (!flags.metrics.empty()) {
     if (flags.metrics.find(':') == std::string::npos) {
       return BadArgument("--metrics ", flags.metrics, ": write HOST:PORT");
     }
     FARCALL_ASSIGN_OR_RETURN(wire::Address wanted, wire::Address::Parse(flags.metrics));
-    FARCALL_ASSIGN_OR_RETURN(exporter, Exporter::Start(*gateway, std::move(wanted)));
+    FARCALL_ASSIGN_OR_RETURN(exporter, MetricsExporter::Start(*gateway, std::move(wanted)));
   }
-  std::unique_ptr<Membership> membership;
+  std::unique_ptr<PoolMembership> membership;
   if (flags.pool) {
-    FARCALL_ASSIGN_OR_RETURN(membership, Membership::Create(flags.pool, *gateway));
+    FARCALL_ASSIGN_OR_RETURN(membership, PoolMembership::Create(flags.pool, *gateway));
   }
-  FARCALL_ASSIGN_OR_RETURN(auto server, GrpcServer::Start(*gateway, *keeper, address));
-  if (flags.pool) FARCALL_RETURN_IF_ERROR(membership->Join(server->address(), keeper->key_pair()));
+  FARCALL_ASSIGN_OR_RETURN(auto server, GrpcServer::Start(*gateway, *authenticator, address));
+  if (flags.pool)
+    FARCALL_RETURN_IF_ERROR(membership->Join(server->address(), authenticator->key_pair()));
   Log(Level::kInfo, "started",
       {{"log_format", uint64_t{1}},
        {"version", gateway->info().version()},
@@ -154,7 +159,7 @@ absl::Status Run(Flags flags) {
        {"metrics", exporter == nullptr ? "" : exporter->address().ToString()}});
   std::cout << "listening on " << server->address().ToString() << std::endl;
 
-  RunUntilStopped(gateway->roster(), *keeper, stop, flags.is_private ? STDIN_FILENO : -1,
+  RunUntilStopped(gateway->sessions(), *authenticator, stop, flags.is_private ? STDIN_FILENO : -1,
                   flags.is_private ? Duration::zero() : flags.drain, membership.get());
   server.reset();
   if (flags.is_private) rmdir(fs::path(address.socket).parent_path().c_str());

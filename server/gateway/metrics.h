@@ -1,5 +1,6 @@
 // What the server counts. Calls pass through here, so counting takes no lock and looks nothing up.
-// exporter.cc gives each its public name.
+// metrics_exporter.cc gives each its public name. The Gateway owns them, and any thread may use
+// them.
 #ifndef FARCALL_SERVER_GATEWAY_METRICS_H_
 #define FARCALL_SERVER_GATEWAY_METRICS_H_
 

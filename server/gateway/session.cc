@@ -64,7 +64,7 @@ absl::Status Session::Serve(Gateway& gateway, Transport& transport, const Caller
   };
   // Before the first message, so that a silent stream counts, and can be stopped.
   const absl::StatusOr<std::string> entered =
-      gateway.roster().Enter({caller, [&](uint64_t id) { peer.Cancel(id); }, stop});
+      gateway.sessions().Enter({caller, [&](uint64_t id) { peer.Cancel(id); }, stop});
   if (!entered.ok()) {
     journal.OnTurnedAway(entered.status());
     return entered.status();
@@ -72,7 +72,7 @@ absl::Status Session::Serve(Gateway& gateway, Transport& transport, const Caller
   const std::string& secret = *entered;
   absl::Status logged = Failure(ErrorKind::kInternal, "the gateway threw an exception");
   const absl::Cleanup leave = [&] {
-    gateway.roster().Leave(secret);
+    gateway.sessions().Leave(secret);
     journal.OnEnd(stopped.ok() ? logged : stopped);
   };
   journal.OnBegin();

@@ -46,9 +46,10 @@ std::string DescribeSignal(int number, std::string_view detail) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
-    const Config& config, Watch& watch, const Arena& arena, const std::filesystem::path& folder,
-    const std::vector<std::string>& environment) {
-  FARCALL_ASSIGN_OR_RETURN(const std::shared_ptr<Ward> ward, watch.Admit(arena, folder));
+    const Config& config, WorkerMonitor& monitor, const Arena& arena,
+    const std::filesystem::path& folder, const std::vector<std::string>& environment) {
+  FARCALL_ASSIGN_OR_RETURN(const std::shared_ptr<WorkerLimits> limits,
+                           monitor.AddWorker(arena, folder));
   FARCALL_ASSIGN_OR_RETURN(const Fd control,
                            MakeSealedMemory("farcall-control", sizeof(ipc::Control)));
   FARCALL_ASSIGN_OR_RETURN(Mapping control_memory, Mapping::Shared(control, sizeof(ipc::Control)));
@@ -70,11 +71,11 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
                                {ipc::kDoorbellFd, far_doorbell.get()},
                                {ipc::kControlFd, control.get()},
                                {ipc::kArenaFd, arena.file().get()},
-                               {ipc::kAffinityFd, watch.affinity_socket()}},
+                               {ipc::kAffinityFd, monitor.affinity_socket()}},
                               /*own_group=*/true};
   options.environment = WorkerEnvironment(config, folder, environment);
   ipc::Launch launch = {.folder = folder,
-                        .cgroup = ward->cgroup(),
+                        .cgroup = limits->cgroup(),
                         .poll_ns = config.poll.count(),
                         .max_file_size = config.max_disk,
                         .sandbox = config.sandbox,
@@ -85,18 +86,19 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
   std::ranges::move(launch.ToWords(), std::back_inserter(options.command));
   FARCALL_ASSIGN_OR_RETURN(Process process, Process::Start(options));
   std::unique_ptr<WorkerProcess> worker(
-      new WorkerProcess(config, watch, ward, std::move(process), std::move(control_memory),
+      new WorkerProcess(config, monitor, limits, std::move(process), std::move(control_memory),
                         std::move(doorbell), std::move(out.read_end), std::move(err.read_end)));
-  FARCALL_RETURN_IF_ERROR(ward->Adopt(worker->process_));
+  FARCALL_RETURN_IF_ERROR(limits->Adopt(worker->process_));
   FARCALL_ASSIGN_OR_RETURN(worker->kill_switch_, ArmKillSwitch(worker->process_.pid()));
   return worker;
 }
 
-WorkerProcess::WorkerProcess(const Config& config, Watch& watch, std::shared_ptr<Ward> ward,
-                             Process process, Mapping control_memory, Fd doorbell, Fd out, Fd err)
+WorkerProcess::WorkerProcess(const Config& config, WorkerMonitor& monitor,
+                             std::shared_ptr<WorkerLimits> limits, Process process,
+                             Mapping control_memory, Fd doorbell, Fd out, Fd err)
     : config_(config),
-      watch_(watch),
-      ward_(std::move(ward)),
+      monitor_(monitor),
+      limits_(std::move(limits)),
       process_(std::move(process)),
       control_memory_(std::move(control_memory)),
       channel_(control().gateway, control().worker, std::move(doorbell)),
@@ -106,8 +108,8 @@ WorkerProcess::WorkerProcess(const Config& config, Watch& watch, std::shared_ptr
 
 void WorkerProcess::Send(const ipc::Task& task, std::string_view data) {
   if (!task.has_grant() && tasks_sent_++ == tasks_answered_) stderr_tail_.clear();
-  ward_->OnWork();
-  watch_.Rouse();
+  limits_->OnWork();
+  monitor_.Wake();
   channel_.Queue(task, data);
 }
 
@@ -147,7 +149,7 @@ absl::Status WorkerProcess::Receive(ipc::Answer& answer, std::string_view& data,
     ForwardOutput(watcher);
   } else if (!answer.has_need() && !answer.has_hello()) {
     printed_ = 0;
-    if (++tasks_answered_ == tasks_sent_) ward_->OnIdle();
+    if (++tasks_answered_ == tasks_sent_) limits_->OnIdle();
   }
   if (!answer.has_need()) deadline_.reset();
   return status;
@@ -266,7 +268,7 @@ absl::Status WorkerProcess::Autopsy(std::string_view name, Watcher& watcher) {
 
   std::string message(name);
   const bool between_calls = tasks_sent_ > 0 && Kill() == 0;
-  if (const std::string cause = ward_->CauseOf(exit.value_or(Exit{})); !cause.empty()) {
+  if (const std::string cause = limits_->CauseOf(exit.value_or(Exit{})); !cause.empty()) {
     if (between_calls) message += " did not start, because code that an earlier call left running";
     return Failure(ErrorKind::kOverQuota, message, " was stopped: ", cause);
   }

@@ -11,7 +11,7 @@
 #include "common/posix/process.h"
 #include "farcall/dtype.h"
 #include "server/gateway/config.h"
-#include "server/gateway/limits/watch.h"
+#include "server/gateway/limits/worker_monitor.h"
 #include "server/ipc/channel.h"
 #include "server/ipc/worker.pb.h"
 
@@ -58,9 +58,9 @@ class WorkerProcess {
   // It may write in `folder`, and read the folder above that. `environment` has further variables,
   // as NAME=VALUE. The first three arguments must outlive it.
   static absl::StatusOr<std::unique_ptr<WorkerProcess>> Start(
-      const Config& config, Watch& watch, const Arena& arena, const std::filesystem::path& folder,
-      const std::vector<std::string>& environment);
-  ~WorkerProcess() { ward_->Release(); }
+      const Config& config, WorkerMonitor& monitor, const Arena& arena,
+      const std::filesystem::path& folder, const std::vector<std::string>& environment);
+  ~WorkerProcess() { limits_->Release(); }
 
   // Queues a task. It is sent while Receive waits.
   void Send(const ipc::Task& task, std::string_view data = {});
@@ -83,8 +83,8 @@ class WorkerProcess {
   const Process& process() const { return process_; }
 
  private:
-  WorkerProcess(const Config& config, Watch& watch, std::shared_ptr<Ward> ward, Process process,
-                Mapping control_memory, Fd doorbell, Fd out, Fd err);
+  WorkerProcess(const Config& config, WorkerMonitor& monitor, std::shared_ptr<WorkerLimits> limits,
+                Process process, Mapping control_memory, Fd doorbell, Fd out, Fd err);
 
   ipc::Control& control() const { return *reinterpret_cast<ipc::Control*>(control_memory_.data()); }
   absl::Status Await(ipc::Answer& answer, std::string_view& data, const Activity& activity,
@@ -97,8 +97,8 @@ class WorkerProcess {
   absl::Status Autopsy(std::string_view name, Watcher& watcher);
 
   const Config& config_;
-  Watch& watch_;
-  const std::shared_ptr<Ward> ward_;
+  WorkerMonitor& monitor_;
+  const std::shared_ptr<WorkerLimits> limits_;
   Process process_;
   Pipe kill_switch_;
   Mapping control_memory_;

@@ -1,4 +1,5 @@
 // Describes the machine as the worker sees it. Under a launcher, the gateway's may differ.
+// These are for the worker's main thread.
 #ifndef FARCALL_SERVER_WORKER_MACHINE_H_
 #define FARCALL_SERVER_WORKER_MACHINE_H_
 

@@ -93,7 +93,7 @@ bool Rig::Serve(const std::vector<std::string>& requests) {
   ScriptedClient client(requests);
   const absl::Status ending = server::Session::Serve(*gateway_, client, {});
   Demand(!ending.ok() || client.broken() || client.answered(), "each operation gets a reply");
-  Demand(gateway_->tensor_bytes() == 0 && gateway_->roster().size() == 0,
+  Demand(gateway_->tensor_bytes() == 0 && gateway_->sessions().size() == 0,
          "a session frees all that it held");
   return ending.ok() && client.answered() && !client.failed();
 }

@@ -78,7 +78,7 @@ class PooledSession : public Session {
 };
 
 namespace client {
-class Registry;
+class PoolClient;
 }  // namespace client
 
 // It is thread-safe, and has no thread of its own. Copies share a connection to etcd.
@@ -127,7 +127,7 @@ class FARCALL_API Pool {
                                          const PoolRequest& request,
                                          const SessionOptions& options) const;
 
-  std::shared_ptr<client::Registry> registry_;
+  std::shared_ptr<client::PoolClient> client_;
 };
 
 }  // namespace farcall

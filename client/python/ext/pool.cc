@@ -4,7 +4,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
-#include "client/pool/batch.h"
+#include "client/pool/job_dispatcher.h"
 #include "client/pool/waiter.h"
 #include "client/python/ext/bindings.h"
 #include "client/python/ext/client.h"
@@ -13,19 +13,19 @@ namespace farcall::python {
 namespace {
 
 struct BoundPool {
-  std::shared_ptr<client::Registry> registry;
+  std::shared_ptr<client::PoolClient> pool_client;
 };
 
 void MakePool(BoundPool* self, const std::string& name, const std::string& etcd,
               const std::filesystem::path& etcd_credentials, bool insecure) {
   new (self)
-      BoundPool{ValueOrThrow(client::Registry::Open(name, {etcd, etcd_credentials, insecure}))};
+      BoundPool{ValueOrThrow(client::PoolClient::Open(name, {etcd, etcd_credentials, insecure}))};
 }
 
 nb::tuple PoolStatusOf(const BoundPool& self) {
   const PoolStatus status = [&] {
     const nb::gil_scoped_release released;
-    return ValueOrThrow(self.registry->Status({}));
+    return ValueOrThrow(self.pool_client->Status({}));
   }();
   nb::list devices;
   for (const PoolStatus::Device& device : status.devices) {
@@ -45,7 +45,7 @@ Labels Acquire(const BoundPool& self, Client& session, const PoolRequest& reques
   Labels labels;
   session.Open(Duration(timeout_ns), [&](SessionOptions options) -> Session {
     options.credentials = credentials;
-    PooledSession pooled = ValueOrThrow(client::AwaitDevice(*self.registry, request, options));
+    PooledSession pooled = ValueOrThrow(client::AwaitDevice(*self.pool_client, request, options));
     labels = pooled.labels();
     return pooled;
   });
@@ -53,15 +53,15 @@ Labels Acquire(const BoundPool& self, Client& session, const PoolRequest& reques
 }
 
 // The same, and gives its first job too. None once every job has finished.
-nb::object Recruit(client::Batch& self, Client& session, const std::filesystem::path& credentials,
-                   int64_t timeout_ns) {
+nb::object AcquireDevice(client::JobDispatcher& self, Client& session,
+                         const std::filesystem::path& credentials, int64_t timeout_ns) {
   struct Finished : std::exception {};
   Labels labels;
   size_t job = 0;
   try {
     session.Open(Duration(timeout_ns), [&](SessionOptions options) -> Session {
       options.credentials = credentials;
-      std::optional<client::Batch::Start> start = ValueOrThrow(self.Recruit(options));
+      std::optional<client::JobDispatcher::Start> start = ValueOrThrow(self.AcquireDevice(options));
       if (!start) throw Finished();
       labels = start->session.labels();
       job = start->job;
@@ -74,7 +74,7 @@ nb::object Recruit(client::Batch& self, Client& session, const std::filesystem::
 }
 
 // `failure` is empty if the job succeeded, and else the kind of its error, if that has one.
-std::optional<size_t> Finish(client::Batch& self, Client& session, size_t job,
+std::optional<size_t> Finish(client::JobDispatcher& self, Client& session, size_t job,
                              const std::string& failure) {
   std::optional<ErrorKind> kind;
   if (!failure.empty()) kind = ErrorKind::kRaised;
@@ -102,15 +102,15 @@ void BindPool(nb::module_& module) {
       .def("__init__", &MakePool)
       .def("status", &PoolStatusOf)
       .def("acquire", &Acquire);
-  nb::class_<client::Batch>(module, "Batch")
-      .def(
-          "__init__",
-          [](client::Batch* self, const BoundPool& pool, size_t count, const PoolRequest& request) {
-            new (self) client::Batch(pool.registry, count, request);
-          })
-      .def("recruit", &Recruit)
+  nb::class_<client::JobDispatcher>(module, "Batch")
+      .def("__init__",
+           [](client::JobDispatcher* self, const BoundPool& pool, size_t count,
+              const PoolRequest& request) {
+             new (self) client::JobDispatcher(pool.pool_client, count, request);
+           })
+      .def("recruit", &AcquireDevice)
       .def("finish", &Finish)
-      .def("stop", &client::Batch::Stop);
+      .def("stop", &client::JobDispatcher::Stop);
 }
 
 }  // namespace farcall::python

@@ -10,8 +10,8 @@
 
 namespace farcall::server {
 
-// The Watch owns it. It answers on a thread of its own, which sleeps unless a worker starts, ends
-// or pins a thread by its id.
+// The WorkerMonitor owns it. It answers on a thread of its own, which sleeps unless a worker
+// starts, ends or pins a thread by its id.
 class AffinitySupervisor {
  public:
   static absl::StatusOr<std::unique_ptr<AffinitySupervisor>> Start();

@@ -8,7 +8,7 @@
 #include <cerrno>
 
 #include "common/posix/file.h"
-#include "server/gateway/limits/footprint.h"
+#include "server/gateway/limits/resource_usage.h"
 
 namespace farcall::server {
 namespace {

@@ -10,7 +10,8 @@
 
 namespace farcall::server {
 
-// One worker's. Destroying it kills all that is in it, and removes it.
+// The cgroup of one worker. Its WorkerLimits owns it, and any thread may call it. Destroying it
+// kills all that is in it, and removes it.
 class Cgroup {
  public:
   // Readies this process's own cgroup to be the parent of workers', and gives its folder. That is

@@ -19,7 +19,7 @@ namespace {
 using ipc::SandboxMode;
 
 constexpr const char* kNoSeccomp = "the kernel, or the worker's launcher, has no seccomp";
-// The gateway's watch looks at each of them.
+// The gateway's monitor looks at each of them.
 constexpr rlim_t kMostDescriptors = 4096;
 
 absl::Status TakeOnLimits(const ipc::Launch& launch) {

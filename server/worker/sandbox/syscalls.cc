@@ -115,7 +115,7 @@ absl::Status ForbidHarmfulUses() {
   for (const uint32_t flag : {CLONE_NEWUSER, CLONE_PARENT}) {
     filter.Add(kForbidden, SCMP_SYS(clone), {HasBits(0, flag, flag)});
   }
-  // Outliving the gateway, and hiding from its watch.
+  // Outliving the gateway, and hiding from its monitor.
   for (const int option : {PR_SET_PDEATHSIG, PR_SET_DUMPABLE}) {
     filter.Add(kForbidden, SCMP_SYS(prctl), {ArgumentIs(0, option)});
   }
@@ -168,7 +168,7 @@ absl::Status AllowListedCalls(bool signals_confined, bool may_listen) {
   for (int call = kFirstNewCall; call <= kLastNewCall; ++call) {
     if (!allowed.contains(call)) filter.Add(SCMP_ACT_ERRNO(ENOSYS), call);
   }
-  // It fills a disk faster than the watch looks. posix_fallocate then writes instead.
+  // It fills a disk faster than the monitor measures. posix_fallocate then writes instead.
   filter.Add(SCMP_ACT_ERRNO(EOPNOTSUPP), SCMP_SYS(fallocate));
 
   AllowSignals(filter, signals_confined);

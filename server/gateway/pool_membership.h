@@ -1,6 +1,6 @@
 // A server's place in a pool. The server decides who holds it, and etcd is only told.
-#ifndef FARCALL_SERVER_GATEWAY_MEMBERSHIP_H_
-#define FARCALL_SERVER_GATEWAY_MEMBERSHIP_H_
+#ifndef FARCALL_SERVER_GATEWAY_POOL_MEMBERSHIP_H_
+#define FARCALL_SERVER_GATEWAY_POOL_MEMBERSHIP_H_
 
 #include <chrono>
 #include <memory>
@@ -29,12 +29,12 @@ struct PoolFlags {
 };
 
 // The main function owns it, and it is for the main thread. It must outlive the gateway's sessions.
-class Membership {
+class PoolMembership {
  public:
   // From now on the gateway admits one session at a time, and ends it at the limit.
-  static absl::StatusOr<std::unique_ptr<Membership>> Create(const PoolFlags& flags,
-                                                            Gateway& gateway);
-  virtual ~Membership() = default;
+  static absl::StatusOr<std::unique_ptr<PoolMembership>> Create(const PoolFlags& flags,
+                                                                Gateway& gateway);
+  virtual ~PoolMembership() = default;
 
   // Fails if etcd refuses, or if the server's certificate, `own`, does not name the host that it
   // would advertise. If etcd is only down, the server registers when it is back.
@@ -46,4 +46,4 @@ class Membership {
 
 }  // namespace farcall::server
 
-#endif  // FARCALL_SERVER_GATEWAY_MEMBERSHIP_H_
+#endif  // FARCALL_SERVER_GATEWAY_POOL_MEMBERSHIP_H_

@@ -1,4 +1,4 @@
-#include "client/pool/batch.h"
+#include "client/pool/job_dispatcher.h"
 
 #include <algorithm>
 #include <numeric>
@@ -13,12 +13,13 @@ constexpr int kMostLosses = 3;
 
 }  // namespace
 
-Batch::Batch(std::shared_ptr<Registry> registry, size_t count, PoolRequest request)
-    : registry_(std::move(registry)), request_(std::move(request)), jobs_(count), pending_(count) {
+JobDispatcher::JobDispatcher(std::shared_ptr<PoolClient> client, size_t count, PoolRequest request)
+    : client_(std::move(client)), request_(std::move(request)), jobs_(count), pending_(count) {
   std::iota(pending_.begin(), pending_.end(), 0);
 }
 
-absl::StatusOr<std::optional<Batch::Start>> Batch::Recruit(const SessionOptions& options) {
+absl::StatusOr<std::optional<JobDispatcher::Start>> JobDispatcher::AcquireDevice(
+    const SessionOptions& options) {
   bool needless = false;
   const WaitHooks hooks = {.give_up =
                                [&] {
@@ -51,13 +52,13 @@ absl::StatusOr<std::optional<Batch::Start>> Batch::Recruit(const SessionOptions&
     before.Release();
 
     needless = false;
-    absl::StatusOr<PooledSession> session = AwaitDevice(*registry_, request, options, hooks);
+    absl::StatusOr<PooledSession> session = AwaitDevice(*client_, request, options, hooks);
     absl::ReleasableMutexLock after(&mutex_);
     if (session.ok() && !pending_.empty()) {
       const size_t job = Begin(session->labels(), /*inherited_session=*/false);
       return Start{*std::move(session), job};
     }
-    // The limit on waiting is for a batch that has no device at all.
+    // The limit on waiting is for a Map that has no device at all.
     const bool had_device = running_ > 0 || finishes_ != finishes;
     after.Release();
     if (session.ok() || needless) continue;
@@ -67,7 +68,7 @@ absl::StatusOr<std::optional<Batch::Start>> Batch::Recruit(const SessionOptions&
   }
 }
 
-size_t Batch::Begin(Labels device, bool inherited_session) {
+size_t JobDispatcher::Begin(Labels device, bool inherited_session) {
   const size_t job = pending_.front();
   pending_.pop_front();
   ++running_;
@@ -76,8 +77,8 @@ size_t Batch::Begin(Labels device, bool inherited_session) {
   return job;
 }
 
-std::optional<size_t> Batch::Finish(size_t job, std::optional<ErrorKind> failure,
-                                    Session& session) {
+std::optional<size_t> JobDispatcher::Finish(size_t job, std::optional<ErrorKind> failure,
+                                            Session& session) {
   // The job may have caught the error that says so, or thrown that of another session.
   const bool has_ended = !Catch([&] { session.Info(); }).ok();
   const absl::MutexLock lock(&mutex_);
@@ -99,7 +100,7 @@ std::optional<size_t> Batch::Finish(size_t job, std::optional<ErrorKind> failure
   return Begin(std::move(device), /*inherited_session=*/true);
 }
 
-void Batch::Stop() {
+void JobDispatcher::Stop() {
   const absl::MutexLock lock(&mutex_);
   stopped_ = true;
   pending_.clear();

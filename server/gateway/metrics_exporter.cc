@@ -1,4 +1,4 @@
-#include "server/gateway/exporter.h"
+#include "server/gateway/metrics_exporter.h"
 
 #include <event2/buffer.h>
 #include <event2/event.h>
@@ -69,7 +69,7 @@ std::string HistogramFamily(const char* name, const char* help, const Histogram&
 std::string MetricsPage(Gateway& gateway) {
   const Metrics& metrics = gateway.metrics();
   return Cat(
-      GaugeFamily("farcall_sessions", "Open sessions.", gateway.roster().size()),
+      GaugeFamily("farcall_sessions", "Open sessions.", gateway.sessions().size()),
       LabelledFamily(
           "farcall_refusals_total", "Requests refused before a session began.", "reason",
           {{"credentials", metrics.refusals.value()}, {"capacity", metrics.turned_away.value()}}),
@@ -103,7 +103,7 @@ void AnswerScrape(evhttp_request* request, void* gateway) {
 }
 
 // On libevent, because Debian has no static prometheus-cpp, and the packages link statically.
-class HttpExporter final : public Exporter {
+class HttpExporter final : public MetricsExporter {
  public:
   HttpExporter(wire::Address address, Pipe stop)
       : address_(std::move(address)), stop_(std::move(stop)) {}
@@ -162,7 +162,8 @@ class HttpExporter final : public Exporter {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Exporter>> Exporter::Start(Gateway& gateway, wire::Address address) {
+absl::StatusOr<std::unique_ptr<MetricsExporter>> MetricsExporter::Start(Gateway& gateway,
+                                                                        wire::Address address) {
   if (!address.socket.empty()) {
     return BadArgument("--metrics ", address.ToString(), ": write HOST:PORT");
   }

@@ -1,4 +1,4 @@
-#include "server/gateway/limits/ward.h"
+#include "server/gateway/limits/worker_limits.h"
 
 #include <sys/stat.h>
 
@@ -33,39 +33,39 @@ std::string OverDisk(const Config& config, uint64_t bytes) {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<Ward>> Ward::Create(const Config& config,
-                                                   const std::filesystem::path& cgroup_parent,
-                                                   const Arena& arena,
-                                                   const std::filesystem::path& folder) {
+absl::StatusOr<std::shared_ptr<WorkerLimits>> WorkerLimits::Create(
+    const Config& config, const std::filesystem::path& cgroup_parent, const Arena& arena,
+    const std::filesystem::path& folder) {
   // Or each new worker could write some more before it was stopped.
   if (const uint64_t bytes = BytesIn(folder); bytes > config.max_disk) {
     return Failure(ErrorKind::kOverQuota, OverDisk(config, bytes),
                    "; remove some, or open a new session");
   }
-  std::shared_ptr<Ward> ward(new Ward(config, arena, folder));
+  std::shared_ptr<WorkerLimits> limits(new WorkerLimits(config, arena, folder));
   if (!cgroup_parent.empty()) {
-    FARCALL_ASSIGN_OR_RETURN(ward->cgroup_, Cgroup::Create(cgroup_parent, config.max_worker_memory,
-                                                           config.max_processes));
+    FARCALL_ASSIGN_OR_RETURN(
+        limits->cgroup_,
+        Cgroup::Create(cgroup_parent, config.max_worker_memory, config.max_processes));
   }
-  return ward;
+  return limits;
 }
 
-absl::Status Ward::Adopt(const Process& worker) {
+absl::Status WorkerLimits::Adopt(const Process& worker) {
   const absl::MutexLock lock(&mutex_);
   errno = clock_getcpuclockid(worker.pid(), &cpu_clock_);
-  if (errno != 0) return ErrnoFailure("cannot watch a worker");
+  if (errno != 0) return ErrnoFailure("cannot monitor a worker");
   worker_ = &worker;
   return absl::OkStatus();
 }
 
-void Ward::Release() {
+void WorkerLimits::Release() {
   const absl::MutexLock lock(&mutex_);
   CancelAlarm();
   if (worker_ != nullptr) std::exchange(worker_, nullptr)->Signal(SIGKILL);
   cgroup_.reset();
 }
 
-void Ward::OnWork() {
+void WorkerLimits::OnWork() {
   busy_ = true;
   // A page of a tensor is charged to whichever side touches it first.
   if (cgroup_ == nullptr || arena_.reach() <= allowed_for_tensors_) return;
@@ -73,7 +73,7 @@ void Ward::OnWork() {
   cgroup_->SetMaxMemory(config_.max_worker_memory + allowed_for_tensors_).IgnoreError();
 }
 
-std::string Ward::CauseOf(const Exit& exit) {
+std::string WorkerLimits::CauseOf(const Exit& exit) {
   const absl::MutexLock lock(&mutex_);
   if (!breach_.empty()) return breach_;
   if (exit.signal == SIGXFSZ) return OverDisk(config_, 0);
@@ -82,13 +82,13 @@ std::string Ward::CauseOf(const Exit& exit) {
   return "";
 }
 
-bool Ward::Look(const Census& census, sigevent alarm) {
+bool WorkerLimits::Measure(const ProcessTable& processes, sigevent alarm) {
   const absl::MutexLock lock(&mutex_);
   if (worker_ == nullptr || !breach_.empty()) return false;
   const timespec before = cpu_time_;
   clock_gettime(cpu_clock_, &cpu_time_);
   const bool ran = cpu_time_.tv_nsec != before.tv_nsec || cpu_time_.tv_sec != before.tv_sec;
-  const std::vector<pid_t> members = census.MembersOf(worker_->pid());
+  const std::vector<pid_t> members = processes.MembersOf(worker_->pid());
   const bool had_children = std::exchange(had_children_, members.size() > 1);
   const bool active = busy_ || ran || had_children || had_children_;
 
@@ -109,14 +109,14 @@ bool Ward::Look(const Census& census, sigevent alarm) {
   return timer_settime(timer, 0, &as_soon_as_it_runs, nullptr) != 0;
 }
 
-Ward::Memory Ward::memory() {
+WorkerLimits::Memory WorkerLimits::memory() {
   const absl::MutexLock lock(&mutex_);
   struct stat arena = {};
   if (worker_ == nullptr || fstat(arena_.file().get(), &arena) != 0) return {};
   return {std::min<uint64_t>(arena.st_blocks * S_BLKSIZE, arena_.reach()), other_memory_};
 }
 
-void Ward::StopForTotalMemory() {
+void WorkerLimits::StopForTotalMemory() {
   const absl::MutexLock lock(&mutex_);
   if (worker_ == nullptr || !breach_.empty()) return;
   Stop(Cat("the server's workers and tensors took more than ", config_.max_total_memory,
@@ -124,7 +124,7 @@ void Ward::StopForTotalMemory() {
 }
 
 // `breach` is empty for a worker that has died by itself, and may have left children.
-void Ward::Stop(std::string breach) {
+void WorkerLimits::Stop(std::string breach) {
   breach_ = std::move(breach);
   other_memory_ = 0;
   worker_->Signal(SIGKILL);
@@ -133,32 +133,32 @@ void Ward::Stop(std::string breach) {
   Log(Level::kWarning, "idle_worker_stopped", {{"message", breach_}});
 }
 
-std::string Ward::FindBreach(std::span<const pid_t> members) {
+std::string WorkerLimits::FindBreach(std::span<const pid_t> members) {
   struct stat arena = {};
   fstat(arena_.file().get(), &arena);
-  const Footprint footprint = Footprint::Of(members, arena);
-  if (footprint.threads > config_.max_processes ||
+  const ResourceUsage usage = ResourceUsage::Of(members, arena);
+  if (usage.threads > config_.max_processes ||
       (cgroup_ != nullptr && cgroup_->RanOutOfProcesses())) {
     return OverProcesses(config_);
   }
 
   // The worker maps the whole arena, so it can touch more of it than it was given.
-  const uint64_t shared = std::max<uint64_t>(footprint.shared_bytes, arena.st_blocks * S_BLKSIZE);
+  const uint64_t shared = std::max<uint64_t>(usage.shared_bytes, arena.st_blocks * S_BLKSIZE);
   const uint64_t not_tensors = shared - std::min(shared, arena_.reach());
-  other_memory_ = footprint.private_bytes + not_tensors;
+  other_memory_ = usage.private_bytes + not_tensors;
   if (other_memory_ > config_.max_worker_memory) return OverMemory(config_);
 
   if (const Clock::time_point begin = Clock::now(); begin >= next_walk_) {
     folder_bytes_ = BytesIn(folder_);
     next_walk_ = begin + kWalkShare * (Clock::now() - begin);
   }
-  if (folder_bytes_ == UINT64_MAX || folder_bytes_ + footprint.nameless_bytes > config_.max_disk) {
+  if (folder_bytes_ == UINT64_MAX || folder_bytes_ + usage.nameless_bytes > config_.max_disk) {
     return OverDisk(config_, folder_bytes_);
   }
   return "";
 }
 
-void Ward::CancelAlarm() {
+void WorkerLimits::CancelAlarm() {
   if (cpu_alarm_) timer_delete(*std::exchange(cpu_alarm_, std::nullopt));
 }
 

@@ -1,4 +1,4 @@
-#include "server/gateway/grpc_gate.h"
+#include "server/gateway/grpc_authenticator.h"
 
 #include <grpc/support/log.h>
 #if FARCALL_GRPC_LOGS_TO_ABSEIL
@@ -47,18 +47,19 @@ class CallFilter final : public grpc::AuthMetadataProcessor {
 
 }  // namespace
 
-std::shared_ptr<grpc::ServerCredentials> GrpcGate::MakeTlsCredentials() const {
-  // The Gatekeeper verifies a certificate, because a failed handshake cannot tell the client why,
-  // and would shut out health probes.
+std::shared_ptr<grpc::ServerCredentials> GrpcAuthenticator::MakeTlsCredentials() const {
+  // The Authenticator verifies a certificate, because a failed handshake cannot tell the client
+  // why, and would shut out health probes.
   grpc::SslServerCredentialsOptions options(
-      keeper_.wants_certificate() ? GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_BUT_DONT_VERIFY
-                                  : GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE);
-  options.pem_key_cert_pairs = {{keeper_.key_pair()->key, keeper_.key_pair()->certificates}};
+      authenticator_.wants_certificate() ? GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_BUT_DONT_VERIFY
+                                         : GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE);
+  options.pem_key_cert_pairs = {
+      {authenticator_.key_pair()->key, authenticator_.key_pair()->certificates}};
   return grpc::SslServerCredentials(options);
 }
 
-std::shared_ptr<grpc::ServerCredentials> GrpcGate::MakeCredentials() {
-  if (!keeper_.key_pair()) return grpc::InsecureServerCredentials();
+std::shared_ptr<grpc::ServerCredentials> GrpcAuthenticator::MakeCredentials() {
+  if (!authenticator_.key_pair()) return grpc::InsecureServerCredentials();
   std::shared_ptr<grpc::ServerCredentials> made = MakeTlsCredentials();
   // Each stream of reflection takes a thread for as long as it is open, so no stranger gets one.
   made->SetAuthMetadataProcessor(
@@ -69,45 +70,47 @@ std::shared_ptr<grpc::ServerCredentials> GrpcGate::MakeCredentials() {
   return made;
 }
 
-std::shared_ptr<grpc::ServerCredentials> GrpcGate::MakeRefusingCredentials(bool unix_socket) {
+std::shared_ptr<grpc::ServerCredentials> GrpcAuthenticator::MakeRefusingCredentials(
+    bool unix_socket) {
   // Local credentials are clear text on the wire, but unlike insecure ones they can have a filter.
   std::shared_ptr<grpc::ServerCredentials> made =
-      keeper_.key_pair()
+      authenticator_.key_pair()
           ? MakeTlsCredentials()
           : grpc::experimental::LocalServerCredentials(unix_socket ? UDS : LOCAL_TCP);
   made->SetAuthMetadataProcessor(std::make_shared<CallFilter>(
-      [this](const auto&...) { return Refuse(keeper_.user_refusal(), ""); }));
+      [this](const auto&...) { return Refuse(authenticator_.user_refusal(), ""); }));
   return made;
 }
 
-bool GrpcGate::AdmitsUserOf(int connection) const {
-  if (!keeper_.checks_users()) return true;
+bool GrpcAuthenticator::AdmitsUserOf(int connection) const {
+  if (!authenticator_.checks_users()) return true;
   const std::optional<uid_t> user = UserAtOtherEnd(connection);
-  if (keeper_.AdmitsUser(user)) return true;
+  if (authenticator_.AdmitsUser(user)) return true;
   // The number alone, because looking up a name may wait for the network.
   LogSparingly(Level::kInfo, "other_user", {{"user", user ? Cat(*user) : "unknown"}});
   return false;
 }
 
-absl::StatusOr<Caller> GrpcGate::Admit(const grpc::ServerContext& context) {
+absl::StatusOr<Caller> GrpcAuthenticator::Admit(const grpc::ServerContext& context) {
   return Admit(context.client_metadata(), context.auth_context().get(), context.peer());
 }
 
-absl::StatusOr<Caller> GrpcGate::Admit(const Headers& headers, const grpc::AuthContext* tls,
-                                       const std::string& address) {
-  Proof proof = {.authorization = HeaderOf(headers, credentials::kTokenHeader),
-                 .certificates = PropertyOf(tls, GRPC_X509_PEM_CERT_PROPERTY_NAME),
-                 .common_name = PropertyOf(tls, GRPC_X509_CN_PROPERTY_NAME)};
-  if (!proof.certificates.empty()) {
-    proof.certificates += PropertyOf(tls, GRPC_X509_PEM_CERT_CHAIN_PROPERTY_NAME);
+absl::StatusOr<Caller> GrpcAuthenticator::Admit(const Headers& headers,
+                                                const grpc::AuthContext* tls,
+                                                const std::string& address) {
+  ShownCredentials shown = {.authorization = HeaderOf(headers, credentials::kTokenHeader),
+                            .certificates = PropertyOf(tls, GRPC_X509_PEM_CERT_PROPERTY_NAME),
+                            .common_name = PropertyOf(tls, GRPC_X509_CN_PROPERTY_NAME)};
+  if (!shown.certificates.empty()) {
+    shown.certificates += PropertyOf(tls, GRPC_X509_PEM_CERT_CHAIN_PROPERTY_NAME);
   }
-  absl::StatusOr<Caller> caller = keeper_.Admit(proof);
+  absl::StatusOr<Caller> caller = authenticator_.Admit(shown);
   if (!caller.ok()) return Refuse(caller.status(), address);
   caller->address = address;
   return caller;
 }
 
-absl::Status GrpcGate::Refuse(const absl::Status& why, const std::string& address) {
+absl::Status GrpcAuthenticator::Refuse(const absl::Status& why, const std::string& address) {
   metrics_.refusals.Add();
   LogSparingly(Level::kWarning, "refused", {{"address", address}, {"message", Cat(why.message())}});
   return why;

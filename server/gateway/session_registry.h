@@ -1,6 +1,6 @@
 // The open sessions, and what may be done to one from outside it.
-#ifndef FARCALL_SERVER_GATEWAY_ROSTER_H_
-#define FARCALL_SERVER_GATEWAY_ROSTER_H_
+#ifndef FARCALL_SERVER_GATEWAY_SESSION_REGISTRY_H_
+#define FARCALL_SERVER_GATEWAY_SESSION_REGISTRY_H_
 
 #include <atomic>
 #include <cstdint>
@@ -16,7 +16,7 @@
 namespace farcall::server {
 
 // The Gateway owns it, and any thread may call it.
-class Roster {
+class SessionRegistry {
  public:
   // Until Leave, the functions may be called from any thread, one at a time.
   struct Entry {
@@ -25,10 +25,10 @@ class Roster {
     std::function<void(const absl::Status& why)> stop;
   };
 
-  explicit Roster(int max_sessions) : max_sessions_(max_sessions) {}
+  explicit SessionRegistry(int max_sessions) : max_sessions_(max_sessions) {}
 
   // Admits one session at a time, and tells `on_holder` of each, and with null of its end. That
-  // must not use the roster. Call this before the first session.
+  // must not use the registry. Call this before the first session.
   void MakeExclusive(std::function<void(const Caller*)> on_holder) {
     on_holder_ = std::move(on_holder);
   }
@@ -58,4 +58,4 @@ class Roster {
 
 }  // namespace farcall::server
 
-#endif  // FARCALL_SERVER_GATEWAY_ROSTER_H_
+#endif  // FARCALL_SERVER_GATEWAY_SESSION_REGISTRY_H_

@@ -1,4 +1,4 @@
-#include "server/gateway/limits/watch.h"
+#include "server/gateway/limits/worker_monitor.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -12,8 +12,8 @@
 namespace farcall::server {
 namespace {
 
-constexpr std::chrono::milliseconds kWatchInterval{100};
-// A sample that takes longer than this does not notice one look.
+constexpr std::chrono::milliseconds kMeasuringInterval{100};
+// A sample that takes longer than this does not notice one measurement.
 constexpr std::chrono::milliseconds kLongSample{500};
 constexpr int kCpuAlarm = SIGVTALRM;
 
@@ -25,29 +25,29 @@ sigset_t CpuAlarmSet() {
 }
 
 // Each worker may be within its own limit while all together are more than the machine has.
-void EnforceTotal(const std::vector<std::shared_ptr<Ward>>& wards, uint64_t limit) {
+void EnforceTotal(const std::vector<std::shared_ptr<WorkerLimits>>& workers, uint64_t limit) {
   uint64_t total = 0;
   uint64_t most = 0;
-  Ward* largest = nullptr;
-  for (const std::shared_ptr<Ward>& ward : wards) {
-    const Ward::Memory memory = ward->memory();
+  WorkerLimits* largest = nullptr;
+  for (const std::shared_ptr<WorkerLimits>& limits : workers) {
+    const WorkerLimits::Memory memory = limits->memory();
     total += memory.tensors + memory.other;
     if (memory.other <= most) continue;
     most = memory.other;
-    largest = ward.get();
+    largest = limits.get();
   }
   if (total > limit && largest != nullptr) largest->StopForTotalMemory();
 }
 
 }  // namespace
 
-Watch::Watch(const Config& config)
+WorkerMonitor::WorkerMonitor(const Config& config)
     : config_(config),
       cgroup_parent_(Cgroup::TakeOverOwn()),
       timer_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)),
       stop_(eventfd(0, EFD_CLOEXEC)) {}
 
-absl::Status Watch::Start() {
+absl::Status WorkerMonitor::Start() {
   // A signalfd gives the signals of the thread that reads it.
   const sigset_t alarm = CpuAlarmSet();
   Fd alarms(signalfd(-1, &alarm, SFD_CLOEXEC | SFD_NONBLOCK));
@@ -61,29 +61,30 @@ absl::Status Watch::Start() {
   return absl::OkStatus();
 }
 
-Watch::~Watch() {
+WorkerMonitor::~WorkerMonitor() {
   eventfd_write(stop_.get(), 1);
   if (thread_.joinable()) thread_.join();
 }
 
-absl::StatusOr<std::shared_ptr<Ward>> Watch::Admit(const Arena& arena,
-                                                   const std::filesystem::path& folder) {
-  FARCALL_ASSIGN_OR_RETURN(auto ward, Ward::Create(config_, cgroup_parent_, arena, folder));
-  const absl::MutexLock lock(&wards_mutex_);
-  std::erase_if(wards_, [](const std::weak_ptr<Ward>& old) { return old.expired(); });
-  wards_.push_back(ward);
-  return ward;
+absl::StatusOr<std::shared_ptr<WorkerLimits>> WorkerMonitor::AddWorker(
+    const Arena& arena, const std::filesystem::path& folder) {
+  FARCALL_ASSIGN_OR_RETURN(auto limits,
+                           WorkerLimits::Create(config_, cgroup_parent_, arena, folder));
+  const absl::MutexLock lock(&workers_mutex_);
+  std::erase_if(workers_, [](const std::weak_ptr<WorkerLimits>& old) { return old.expired(); });
+  workers_.push_back(limits);
+  return limits;
 }
 
-void Watch::BeforeSample() {
-  if (!look_mutex_.TryLock()) return;
-  if (Clock::now() >= last_look_ + kWatchInterval) LookAtAll();
+void WorkerMonitor::BeforeSample() {
+  if (!measuring_mutex_.TryLock()) return;
+  if (Clock::now() >= last_measured_ + kMeasuringInterval) MeasureAll();
   scheduled_ = true;
   SetTimer(kLongSample);
-  look_mutex_.Unlock();
+  measuring_mutex_.Unlock();
 }
 
-void Watch::Run(const Fd& alarms) {
+void WorkerMonitor::Run(const Fd& alarms) {
   pthread_setname_np(pthread_self(), "watch");
   const sigset_t alarm = CpuAlarmSet();
   pthread_sigmask(SIG_BLOCK, &alarm, nullptr);
@@ -95,39 +96,40 @@ void Watch::Run(const Fd& alarms) {
     signalfd_siginfo ignored;
     if (read(alarms.get(), &ignored, sizeof(ignored)) > 0) Schedule();
     if (uint64_t count = 0; read(timer_.get(), &count, sizeof(count)) <= 0) continue;
-    const absl::MutexLock lock(&look_mutex_);
-    // First, so that work which the look misses finds it false.
+    const absl::MutexLock lock(&measuring_mutex_);
+    // First, so that work which this measurement misses finds it false.
     scheduled_ = false;
-    if (LookAtAll()) Schedule();
+    if (MeasureAll()) Schedule();
   }
 }
 
-void Watch::Schedule() {
-  if (!scheduled_.exchange(true)) SetTimer(kWatchInterval);
+void WorkerMonitor::Schedule() {
+  if (!scheduled_.exchange(true)) SetTimer(kMeasuringInterval);
 }
 
-void Watch::SetTimer(Duration delay) {
+void WorkerMonitor::SetTimer(Duration delay) {
   const itimerspec once = {.it_value = absl::ToTimespec(absl::FromChrono(delay))};
   timerfd_settime(timer_.get(), 0, &once, nullptr);
 }
 
-bool Watch::LookAtAll() {
-  std::vector<std::shared_ptr<Ward>> wards;
+bool WorkerMonitor::MeasureAll() {
+  std::vector<std::shared_ptr<WorkerLimits>> workers;
   {
-    const absl::MutexLock lock(&wards_mutex_);
-    for (const std::weak_ptr<Ward>& maybe : wards_) {
-      if (std::shared_ptr<Ward> ward = maybe.lock()) wards.push_back(std::move(ward));
+    const absl::MutexLock lock(&workers_mutex_);
+    for (const std::weak_ptr<WorkerLimits>& maybe : workers_) {
+      if (std::shared_ptr<WorkerLimits> limits = maybe.lock()) workers.push_back(std::move(limits));
     }
   }
   sigevent alarm = {};
   alarm.sigev_notify = SIGEV_THREAD_ID;
   alarm.sigev_signo = kCpuAlarm;
   alarm._sigev_un._tid = thread_id_;  // glibc 2.36 has no other name for it.
-  census_.Update();
+  processes_.Update();
   bool again = false;
-  for (const std::shared_ptr<Ward>& ward : wards) again |= ward->Look(census_, alarm);
-  EnforceTotal(wards, config_.max_total_memory);
-  last_look_ = Clock::now();
+  for (const std::shared_ptr<WorkerLimits>& limits : workers)
+    again |= limits->Measure(processes_, alarm);
+  EnforceTotal(workers, config_.max_total_memory);
+  last_measured_ = Clock::now();
   return again;
 }
 

@@ -1,6 +1,6 @@
 // Holds one worker, and all that it starts, to the limits on memory, processes and disk.
-#ifndef FARCALL_SERVER_GATEWAY_LIMITS_WARD_H_
-#define FARCALL_SERVER_GATEWAY_LIMITS_WARD_H_
+#ifndef FARCALL_SERVER_GATEWAY_LIMITS_WORKER_LIMITS_H_
+#define FARCALL_SERVER_GATEWAY_LIMITS_WORKER_LIMITS_H_
 
 #include <atomic>
 #include <csignal>
@@ -14,13 +14,13 @@
 #include "server/gateway/arena.h"
 #include "server/gateway/config.h"
 #include "server/gateway/limits/cgroup.h"
-#include "server/gateway/limits/footprint.h"
+#include "server/gateway/limits/resource_usage.h"
 
 namespace farcall::server {
 
-// A WorkerProcess owns it, and calls it from the session's thread. The Watch shares it for the time
-// of a look, and calls the last three methods from any thread.
-class Ward {
+// A WorkerProcess owns it, and calls it from the session's thread. The WorkerMonitor shares it for
+// the time of a measurement, and calls the last three methods from any thread.
+class WorkerLimits {
  public:
   struct Memory {
     uint64_t tensors = 0;
@@ -28,10 +28,9 @@ class Ward {
   };
 
   // `config` and `arena` must last until Release. It fails if `folder` is already over its limit.
-  static absl::StatusOr<std::shared_ptr<Ward>> Create(const Config& config,
-                                                      const std::filesystem::path& cgroup_parent,
-                                                      const Arena& arena,
-                                                      const std::filesystem::path& folder);
+  static absl::StatusOr<std::shared_ptr<WorkerLimits>> Create(
+      const Config& config, const std::filesystem::path& cgroup_parent, const Arena& arena,
+      const std::filesystem::path& folder);
 
   // For the worker to join. It may be empty.
   std::filesystem::path cgroup() const { return cgroup_ == nullptr ? "" : cgroup_->path(); }
@@ -48,16 +47,16 @@ class Ward {
   // Which limit the worker died for, as the end of a sentence. Empty if it was none.
   std::string CauseOf(const Exit& exit);
 
-  // Kills the group if it is over a limit. Returns whether to look again soon. If not, `alarm` is
-  // raised once the worker uses the CPU, without which it can take nothing.
-  bool Look(const Census& census, sigevent alarm);
-  // What the worker held at the last look, and what its tensors hold now.
+  // Kills the group if it is over a limit. Returns whether to measure again soon. If not, `alarm`
+  // is raised once the worker uses the CPU, without which it can take nothing.
+  bool Measure(const ProcessTable& processes, sigevent alarm);
+  // What the worker held at the last measurement, and what its tensors hold now.
   Memory memory();
   // Kills the group, as the largest of workers that together hold too much.
   void StopForTotalMemory();
 
  private:
-  Ward(const Config& config, const Arena& arena, std::filesystem::path folder)
+  WorkerLimits(const Config& config, const Arena& arena, std::filesystem::path folder)
       : config_(config), arena_(arena), folder_(std::move(folder)) {}
 
   std::string FindBreach(std::span<const pid_t> members) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -86,4 +85,4 @@ class Ward {
 
 }  // namespace farcall::server
 
-#endif  // FARCALL_SERVER_GATEWAY_LIMITS_WARD_H_
+#endif  // FARCALL_SERVER_GATEWAY_LIMITS_WORKER_LIMITS_H_

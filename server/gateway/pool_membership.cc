@@ -1,4 +1,4 @@
-#include "server/gateway/membership.h"
+#include "server/gateway/pool_membership.h"
 
 #include <atomic>
 #include <ctime>
@@ -49,23 +49,23 @@ absl::StatusOr<std::string> ModelOf(Gateway& gateway) {
   FARCALL_RETURN_IF_ERROR(
       WithContext(list.status(), "cannot name this model of device, so give --label model=NAME"));
   const auto name = [](std::string* out, const v1::DeviceInfo& device) { *out += device.name(); };
-  return pool::Tame(absl::StrJoin(list->devices(), " + ", name));
+  return pool::ToPrintable(absl::StrJoin(list->devices(), " + ", name));
 }
 
 // It has two threads, so that the holding limit does not wait for etcd.
-class EtcdMembership final : public Membership {
+class EtcdPoolMembership final : public PoolMembership {
  public:
-  EtcdMembership(PoolFlags flags, etcd::Access access, pool::Folders folders, pool::Labels labels,
-                 Roster& roster)
+  EtcdPoolMembership(PoolFlags flags, etcd::Access access, pool::Folders folders,
+                     pool::Labels labels, SessionRegistry& sessions)
       : flags_(std::move(flags)),
         folders_(std::move(folders)),
-        roster_(roster),
+        sessions_(sessions),
         cluster_(std::move(access)),
         device_{std::move(labels)} {
-    roster_.MakeExclusive([this](const Caller* holder) { OnHolder(holder); });
+    sessions_.MakeExclusive([this](const Caller* holder) { OnHolder(holder); });
   }
 
-  ~EtcdMembership() override {
+  ~EtcdPoolMembership() override {
     Leave();
     {
       const absl::MutexLock lock(&mutex_);
@@ -96,10 +96,11 @@ class EtcdMembership final : public Membership {
   }
 
  private:
-  // The roster's lock is held, so it comes before ours.
+  // The session registry's lock is held, so it comes before ours.
   void OnHolder(const Caller* holder) {
     const absl::MutexLock lock(&mutex_);
-    device_.holder = holder == nullptr ? "" : pool::Tame(Cat(holder->name, " ", holder->address));
+    device_.holder =
+        holder == nullptr ? "" : pool::ToPrintable(Cat(holder->name, " ", holder->address));
     device_.held_since = std::time(nullptr);
     hold_end_.reset();
     if (holder != nullptr) hold_end_ = Clock::now() + flags_.max_hold_time;
@@ -123,7 +124,7 @@ class EtcdMembership final : public Membership {
 
   void EnforceLimit() {
     for (Clock::time_point earliest; AwaitOverdue(earliest); earliest = Clock::now() + kPoolRetry) {
-      roster_.StopUnless([&](const Caller&) {
+      sessions_.StopUnless([&](const Caller&) {
         const absl::MutexLock lock(&mutex_);  // The session may be the next holder's by now.
         if (!IsOverdue()) return absl::OkStatus();
         return Failure(
@@ -218,7 +219,7 @@ class EtcdMembership final : public Membership {
 
   const PoolFlags flags_;
   const pool::Folders folders_;
-  Roster& roster_;
+  SessionRegistry& sessions_;
   std::atomic<bool> leaving_ = false;
 
   // The registrar's own, while it runs.
@@ -245,8 +246,8 @@ class EtcdMembership final : public Membership {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Membership>> Membership::Create(const PoolFlags& flags,
-                                                               Gateway& gateway) {
+absl::StatusOr<std::unique_ptr<PoolMembership>> PoolMembership::Create(const PoolFlags& flags,
+                                                                       Gateway& gateway) {
   FARCALL_ASSIGN_OR_RETURN(etcd::Access access,
                            etcd::Access::Read(flags.etcd, flags.etcd_credentials));
   FARCALL_ASSIGN_OR_RETURN(pool::Folders folders, pool::Folders::Of(flags.name));
@@ -261,8 +262,8 @@ absl::StatusOr<std::unique_ptr<Membership>> Membership::Create(const PoolFlags& 
   }
   FARCALL_RETURN_IF_ERROR(WithContext(pool::CheckLabels(labels), "--label"));
   labels.erase(pool::kAddressLabel);  // It counts toward the limit, but the key holds it.
-  return std::make_unique<EtcdMembership>(flags, std::move(access), std::move(folders),
-                                          std::move(labels), gateway.roster());
+  return std::make_unique<EtcdPoolMembership>(flags, std::move(access), std::move(folders),
+                                              std::move(labels), gateway.sessions());
 }
 
 }  // namespace farcall::server

@@ -1,6 +1,6 @@
 // Decides who may use the server: by the files of --credentials, or else by local user.
-#ifndef FARCALL_SERVER_GATEWAY_GATEKEEPER_H_
-#define FARCALL_SERVER_GATEWAY_GATEKEEPER_H_
+#ifndef FARCALL_SERVER_GATEWAY_AUTHENTICATOR_H_
+#define FARCALL_SERVER_GATEWAY_AUTHENTICATOR_H_
 
 #include <sys/types.h>
 
@@ -20,7 +20,7 @@
 namespace farcall::server {
 
 // What a client has shown. A part that it has not is empty.
-struct Proof {
+struct ShownCredentials {
   std::string authorization;  // The header.
   // PEM, with the client's own first. TLS has checked only that the client has its key.
   std::string certificates;
@@ -29,10 +29,10 @@ struct Proof {
 
 // A client must pass each check that the folder has a file for. The main function owns it, and any
 // thread may call it once the server has started.
-class Gatekeeper {
+class Authenticator {
  public:
   // With no folder, it asks for no credentials.
-  static absl::StatusOr<std::unique_ptr<Gatekeeper>> Create(const std::filesystem::path& folder);
+  static absl::StatusOr<std::unique_ptr<Authenticator>> Create(const std::filesystem::path& folder);
 
   // The server's own. With one, it speaks TLS.
   const std::optional<credentials::KeyPair>& key_pair() const { return key_pair_; }
@@ -49,7 +49,7 @@ class Gatekeeper {
   const absl::Status& user_refusal() const { return user_refusal_; }
 
   // A refusal is UNAUTHENTICATED, or UNAVAILABLE while the list of tokens is damaged.
-  absl::StatusOr<Caller> Admit(const Proof& proof);
+  absl::StatusOr<Caller> Admit(const ShownCredentials& shown);
 
   // Reads the list of tokens again. Admit does so itself.
   void Refresh();
@@ -76,4 +76,4 @@ class Gatekeeper {
 
 }  // namespace farcall::server
 
-#endif  // FARCALL_SERVER_GATEWAY_GATEKEEPER_H_
+#endif  // FARCALL_SERVER_GATEWAY_AUTHENTICATOR_H_

@@ -1,4 +1,4 @@
-#include "client/pool/registry.h"
+#include "client/pool/pool_client.h"
 
 #include <unistd.h>
 
@@ -20,8 +20,8 @@ std::string GivenOrVariable(const std::string& given, const char* variable) {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<Registry>> Registry::Open(const std::string& name,
-                                                         const PoolOptions& options) {
+absl::StatusOr<std::shared_ptr<PoolClient>> PoolClient::Open(const std::string& name,
+                                                             const PoolOptions& options) {
   FARCALL_ASSIGN_OR_RETURN(pool::Folders folders, pool::Folders::Of(name));
   const std::string endpoints = GivenOrVariable(options.etcd, "FARCALL_ETCD");
   if (endpoints.empty()) {
@@ -29,27 +29,27 @@ absl::StatusOr<std::shared_ptr<Registry>> Registry::Open(const std::string& name
   }
   const std::string folder = GivenOrVariable(options.etcd_credentials, "FARCALL_ETCD_CREDENTIALS");
   FARCALL_ASSIGN_OR_RETURN(etcd::Access access, etcd::Access::Read(endpoints, folder));
-  return std::shared_ptr<Registry>(
-      new Registry(name, std::move(folders), std::move(access), options.insecure),
-      [](Registry* dead) {
+  return std::shared_ptr<PoolClient>(
+      new PoolClient(name, std::move(folders), std::move(access), options.insecure),
+      [](PoolClient* dead) {
         if (dead->CheckProcess().ok()) delete dead;  // In a forked child, it is the parent's.
       });
 }
 
-Registry::Registry(std::string name, pool::Folders folders, etcd::Access access, bool insecure)
+PoolClient::PoolClient(std::string name, pool::Folders folders, etcd::Access access, bool insecure)
     : name_(std::move(name)),
       folders_(std::move(folders)),
       insecure_(insecure),
       process_(getpid()),
       cluster_(std::move(access)) {}
 
-absl::Status Registry::CheckProcess() const {
+absl::Status PoolClient::CheckProcess() const {
   if (getpid() == process_) return absl::OkStatus();
   return Failure(ErrorKind::kUnavailable, "a pool cannot be used after fork(); fork before making ",
                  "it, or start the child with exec (Python: \"spawn\")");
 }
 
-absl::Status Registry::Check(const PoolRequest& request, const SessionOptions& options) const {
+absl::Status PoolClient::Check(const PoolRequest& request, const SessionOptions& options) const {
   FARCALL_RETURN_IF_ERROR(CheckProcess());
   FARCALL_RETURN_IF_ERROR(pool::CheckLabels(request.labels));
   if (insecure_) return absl::OkStatus();
@@ -62,7 +62,7 @@ absl::Status Registry::Check(const PoolRequest& request, const SessionOptions& o
                      "if its servers have that too");
 }
 
-absl::StatusOr<PoolStatus> Registry::Status(const etcd::GiveUp& give_up) {
+absl::StatusOr<PoolStatus> PoolClient::Status(const etcd::GiveUp& give_up) {
   FARCALL_RETURN_IF_ERROR(CheckProcess());
   FARCALL_ASSIGN_OR_RETURN(const etcd::Listing listing,
                            cluster_.List(etcd::KeysUnder(folders_.all), give_up));
@@ -79,28 +79,28 @@ absl::StatusOr<PoolStatus> Registry::Status(const etcd::GiveUp& give_up) {
   return status;
 }
 
-void Registry::NoteAttempt(const std::string& address, const PoolView::Device& device,
-                           const absl::Status& outcome) {
+void PoolClient::NoteAttempt(const std::string& address, const PoolView::Device& device,
+                             const absl::Status& outcome) {
   const absl::MutexLock lock(&mutex_);
   if (outcome.ok()) {
-    setbacks_.erase(address);
+    failures_.erase(address);
     return;
   }
-  Setback& setback = setbacks_[address];
-  const Duration pause = std::clamp<Duration>(2 * setback.pause, kShortestPause, kLongestPause);
-  setback = {outcome, device.modified, device.lease, pause, Clock::now() + pause};
+  FailedAttempt& failure = failures_[address];
+  const Duration pause = std::clamp<Duration>(2 * failure.pause, kShortestPause, kLongestPause);
+  failure = {outcome, device.modified, device.lease, pause, Clock::now() + pause};
 }
 
-std::map<std::string, absl::Status> Registry::Avoided(const PoolView& view) {
+std::map<std::string, absl::Status> PoolClient::Avoided(const PoolView& view) {
   std::map<std::string, absl::Status> avoided;
   const absl::MutexLock lock(&mutex_);
-  for (const auto& [address, setback] : setbacks_) {
+  for (const auto& [address, failure] : failures_) {
     const auto found = view.devices().find(address);
-    if (found == view.devices().end() || Clock::now() >= setback.until) continue;
-    const bool is_unchanged = KindOf(setback.why) == ErrorKind::kOverQuota
-                                  ? found->second.modified == setback.modified
-                                  : found->second.lease == setback.lease;
-    if (is_unchanged && avoided.size() < pool::kMostAvoided) avoided[address] = setback.why;
+    if (found == view.devices().end() || Clock::now() >= failure.until) continue;
+    const bool is_unchanged = KindOf(failure.why) == ErrorKind::kOverQuota
+                                  ? found->second.modified == failure.modified
+                                  : found->second.lease == failure.lease;
+    if (is_unchanged && avoided.size() < pool::kMostAvoided) avoided[address] = failure.why;
   }
   return avoided;
 }

@@ -1,6 +1,6 @@
 // What the requests of one Pool share: etcd, and which devices have lately turned them away.
-#ifndef FARCALL_CLIENT_POOL_REGISTRY_H_
-#define FARCALL_CLIENT_POOL_REGISTRY_H_
+#ifndef FARCALL_CLIENT_POOL_POOL_CLIENT_H_
+#define FARCALL_CLIENT_POOL_POOL_CLIENT_H_
 
 #include <sys/types.h>
 
@@ -16,11 +16,11 @@
 
 namespace farcall::client {
 
-// A Pool and its running batches share it, and any thread may call it.
-class Registry {
+// A Pool and its JobDispatchers share it, and any thread may call it.
+class PoolClient {
  public:
-  static absl::StatusOr<std::shared_ptr<Registry>> Open(const std::string& name,
-                                                        const PoolOptions& options);
+  static absl::StatusOr<std::shared_ptr<PoolClient>> Open(const std::string& name,
+                                                          const PoolOptions& options);
 
   const std::string& name() const { return name_; }
   const pool::Folders& folders() const { return folders_; }
@@ -38,7 +38,7 @@ class Registry {
   std::map<std::string, absl::Status> Avoided(const PoolView& view);
 
  private:
-  struct Setback {
+  struct FailedAttempt {
     absl::Status why;
     int64_t modified = 0;
     int64_t lease = 0;
@@ -46,7 +46,7 @@ class Registry {
     Clock::time_point until;
   };
 
-  Registry(std::string name, pool::Folders folders, etcd::Access access, bool insecure);
+  PoolClient(std::string name, pool::Folders folders, etcd::Access access, bool insecure);
   absl::Status CheckProcess() const;
 
   const std::string name_;
@@ -55,9 +55,9 @@ class Registry {
   const pid_t process_;
   etcd::Cluster cluster_;
   absl::Mutex mutex_;
-  std::map<std::string, Setback> setbacks_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, FailedAttempt> failures_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace farcall::client
 
-#endif  // FARCALL_CLIENT_POOL_REGISTRY_H_
+#endif  // FARCALL_CLIENT_POOL_POOL_CLIENT_H_

@@ -1,4 +1,4 @@
-#include "server/gateway/limits/footprint.h"
+#include "server/gateway/limits/resource_usage.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -72,7 +72,7 @@ uint64_t NumberAfter(std::string_view label, const std::string& text) {
   return at == std::string::npos ? 0 : std::strtoull(&text[at + label.size()], nullptr, 10);
 }
 
-void Census::Update() {
+void ProcessTable::Update() {
   std::string newest = ReadFile("/proc/loadavg").value_or("");
   newest.erase(0, newest.rfind(' '));
   // A process has its id a moment before /proc lists it, so each change is worth two counts.
@@ -86,7 +86,7 @@ void Census::Update() {
   });
 }
 
-std::vector<pid_t> Census::MembersOf(pid_t group) const {
+std::vector<pid_t> ProcessTable::MembersOf(pid_t group) const {
   std::vector<pid_t> members;
   for (auto [next, end] = members_.equal_range(group); next != end; ++next) {
     if (getpgid(next->second) == group) members.push_back(next->second);
@@ -94,8 +94,8 @@ std::vector<pid_t> Census::MembersOf(pid_t group) const {
   return members;
 }
 
-Footprint Footprint::Of(std::span<const pid_t> processes, const struct stat& uncounted) {
-  Footprint total;
+ResourceUsage ResourceUsage::Of(std::span<const pid_t> processes, const struct stat& uncounted) {
+  ResourceUsage total;
   std::set<std::pair<dev_t, ino_t>> seen = {{uncounted.st_dev, uncounted.st_ino}};
   for (const pid_t pid : processes) {
     const std::string process = Cat("/proc/", pid);

@@ -1,21 +1,22 @@
-// Puts a Gatekeeper in front of gRPC's calls.
-#ifndef FARCALL_SERVER_GATEWAY_GRPC_GATE_H_
-#define FARCALL_SERVER_GATEWAY_GRPC_GATE_H_
+// Puts a Authenticator in front of gRPC's calls.
+#ifndef FARCALL_SERVER_GATEWAY_GRPC_AUTHENTICATOR_H_
+#define FARCALL_SERVER_GATEWAY_GRPC_AUTHENTICATOR_H_
 
 #include <memory>
 
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server_context.h>
 
-#include "server/gateway/gatekeeper.h"
+#include "server/gateway/authenticator.h"
 #include "server/gateway/metrics.h"
 
 namespace farcall::server {
 
 // The GrpcServer owns it, and it must outlive the grpc::Server. Any thread may call it.
-class GrpcGate {
+class GrpcAuthenticator {
  public:
-  GrpcGate(Gatekeeper& keeper, Metrics& metrics) : keeper_(keeper), metrics_(metrics) {}
+  GrpcAuthenticator(Authenticator& authenticator, Metrics& metrics)
+      : authenticator_(authenticator), metrics_(metrics) {}
 
   // Under TLS these also guard reflection, whose handlers are gRPC's own. Health stays open.
   std::shared_ptr<grpc::ServerCredentials> MakeCredentials();
@@ -37,7 +38,7 @@ class GrpcGate {
   absl::Status Refuse(const absl::Status& why, const std::string& address);
   std::shared_ptr<grpc::ServerCredentials> MakeTlsCredentials() const;
 
-  Gatekeeper& keeper_;
+  Authenticator& authenticator_;
   Metrics& metrics_;
 };
 
@@ -48,4 +49,4 @@ void CaptureGrpcLog();
 
 }  // namespace farcall::server
 
-#endif  // FARCALL_SERVER_GATEWAY_GRPC_GATE_H_
+#endif  // FARCALL_SERVER_GATEWAY_GRPC_AUTHENTICATOR_H_

@@ -1,6 +1,6 @@
 // Measures what a worker's processes hold, from /proc, and what a folder holds.
-#ifndef FARCALL_SERVER_GATEWAY_LIMITS_FOOTPRINT_H_
-#define FARCALL_SERVER_GATEWAY_LIMITS_FOOTPRINT_H_
+#ifndef FARCALL_SERVER_GATEWAY_LIMITS_RESOURCE_USAGE_H_
+#define FARCALL_SERVER_GATEWAY_LIMITS_RESOURCE_USAGE_H_
 
 #include <sys/stat.h>
 
@@ -17,8 +17,8 @@ namespace farcall::server {
 // The number that follows the first `label` in a file of the kernel's, or else 0.
 uint64_t NumberAfter(std::string_view label, const std::string& text);
 
-// The machine's processes, by process group.
-class Census {
+// The machine's processes, by process group. The WorkerMonitor owns it, and calls it under a lock.
+class ProcessTable {
  public:
   // Costs one read unless a process or thread has started lately.
   void Update();
@@ -30,9 +30,10 @@ class Census {
   bool settled_ = false;
 };
 
-struct Footprint {
+// What some processes hold together.
+struct ResourceUsage {
   // The file `uncounted` is left out of `nameless_bytes`.
-  static Footprint Of(std::span<const pid_t> processes, const struct stat& uncounted);
+  static ResourceUsage Of(std::span<const pid_t> processes, const struct stat& uncounted);
 
   uint64_t threads = 0;
   uint64_t private_bytes = 0;  // In memory or in swap.
@@ -50,4 +51,4 @@ uint64_t BytesIn(const std::filesystem::path& folder);
 
 }  // namespace farcall::server
 
-#endif  // FARCALL_SERVER_GATEWAY_LIMITS_FOOTPRINT_H_
+#endif  // FARCALL_SERVER_GATEWAY_LIMITS_RESOURCE_USAGE_H_

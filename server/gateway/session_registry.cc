@@ -1,4 +1,4 @@
-#include "server/gateway/roster.h"
+#include "server/gateway/session_registry.h"
 
 #include <sys/random.h>
 
@@ -6,7 +6,7 @@
 
 namespace farcall::server {
 
-absl::StatusOr<std::string> Roster::Enter(Entry entry) {
+absl::StatusOr<std::string> SessionRegistry::Enter(Entry entry) {
   constexpr size_t kSecretSize = 16;
   std::string secret(kSecretSize, '\0');
   if (getrandom(secret.data(), kSecretSize, 0) < 0) return ErrnoFailure("cannot make a secret");
@@ -27,18 +27,19 @@ absl::StatusOr<std::string> Roster::Enter(Entry entry) {
   return secret;
 }
 
-void Roster::Leave(const std::string& secret) {
+void SessionRegistry::Leave(const std::string& secret) {
   const absl::MutexLock lock(&mutex_);
   entries_.erase(secret);
   if (on_holder_) on_holder_(nullptr);
 }
 
-size_t Roster::size() const {
+size_t SessionRegistry::size() const {
   const absl::MutexLock lock(&mutex_);
   return entries_.size();
 }
 
-absl::Status Roster::Cancel(const Caller& caller, const std::string& secret, uint64_t through_id) {
+absl::Status SessionRegistry::Cancel(const Caller& caller, const std::string& secret,
+                                     uint64_t through_id) {
   const absl::MutexLock lock(&mutex_);
   const auto found = entries_.find(secret);
   if (found == entries_.end() || found->second.caller.credential != caller.credential) {
@@ -48,7 +49,7 @@ absl::Status Roster::Cancel(const Caller& caller, const std::string& secret, uin
   return absl::OkStatus();
 }
 
-void Roster::StopUnless(absl::FunctionRef<absl::Status(const Caller&)> review) {
+void SessionRegistry::StopUnless(absl::FunctionRef<absl::Status(const Caller&)> review) {
   const absl::MutexLock lock(&mutex_);
   for (const auto& [secret, entry] : entries_) {
     if (const absl::Status why = review(entry.caller); !why.ok()) entry.stop(why);
