@@ -147,15 +147,17 @@ struct Rules {
 absl::Status MatchValues(std::string_view name, ArgValue actual, ArgValue expected,
                          const Rules& rules);
 
-double RtolFor(const Numbers& got, const Numbers& wanted, int64_t largest_input) {
+double RtolFor(const Numbers& got, const Numbers& wanted, const Rules& rules) {
   if (!IsFloat(got.scalar())) return 0;
   double rtol = DefaultRtol(got.scalar());
   // Smaller floats are summed as f32, and for f64 the default covers any sum that fits in memory.
   if (got.scalar().bits == 32) {
-    rtol = std::max(
-        rtol, RtolOfF32Sum(static_cast<double>(largest_input) / static_cast<double>(got.size())));
+    rtol = std::max(rtol, RtolOfF32Sum(static_cast<double>(rules.provenance.largest_input) /
+                                       static_cast<double>(got.size())));
   }
-  return IsFloat(wanted.scalar()) ? std::max(rtol, Spacing(wanted.scalar())) : rtol;
+  if (!IsFloat(wanted.scalar())) return rtol;
+  // A given value has only been rounded to its dtype, but a reference has computed in it.
+  return std::max(rtol, rules.any_dtype ? Spacing(wanted.scalar()) : DefaultRtol(wanted.scalar()));
 }
 
 absl::Status MatchTensors(std::string_view name, const Tensor& actual, const Tensor& expected,
@@ -164,8 +166,7 @@ absl::Status MatchTensors(std::string_view name, const Tensor& actual, const Ten
   const Numbers wanted(expected);
   if (got.SameBytes(wanted)) return absl::OkStatus();
   const bool is_float = IsFloat(got.scalar());
-  const double rtol =
-      rules.tolerance.rtol.value_or(RtolFor(got, wanted, rules.provenance.largest_input));
+  const double rtol = rules.tolerance.rtol.value_or(RtolFor(got, wanted, rules));
   const double atol =
       rules.tolerance.atol.value_or(is_float ? rtol * Scale(expected, rules.provenance.peers) : 0);
 

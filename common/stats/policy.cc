@@ -73,7 +73,8 @@ size_t Warmup::batches_to_settle() const {
          samples_.begin();
 }
 
-std::optional<Stop> StoppingRule::Check(std::span<const double> samples, double elapsed_ns) {
+std::optional<Stop> StoppingRule::Check(std::span<const double> samples, double elapsed_ns,
+                                        std::span<const double> net_samples) {
   const size_t count = samples.size();
   if (options_.repeat != 0) {
     return count >= options_.repeat ? std::optional(Stop::kRepeat) : std::nullopt;
@@ -81,9 +82,15 @@ std::optional<Stop> StoppingRule::Check(std::span<const double> samples, double 
   if (options_.precision > 0 && count >= std::max(kFewestForPrecision, next_look_) &&
       elapsed_ns >= std::min(kShortestSamplingNs, options_.budget_ns / 2)) {
     next_look_ = static_cast<size_t>(static_cast<double>(count) * kLookGrowth);
-    const Estimate median = EstimateMedian(samples, kMedianConfidence);
-    const double reach = std::max(median.value - median.low, median.high - median.value);
-    if (reach <= options_.precision * median.value) return Stop::kPrecision;
+    const auto is_precise = [&](const Estimate& time) {
+      return std::max(time.value - time.low, time.high - time.value) <=
+             options_.precision * time.value;
+    };
+    if (is_precise(EstimateMedian(samples, kMedianConfidence)) &&
+        (net_samples.empty() || CountSpikes(net_samples) == 0 ||
+         is_precise(EstimateMean(net_samples, kMedianConfidence)))) {
+      return Stop::kPrecision;
+    }
   }
   if (elapsed_ns >= options_.budget_ns && count >= options_.fewest) return Stop::kBudget;
   return count >= kMaxSamples ? std::optional(Stop::kSampleLimit) : std::nullopt;

@@ -59,6 +59,10 @@ class Warmup {
   double call_ns() const;
   // How many samples came before the first that was nearly as quick as that.
   size_t batches_to_settle() const;
+  // The samples from that one on.
+  std::span<const double> settled_samples() const {
+    return std::span(samples_).subspan(batches_to_settle());
+  }
 
  private:
   double limit_ns_;
@@ -81,8 +85,10 @@ class StoppingRule {
 
   explicit StoppingRule(const Options& options) : options_(options) {}
 
-  // Call it after each sample, with all the samples so far.
-  std::optional<Stop> Check(std::span<const double> samples, double elapsed_ns);
+  // Call it after each sample, with all the samples so far. `net_samples` are the same without the
+  // host's noise. If some of those are far slower than the rest, the mean must be precise too.
+  std::optional<Stop> Check(std::span<const double> samples, double elapsed_ns,
+                            std::span<const double> net_samples = {});
   // How much of `repeat` or the budget is spent, from 0 to 1.
   double Fraction(size_t samples, double elapsed_ns) const;
 

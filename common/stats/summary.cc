@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 #include <vector>
 
@@ -13,6 +14,9 @@ constexpr double kFarOut = 3;
 constexpr size_t kFewestForCorrelation = 24;
 // A clock may read the same before and after a sample, and a ratio must still be finite.
 constexpr double kShortestTime = 1e-3;
+constexpr size_t kMostGroups = 20;
+// A busy neighbour on the same core or a lower clock can double a time, but seldom triples it.
+constexpr double kSpikeOverMedian = 3;
 
 std::vector<double> Sorted(std::span<const double> samples) {
   std::vector<double> sorted(samples.begin(), samples.end());
@@ -64,6 +68,71 @@ double Drift(std::span<const double> samples) {
   return last.value / std::max(first.value, kShortestTime) - 1;
 }
 
+// The chance that Student's t lies within sqrt(degrees) * tan(angle) of zero. For whole degrees of
+// freedom it is a finite series in the angle's cosine.
+double StudentCoverage(size_t degrees, double angle) {
+  const bool is_odd = degrees % 2 == 1;
+  const double cosine = std::cos(angle);
+  double sum = 0;
+  double term = is_odd ? cosine : 1;
+  for (size_t power = is_odd ? 1 : 0; power + 2 <= degrees; power += 2) {
+    sum += term;
+    term *= cosine * cosine * static_cast<double>(power + 1) / static_cast<double>(power + 2);
+  }
+  return is_odd ? (angle + std::sin(angle) * sum) * 2 / std::numbers::pi : std::sin(angle) * sum;
+}
+
+double StudentQuantile(size_t degrees, double confidence) {
+  double low = 0;
+  double high = std::numbers::pi / 2;
+  while (high - low > 1e-9) {
+    const double middle = (low + high) / 2;
+    (StudentCoverage(degrees, middle) < confidence ? low : high) = middle;
+  }
+  return std::sqrt(static_cast<double>(degrees)) * std::tan(high);
+}
+
+// What each group adds to the total. See EstimateMean.
+std::vector<double> GroupTotals(std::span<const double> samples,
+                                std::span<const size_t> round_ends) {
+  const bool by_round = round_ends.size() >= kFewestForRatio;
+  const size_t count = by_round ? round_ends.size() : std::min(samples.size(), kMostGroups);
+  std::vector<double> totals;
+  for (size_t begin = 0; totals.size() < count;) {
+    const size_t end =
+        by_round ? round_ends[totals.size()] : samples.size() * (totals.size() + 1) / count;
+    const double sum = std::accumulate(samples.begin() + begin, samples.begin() + end, 0.0);
+    totals.push_back(
+        std::max(by_round ? sum / static_cast<double>(end - begin) : sum, kShortestTime));
+    begin = end;
+  }
+  return totals;
+}
+
+// The sum of `above` over the sum of `below`. The interval is the jackknife's: it comes from how
+// the quotient moves as each group is left out. It is taken in logarithms, so that it stays above
+// zero, and swapping the two gives exactly the reciprocal.
+Estimate EstimateQuotient(const std::vector<double>& above, const std::vector<double>& below,
+                          double confidence) {
+  const double top = std::accumulate(above.begin(), above.end(), 0.0);
+  const double bottom = std::accumulate(below.begin(), below.end(), 0.0);
+  const double quotient = top / bottom;
+  if (above.size() == 1) return {quotient, quotient, quotient};
+  std::vector<double> logs;
+  logs.reserve(above.size());
+  for (size_t i = 0; i < above.size(); ++i) {
+    logs.push_back(std::log(std::max(top - above[i], kShortestTime) /
+                            std::max(bottom - below[i], kShortestTime)));
+  }
+  const auto count = static_cast<double>(logs.size());
+  const double center = std::accumulate(logs.begin(), logs.end(), 0.0) / count;
+  double squares = 0;
+  for (const double log : logs) squares += (log - center) * (log - center);
+  const double reach =
+      StudentQuantile(logs.size() - 1, confidence) * std::sqrt(squares * (count - 1) / count);
+  return {quotient, quotient * std::exp(-reach), quotient * std::exp(reach)};
+}
+
 }  // namespace
 
 double Quantile(std::span<const double> sorted, double fraction) {
@@ -86,6 +155,21 @@ Estimate EstimateMedian(std::span<const double> samples, double confidence) {
   return {median, sorted[skip], sorted[sorted.size() - 1 - skip]};
 }
 
+Estimate EstimateMean(std::span<const double> samples, double confidence,
+                      std::span<const size_t> round_ends) {
+  return EstimateQuotient(GroupTotals(samples, round_ends),
+                          GroupTotals(std::vector(samples.size(), 1.0), round_ends), confidence);
+}
+
+size_t CountSpikes(std::span<const double> samples) {
+  const double limit = kSpikeOverMedian * Median(samples);
+  size_t spikes = 0;
+  for (size_t i = 0; i < samples.size(); ++i) {
+    spikes += samples[i] > limit && (i == 0 || samples[i - 1] <= limit);
+  }
+  return spikes;
+}
+
 Summary Summarize(std::span<const double> samples) {
   const std::vector<double> sorted = Sorted(samples);
   const double first = Quantile(sorted, 0.25);
@@ -106,22 +190,7 @@ Summary Summarize(std::span<const double> samples) {
 
 Estimate EstimateRatio(std::span<const double> a, std::span<const double> b,
                        std::span<const size_t> round_ends) {
-  // In logarithms, so that swapping the sides gives exactly the reciprocal.
-  std::vector<double> logs;
-  for (size_t i = 0; i < a.size(); ++i) {
-    logs.push_back(std::log(std::max(b[i], kShortestTime) / std::max(a[i], kShortestTime)));
-  }
-  if (round_ends.size() >= kFewestForRatio) {
-    std::vector<double> rounds;
-    size_t begin = 0;
-    for (const size_t end : round_ends) {
-      rounds.push_back(Median(std::span(logs).subspan(begin, end - begin)));
-      begin = end;
-    }
-    logs = std::move(rounds);
-  }
-  const Estimate log = EstimateMedian(logs, kRatioConfidence);
-  return {std::exp(log.value), std::exp(log.low), std::exp(log.high)};
+  return EstimateQuotient(GroupTotals(b, round_ends), GroupTotals(a, round_ends), kRatioConfidence);
 }
 
 Verdict Judge(const Estimate& ratio) {

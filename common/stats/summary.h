@@ -1,7 +1,6 @@
-// What a run of samples says: its median, how sure that is, and how two runs compare.
+// What a run of samples says: its median and mean, how sure those are, and how two runs compare.
 //
-// Times are skewed and have long tails, so everything here rests on ranks and assumes no
-// distribution. Every function needs at least one sample.
+// Every function needs at least one sample, in the order taken. Any thread may call them.
 #ifndef FARCALL_COMMON_STATS_SUMMARY_H_
 #define FARCALL_COMMON_STATS_SUMMARY_H_
 
@@ -28,9 +27,20 @@ struct Estimate {
 double Quantile(std::span<const double> sorted, double fraction);
 double Median(std::span<const double> samples);
 
-// `samples` are in the order taken. If neighbours resemble each other, as they do when the machine
-// drifts, they hold less information, and the interval is wider to match.
+// The interval comes from ranks, so it assumes no distribution. If neighbouring samples resemble
+// each other, as they do when the machine drifts, they hold less information, and it is wider to
+// match.
 Estimate EstimateMedian(std::span<const double> samples, double confidence);
+
+// Single times are too skewed for an interval, so it comes from the means of groups of them.
+// `round_ends` cuts the samples into rounds. The samples of one round share a bias, such as where
+// their memory lies, so each round is one group and all rounds weigh the same. With too few rounds,
+// the groups are up to 20 runs of consecutive samples.
+Estimate EstimateMean(std::span<const double> samples, double confidence,
+                      std::span<const size_t> round_ends = {});
+
+// How often the times jump to several times their median. Slow samples in a row count once.
+size_t CountSpikes(std::span<const double> samples);
 
 struct Summary {
   Estimate median;
@@ -43,9 +53,7 @@ struct Summary {
 
 Summary Summarize(std::span<const double> samples);
 
-// B's time over A's, from samples taken in pairs. `round_ends` cuts the pairs into rounds. The
-// pairs of one round share a bias, such as where their memory lies, so each round counts only once.
-// With too few rounds for an interval, each pair counts.
+// B's mean over A's, from samples taken in pairs. They are grouped as in EstimateMean.
 Estimate EstimateRatio(std::span<const double> a, std::span<const double> b,
                        std::span<const size_t> round_ends = {});
 

@@ -13,8 +13,9 @@ farcall_library(farcall_gateway
     grants.cc limits/affinity_supervisor.cc limits/capacity.cc
     limits/cgroup.cc limits/resource_usage.cc limits/worker_limits.cc limits/worker_monitor.cc
     bench/benchmark.cc bench/checker.cc bench/conditions.cc bench/contender.cc
-    bench/device_queue.cc bench/sampler.cc bench/tally.cc bench/turn.cc
-  DEPS farcall_ipc farcall_sha256 farcall_stats absl::str_format absl::flat_hash_map absl::time Threads::Threads
+    bench/device_queue.cc bench/made_up_inputs.cc bench/result_content.cc
+    bench/sampler.cc bench/tally.cc bench/turn.cc
+  DEPS farcall_ipc farcall_sha256 farcall_stats farcall_types absl::str_format absl::flat_hash_map absl::time Threads::Threads
        absl::synchronization farcall_credentials nlohmann_json::nlohmann_json)
 set_source_files_properties(flags.cc gateway.cc PROPERTIES
   COMPILE_DEFINITIONS FARCALL_VERSION="${PROJECT_VERSION}")

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "absl/cleanup/cleanup.h"
+#include "common/types/range.h"
 #include "common/value/elements.h"
 #include "common/wire/filler.h"
 #include "common/wire/scratch.h"
@@ -388,6 +389,9 @@ absl::Status Session::Fill(const Tensor& tensor, const v1::Operation& operation)
     FillRepeated(tensor, request.element());
   } else if (request.has_random_seed()) {
     FillRandom(tensor, request.random_seed());
+  } else if (request.has_uniform()) {
+    const v1::NewTensor::Uniform& uniform = request.uniform();
+    return types::FillUniform(tensor, {uniform.low(), uniform.high()}, uniform.seed());
   } else {
     return ReceiveInto(tensor);
   }

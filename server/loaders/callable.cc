@@ -1,6 +1,7 @@
 // Callables over packed functions.
 #include "server/loaders/callable.h"
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <utility>
@@ -34,6 +35,33 @@ absl::Status Repeat(const std::string& name, const PackedFunc& function,
   return absl::OkStatus();
 }
 
+// A packed function reads its tensors' addresses anew in each call, so those are changed between
+// runs.
+Invocation::Loop PackedLoopOver(Invocation& invocation, const std::vector<TensorCopies>& all) {
+  struct Moved {
+    DLTensor* tensor;
+    void* own_data;
+    TensorCopies copies;
+  };
+  std::vector<Moved> moved;
+  for (const Operand& operand : invocation.Operands()) {
+    DLTensor& tensor = ArgValue(operand.tensor).ptr<FarcallTensor>()->tensor;
+    const auto copies = std::ranges::find(all, operand.tensor.data(), &TensorCopies::original);
+    if (copies != all.end()) moved.push_back({&tensor, tensor.data, *copies});
+  }
+  return [&invocation, moved](uint64_t times) {
+    absl::Status status;
+    for (uint64_t run = 0; run < times && status.ok(); ++run) {
+      for (const auto& [tensor, own_data, copies] : moved) {
+        tensor->data = copies.first + run * copies.stride - tensor->byte_offset;
+      }
+      status = invocation.Run(1);
+    }
+    for (const Moved& each : moved) each.tensor->data = each.own_data;
+    return status;
+  };
+}
+
 class PackedCallable final : public Callable {
  public:
   PackedCallable(std::string name, PackedFunc function, std::optional<types::Signature> signature)
@@ -59,6 +87,10 @@ class PackedCallable final : public Callable {
 
     absl::Status Run(uint64_t times) override {
       return Repeat(callable_.name_, callable_.function_, values(), times, result_);
+    }
+
+    Loop LoopOver(const std::vector<TensorCopies>& copies) override {
+      return PackedLoopOver(*this, copies);
     }
 
     absl::StatusOr<RetValue> TakeResult() override {
@@ -93,6 +125,10 @@ class PackedCallable final : public Callable {
 
     absl::Status Run(uint64_t times) override {
       return Repeat(name(), function_, values(), times, result_);
+    }
+
+    Loop LoopOver(const std::vector<TensorCopies>& copies) override {
+      return PackedLoopOver(*this, copies);
     }
 
    private:

@@ -4,6 +4,7 @@
 #define FARCALL_SERVER_LOADERS_CALLABLE_H_
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -34,6 +35,13 @@ struct RuntimeInUse {
   int threads = 0;
 };
 
+// Copies of a host tensor's data, which lie `stride` bytes apart.
+struct TensorCopies {
+  const void* original;
+  char* first;
+  size_t stride;
+};
+
 // One call, ready to run. It may borrow from the arguments and the Callable that made it.
 class Invocation {
  public:
@@ -43,6 +51,11 @@ class Invocation {
   // first failure. Only a call whose arguments were all borrowed, not moved, may run more than
   // once.
   virtual absl::Status Run(uint64_t times) = 0;
+
+  // Gives a loop like Run, whose i-th run finds the i-th of each `copies` in place of the original.
+  // It is null if this kind of call cannot do that. It borrows the invocation.
+  using Loop = std::function<absl::Status(uint64_t times)>;
+  virtual Loop LoopOver(const std::vector<TensorCopies>& /*copies*/) { return nullptr; }
 
   // What the caller gets from the last run: the function's own result, then its `out` and `inout`
   // tensors. One is returned bare, and several as a tuple.

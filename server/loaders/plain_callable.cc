@@ -150,6 +150,25 @@ class DirectCall {
     for (; times != 0; --times) std::apply(function, arguments);
   }
 
+  // See Invocation::LoopOver. It drops the results too.
+  Invocation::Loop LoopOver(void* address, const std::vector<TensorCopies>& all) const {
+    std::vector<std::pair<size_t, TensorCopies>> moved;
+    for (size_t i = 0; i < integers_.size(); ++i) {
+      for (const TensorCopies& copies : all) {
+        if (integers_[i] == std::bit_cast<int64_t>(copies.original)) moved.emplace_back(i, copies);
+      }
+    }
+    return [call = *this, address, moved](uint64_t times) mutable {
+      for (uint64_t run = 0; run < times; ++run) {
+        for (const auto& [i, copies] : moved) {
+          call.integers_[i] = std::bit_cast<int64_t>(copies.first + run * copies.stride);
+        }
+        call.Run(address, 1);
+      }
+      return absl::OkStatus();
+    };
+  }
+
  private:
 #if defined(__x86_64__) || defined(__aarch64__)
   static constexpr bool kHasThatConvention = true;
@@ -192,6 +211,11 @@ class PlainInvocation final : public Frame {
     }
     for (; times != 0; --times) ffi_call(&cif_, FFI_FN(address_), &returned_, addresses_.data());
     return absl::OkStatus();
+  }
+
+  Loop LoopOver(const std::vector<TensorCopies>& copies) override {
+    DirectCall direct;
+    return direct.Prepare(cif_, words_) ? direct.LoopOver(address_, copies) : nullptr;
   }
 
   absl::StatusOr<RetValue> TakeResult() override {

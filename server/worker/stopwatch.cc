@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <ctime>
 
@@ -45,6 +46,14 @@ bool HasOtherThreads() {
   return stat("/proc/self/task", &folder) != 0 || folder.st_nlink != 3;
 }
 
+// What the CPU's clock reads for a span with nothing in it.
+uint64_t EmptySpanNs() {
+  std::array<uint64_t, 15> spans = {};
+  for (uint64_t& ns : spans) ns = Cpu().Time([] { return absl::OkStatus(); })->timed_ns;
+  std::ranges::sort(spans);
+  return spans[spans.size() / 2];
+}
+
 void WriteSensors(const Sensors& read, v1::Conditions& out) {
   if (read.frequency_hz) out.set_accelerator_frequency_hz(*read.frequency_hz);
   if (read.memory_frequency_hz) out.set_accelerator_memory_frequency_hz(*read.memory_frequency_hz);
@@ -68,12 +77,8 @@ absl::StatusOr<RetValue> Stopwatch::Bind(std::shared_ptr<const Callable> callabl
     operands.emplace_back(List::Of({name, static_cast<int>(role), tensor}));
     FARCALL_ASSIGN_OR_RETURN(Device * device, FindDevice(tensor.device()));
     if (!made->on_accelerator()) made->device_ = device;
-    if (bind.restore() && (role == Operand::Role::kInOut || role == Operand::Role::kUnknown)) {
-      FARCALL_ASSIGN_OR_RETURN(Tensor first, device->Allocate(tensor.shape(), tensor.dtype()));
-      FARCALL_RETURN_IF_ERROR(device->Copy(tensor, first));
-      made->restored_.push_back({device, tensor, std::move(first)});
-    }
   }
+  made->restore_in_place_ = bind.restore_in_place();
   if (made->on_accelerator()) made->accelerator_ = absl::CEscape(made->device_->Describe().name);
   if (bind.counters() && !made->on_accelerator()) made->meters_.OpenCounters();
   FARCALL_RETURN_IF_ERROR(made->Pin(bind));
@@ -106,22 +111,23 @@ absl::Status Stopwatch::Pin(const ipc::Bind& bind) {
 absl::StatusOr<RetValue> Stopwatch::Run(const ipc::Batch& batch, ipc::Lap& lap) {
   // One of its other threads may be on that CPU, and would then wait for this one.
   if (batch.has_cpu() && !HasOtherThreads()) MoveTo(batch.cpu());
-  // The gateway has set the tensors for an inspected call, and they must stay as they are.
-  const bool restoring = !restored_.empty() && !batch.inspect();
   const uint64_t begin = NowNs();
-  if (restoring) FARCALL_RETURN_IF_ERROR(Restore());
+  if (!batch.restore().empty()) FARCALL_RETURN_IF_ERROR(StartRestoring(batch));
+  // The gateway has set the tensors for an inspected call, and they must stay as they are.
+  const bool restoring = restorer_ != nullptr && !batch.inspect();
+  if (restoring) FARCALL_RETURN_IF_ERROR(Refill(std::min(batch.times(), restorer_->capacity())));
   if (batch.cold_cache()) FARCALL_RETURN_IF_ERROR(EmptyCaches());
+  refill_delay_ns_ = 0;
   meters_.Start();
-  absl::Status status = Time(restoring ? 1 : batch.times(), lap);
-  for (uint64_t done = 1; restoring && status.ok() && done < batch.times(); ++done) {
-    status = Restore();
-    if (status.ok()) status = Time(1, lap);
-  }
-  if (restoring || batch.cold_cache())
+  FARCALL_RETURN_IF_ERROR(restoring ? TimeWithRefills(batch.times(), lap)
+                                    : Time([&] { return invocation_->Run(batch.times()); }, lap));
+  if (restoring || batch.cold_cache()) {
     lap.set_untimed_ns(std::max(NowNs() - begin, lap.timed_ns()) - lap.timed_ns());
-  FARCALL_RETURN_IF_ERROR(status);
+  }
   absl::StatusOr<RetValue> result = batch.inspect() ? Inspect(lap) : RetValue();
   meters_.Stop(lap);
+  // Noise that fell on a refill is not in the time.
+  lap.set_noise_ns(lap.noise_ns() - std::min(lap.noise_ns(), refill_delay_ns_));
   // They would include the copying.
   if (restoring) lap.clear_counters();
   if (on_accelerator()) DescribeAccelerator(lap);
@@ -138,9 +144,8 @@ absl::StatusOr<RetValue> Stopwatch::Inspect(ipc::Lap& lap) {
   return result;
 }
 
-absl::Status Stopwatch::Time(uint64_t times, ipc::Lap& lap) {
-  FARCALL_ASSIGN_OR_RETURN(const Elapsed elapsed,
-                           device_->Time([&] { return invocation_->Run(times); }));
+absl::Status Stopwatch::Time(absl::FunctionRef<absl::Status()> calls, ipc::Lap& lap) {
+  FARCALL_ASSIGN_OR_RETURN(const Elapsed elapsed, device_->Time(calls));
   lap.set_timed_ns(lap.timed_ns() + elapsed.timed_ns);
   lap.set_untimed_ns(elapsed.between_ns);
   lap.set_stray_ns(std::max(lap.stray_ns(), elapsed.stray_ns));
@@ -152,14 +157,47 @@ void Stopwatch::DescribeAccelerator(ipc::Lap& lap) const {
   lap.mutable_conditions()->set_accelerator(accelerator_);
   WriteSensors(device_->ReadSensors(), *lap.mutable_conditions());
   lap.set_untimed_ns(lap.untimed_ns() + (NowNs() - begin));
-  lap.clear_wait_ns();  // The accelerator does not wait with this thread.
+  // The accelerator does not wait with this thread.
+  lap.clear_wait_ns();
+  lap.clear_noise_ns();
 }
 
-absl::Status Stopwatch::Restore() const {
-  for (const auto& [device, tensor, first] : restored_) {
-    FARCALL_RETURN_IF_ERROR(device->Copy(first, tensor));
-  }
+absl::Status Stopwatch::StartRestoring(const ipc::Batch& batch) {
+  std::vector<Operand> changed;
+  for (const uint32_t index : batch.restore()) changed.push_back(operands_.at(index));
+  FARCALL_ASSIGN_OR_RETURN(
+      restorer_, Restorer::Create({*callable_, arguments_.packed(), *invocation_}, changed,
+                                  !restore_in_place_));
+  quickest_refill_ns_ = UINT64_MAX;
   return absl::OkStatus();
+}
+
+absl::Status Stopwatch::Refill(uint64_t calls) {
+  const uint64_t begin = NowNs();
+  FARCALL_RETURN_IF_ERROR(restorer_->Refill(calls));
+  const uint64_t took_ns = NowNs() - begin;
+  if (calls == restorer_->capacity()) quickest_refill_ns_ = std::min(quickest_refill_ns_, took_ns);
+  refill_delay_ns_ += took_ns - std::min(took_ns, quickest_refill_ns_);
+  return absl::OkStatus();
+}
+
+// The first refill has been made already.
+absl::Status Stopwatch::TimeWithRefills(uint64_t times, ipc::Lap& lap) {
+  uint64_t refills = 0;
+  for (uint64_t done = 0; done < times;) {
+    const uint64_t calls = std::min(times - done, restorer_->capacity());
+    if (done != 0) {
+      FARCALL_RETURN_IF_ERROR(Refill(calls));
+      ++refills;
+    }
+    FARCALL_RETURN_IF_ERROR(Time([&] { return restorer_->Run(calls); }, lap));
+    done += calls;
+  }
+  // Every batch holds one reading of the clock. Each refill has added another.
+  if (refills != 0 && !on_accelerator()) {
+    lap.set_timed_ns(lap.timed_ns() - std::min(lap.timed_ns(), refills * EmptySpanNs()));
+  }
+  return restorer_->CheckCanaries();
 }
 
 absl::Status Stopwatch::EmptyCaches() const {

@@ -13,9 +13,11 @@
 #include "server/ipc/worker.pb.h"
 #include "server/worker/meters.h"
 #include "server/worker/object_table.h"
+#include "server/worker/restorer.h"
 
 namespace farcall::server {
 
+// The gateway holds it by handle, like any other object. Only the worker's main thread may call it.
 class Stopwatch {
  public:
   static constexpr const char* kTypeKey = "farcall.Stopwatch";
@@ -33,19 +35,15 @@ class Stopwatch {
   absl::StatusOr<RetValue> Run(const ipc::Batch& batch, ipc::Lap& lap);
 
  private:
-  struct Restored {
-    Device* device;
-    Tensor tensor;
-    Tensor first_contents;
-  };
-
   absl::StatusOr<RetValue> Inspect(ipc::Lap& lap);
   absl::Status Pin(const ipc::Bind& bind);
-  absl::Status Restore() const;
+  absl::Status StartRestoring(const ipc::Batch& batch);
   absl::Status EmptyCaches() const;
   void DescribeAccelerator(ipc::Lap& lap) const;
   bool on_accelerator() const { return device_ != &Cpu(); }
-  absl::Status Time(uint64_t times, ipc::Lap& lap);
+  absl::Status Time(absl::FunctionRef<absl::Status()> calls, ipc::Lap& lap);
+  absl::Status Refill(uint64_t calls);
+  absl::Status TimeWithRefills(uint64_t times, ipc::Lap& lap);
 
   const std::shared_ptr<const Callable> callable_;
   Arguments arguments_;
@@ -53,7 +51,10 @@ class Stopwatch {
   std::vector<Operand> operands_;
   Device* device_ = &Cpu();  // Whose clock times it: the first accelerator with one of its tensors.
   std::string accelerator_;
-  std::vector<Restored> restored_;
+  bool restore_in_place_ = false;
+  std::unique_ptr<Restorer> restorer_;  // Null until the gateway names tensors to restore.
+  uint64_t quickest_refill_ns_ = UINT64_MAX;
+  uint64_t refill_delay_ns_ = 0;  // How much longer than that this batch's refills took, in all.
   std::optional<cpu_set_t> unpinned_;
   Meters meters_;
 };

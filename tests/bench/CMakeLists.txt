@@ -1,5 +1,5 @@
 farcall_test_module(suspects suspects.c)
-target_link_libraries(test_module_suspects PRIVATE Threads::Threads)
+target_link_libraries(test_module_suspects PRIVATE Threads::Threads m)
 farcall_test_module(bench_kernels kernels.c)
 target_link_libraries(test_module_bench_kernels PRIVATE m)
 farcall_test_module(litert_loop litert_loop.c)

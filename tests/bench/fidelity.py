@@ -28,6 +28,8 @@ KERNELS = [
     ("matmul", 250, 2),
     ("matmul", 370, 2),
 ]
+IN_PLACE = ["subtract", "negate_wide", "shift_sums"]
+IN_PLACE_NS = 50
 WORK_SIZE = 250
 CPU = max(os.sched_getaffinity(0))
 NOISE = "import time\nend = time.time() + 3600\nwhile time.time() < end: bytes(8 << 20).count(1)"
@@ -40,18 +42,20 @@ def run_json(*command: object) -> Any:
     return json.loads(done.stdout)
 
 
-def farcall(*words: object, n: int, rank: int = 1) -> Any:
+def farcall(*words: object, n: int, rank: int = 1, in_place: bool = False) -> Any:
     shape = ",".join(["n"] * rank)
-    signature = f"(a: f32[{shape}], b: f32[{shape}], out c: f32[{shape}], n: i64)"
-    tensor = f"{n}x" * rank + "f32=random"
-    return run_json(
-        BUILD / "bin/farcall", *words, tensor, tensor, "--signature", signature, "--json"
-    )
+    mode = "inout" if in_place else "out"
+    signature = f"(a: f32[{shape}], b: f32[{shape}], {mode} c: f32[{shape}], n: i64)"
+    tensors = [f"{n}x" * rank + "f32=random"] * (3 if in_place else 2)
+    return run_json(BUILD / "bin/farcall", *words, *tensors, "--signature", signature, "--json")
 
 
 def our_median_ns(name: str, n: int, rank: int) -> float:
     flags = ["--budget=300ms", f"--cpus={CPU}"]
-    return float(farcall("bench", LIBRARY, name, *flags, n=n, rank=rank)["median_ns"])
+    result = farcall("bench", LIBRARY, name, *flags, n=n, rank=rank, in_place=name in IN_PLACE)
+    if result["restored"] != (["c"] if name in IN_PLACE else []):
+        sys.exit(f"{name}: restored {result['restored']}")
+    return float(result["median_ns"])
 
 
 def google_median_ns(name: str, n: int, rank: int) -> float:
@@ -69,16 +73,35 @@ def pair(ours_first: bool, name: str, n: int, rank: int) -> tuple[float, float]:
     return our_median_ns(name, n, rank), theirs
 
 
-def agreement(rounds: int) -> bool:
-    table = [[pair(i % 2 == 0, *kernel) for kernel in KERNELS] for i in range(rounds)]
+def differences_from_google(kernels: list[tuple[str, int, int]], rounds: int) -> dict[str, float]:
+    """Prints a table, and gives the size of each kernel's difference."""
+    table = [[pair(i % 2 == 0, *kernel) for kernel in kernels] for i in range(rounds)]
     print(f"{'kernel':<18}{'Farcall, µs':>14}{'Google, µs':>14}{'difference':>12}   middle half")
     differences = {}
-    for (name, n, _), pairs in zip(KERNELS, zip(*table, strict=True), strict=True):
+    for (name, n, _), pairs in zip(kernels, zip(*table, strict=True), strict=True):
         us, them = (statistics.median(times) / 1e3 for times in zip(*pairs, strict=True))
         low, middle, high = statistics.quantiles(ours / theirs - 1 for ours, theirs in pairs)
         label = f"{name} {n}"
         differences[label] = abs(middle)
-        print(f"{label:<18}{us:>14.3f}{them:>14.3f}{middle:>+12.2%}   {low:+.1%} to {high:+.1%}")
+        print(f"{label:<18}{us:>14.4f}{them:>14.4f}{middle:>+12.2%}   {low:+.1%} to {high:+.1%}")
+    return differences
+
+
+def restoring(rounds: int) -> bool:
+    """Farcall restores these kernels' tensor before each call. Google Benchmark only loops."""
+    kernels = []
+    for name in IN_PLACE:
+        n = 128
+        for _ in range(3):
+            n = max(8, round(n * IN_PLACE_NS / google_median_ns(name, n, 1) / 8) * 8)
+        kernels.append((name, n, 1))
+    worst = max(differences_from_google(kernels, rounds).values())
+    print(f"with restoring, the worst difference is {worst:.2%} (at most 10%)")
+    return worst <= 0.10
+
+
+def agreement(rounds: int) -> bool:
+    differences = differences_from_google(KERNELS, rounds)
     median = statistics.median(differences.values())
     worst = max(differences, key=differences.__getitem__)
     print(f"median difference {median:.2%} (at most 2%); worst {differences[worst]:.2%}, {worst}")
@@ -115,6 +138,8 @@ def noisy_process() -> Iterator[None]:
 def measure(part: str, rounds: int, tries: int) -> bool:
     if part == "agreement":
         return agreement(rounds)
+    if part == "restoring":
+        return restoring(rounds)
     if part == "same":
         return self_comparison("a kernel against itself", tries)
     if part == "noisy":
@@ -124,7 +149,7 @@ def measure(part: str, rounds: int, tries: int) -> bool:
 
 
 def main() -> None:
-    parts = ["agreement", "same", "noisy", "slower"]
+    parts = ["agreement", "restoring", "same", "noisy", "slower"]
     parser = argparse.ArgumentParser(prog="./dev bench fidelity", description=__doc__)
     parser.add_argument("--part", choices=parts, action="append", help="by default, all")
     parser.add_argument("--rounds", type=int, default=24, help="pairs of runs for each kernel")

@@ -30,6 +30,26 @@ KERNEL(fir) {
   }
 }
 
+// The next three change c in place, and take as long whatever it holds.
+KERNEL(subtract) {
+  (void)b;
+  for (int64_t i = 0; i < n; ++i) c[i] = a[i] - c[i];
+}
+
+// n is a multiple of 8. It covers far more bytes in a given time, so fewer copies fit in the cache.
+KERNEL(negate_wide) {
+  typedef float Floats __attribute__((vector_size(16)));
+  (void)a, (void)b;
+  for (Floats* x = (Floats*)c; x < (Floats*)(c + n); x += 2) x[0] = -x[0], x[1] = -x[1];
+}
+
+// Each step waits for the one before.
+KERNEL(shift_sums) {
+  (void)b;
+  float sum = 0;
+  for (int64_t i = 0; i < n; ++i) c[i] = (sum += a[i]) - c[i];
+}
+
 // In the next two the arrays are n by n.
 KERNEL(stencil) {
   for (int64_t i = n; i < n * n - n; ++i) {

@@ -2,6 +2,7 @@
 // y = 2x, with the signature (x: f32[n], out y: f32[n], n: i64).
 #define _GNU_SOURCE
 #include <link.h>
+#include <math.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -72,6 +73,12 @@ KERNEL(zeroes_its_input) {
 }
 
 KERNEL(writes_nothing) { (void)x, (void)y, (void)n; }
+
+KERNEL(writes_half) { twice(x, y, n / 2); }
+
+KERNEL(twice_up_to_10) {
+  for (int64_t i = 0; i < n; ++i) y[i] = 2 * fminf(x[i], 10);
+}
 
 KERNEL(writes_past_the_end) {
   twice(x, y, n);
@@ -165,6 +172,65 @@ void warms_slowly(void) { spin(400 + (count() < 1000 ? (1000 - calls) / 10 : 0))
 
 void slow_for_8_calls(void) { spin(count() <= 8 ? 2000 : 1); }
 
+// The next three are ().
+void steady(void) { spin(200); }
+void spins_long(void) { spin(600); }
+void stalls(void) { spin(count() % 100 == 0 ? 30100 : 100); }
+
+// (inout x: f32[n], n: i64): an insertion sort, which fails if it has nothing to do.
+void sorts_unsorted(float* x, int64_t n) {
+  int64_t moves = 0;
+  for (int64_t i = 1; i < n; ++i) {
+    const float next = x[i];
+    int64_t j = i;
+    for (; j > 0 && x[j - 1] > next; --j, ++moves) x[j] = x[j - 1];
+    x[j] = next;
+  }
+  if (moves == 0) abort();
+}
+
+// The same signature.
+void overruns_later(float* x, int64_t n) { x[count() < 50 ? 0 : n] = 1; }
+
+double same_double(double x) { return x; }
+
+// (out y: i32[n], n: i64)
+void minus_ones(int32_t* y, int64_t n) { memset(y, -1, n * sizeof(*y)); }
+
+// The next four are (x: f32[n], n: i64) -> f32.
+float geometric_mean(const float* x, int64_t n) {
+  float sum = 0;
+  for (int64_t i = 0; i < n; ++i) sum += logf(x[i]);
+  return expf(sum / (float)n);
+}
+
+float wrong_geometric_mean(const float* x, int64_t n) { return 2 * geometric_mean(x, n); }
+
+float product(const float* x, int64_t n) {
+  float result = 1;
+  for (int64_t i = 0; i < n; ++i) result *= x[i];
+  return result;
+}
+
+float zero(void) { return 0; }
+
+// The next three are (a: f32[n], b: f32[n], n: i64) -> f32.
+float dot(const float* a, const float* b, int64_t n) {
+  float sum = 0;
+  for (int64_t i = 0; i < n; ++i) sum += a[i] * b[i];
+  return sum;
+}
+
+float dot_by_eights(const float* a, const float* b, int64_t n) {
+  float sums[8] = {0};
+  for (int64_t i = 0; i < n; ++i) sums[i % 8] += a[i] * b[i];
+  return sums[0] + sums[1] + sums[2] + sums[3] + sums[4] + sums[5] + sums[6] + sums[7];
+}
+
+float dot_without_its_last_eight(const float* a, const float* b, int64_t n) {
+  return dot_by_eights(a, b, n - 8);
+}
+
 // (inout x: f32[1]): fails if x has not been restored.
 void needs_restoring(float* x) {
   if (x[0]++ > 5) abort();
@@ -178,7 +244,7 @@ void gather(const float* x, const int32_t* at, float* y, int64_t n) {
   }
 }
 
-// The next three have no signature, as TVM's functions do not. This one writes into its second
+// The next five have no signature, as TVM's functions do not. This one writes into its second
 // argument.
 static int into_argument(void* self, FarcallValue* args, size_t size, FarcallValue* result) {
   (void)self, (void)size, (void)result;
@@ -193,6 +259,23 @@ static int into_nothing(void* self, FarcallValue* args, size_t size, FarcallValu
   return kFarcallOk;
 }
 FARCALL_EXPORT_C(into_nothing, NULL, into_nothing);
+
+static int sorts_its_second_argument(void* self, FarcallValue* args, size_t size,
+                                     FarcallValue* result) {
+  (void)self, (void)size, (void)result;
+  const DLTensor* x = &((FarcallTensor*)args[1].value.v_object)->tensor;
+  sorts_unsorted(x->data, x->shape[0]);
+  return kFarcallOk;
+}
+FARCALL_EXPORT_C(sorts_its_second_argument, NULL, sorts_its_second_argument);
+
+static int adds_from_its_third_call(void* self, FarcallValue* args, size_t size,
+                                    FarcallValue* result) {
+  (void)self, (void)size, (void)result;
+  if (count() >= 3) *(float*)((FarcallTensor*)args[0].value.v_object)->tensor.data += 1;
+  return kFarcallOk;
+}
+FARCALL_EXPORT_C(adds_from_its_third_call, NULL, adds_from_its_third_call);
 
 static int overruns_its_result(void* self, FarcallValue* args, size_t size, FarcallValue* result) {
   (void)self, (void)args, (void)size;

@@ -131,6 +131,43 @@ TEST(Ratio, PairingCancelsWhatBothSidesSuffer) {
   EXPECT_NEAR(EstimateRatio(b, a).high, 1 / 1.03, 1e-9);
 }
 
+TEST(Ratio, CountsACostThatOnlySomeSamplesHave) {
+  const std::vector<double> a(400, 200);
+  std::vector<double> b(400, 100);
+  for (size_t i = 4; i < b.size(); i += 5) b[i] += 1500;
+  EXPECT_EQ(CountSpikes(b), 80);
+  EXPECT_NEAR(EstimateRatio(a, b).value, 2, 1e-9);
+  EXPECT_EQ(Judge(EstimateRatio(a, b)), Verdict::kSlower);
+}
+
+TEST(Ratio, OneHugeSampleLeavesTheVerdictOpen) {
+  std::vector<double> b(400, 100);
+  b[123] = 1e5;
+  EXPECT_EQ(Judge(EstimateRatio(std::vector<double>(400, 200), b)), Verdict::kInconclusive);
+}
+
+TEST(Mean, HasStudentsIntervalWhenTheSpreadIsSmall) {
+  // From a table of t at 95%, for 1, 4 and 9 degrees of freedom.
+  for (const auto& [count, t] : {std::pair(2, 12.706), {5, 2.776}, {10, 2.262}}) {
+    std::vector<double> samples(count, 1e6);
+    samples[0] += count;  // The mean is then 1e6 + 1, and its standard error 1.
+    const Estimate mean = EstimateMean(samples, 0.95);
+    EXPECT_DOUBLE_EQ(mean.value, 1e6 + 1);
+    EXPECT_NEAR(mean.high - mean.value, t, 1e-3);
+  }
+  EXPECT_DOUBLE_EQ(EstimateMean(std::vector{7.0}, 0.95).high, 7);
+}
+
+TEST(Mean, MustBePreciseTooIfSomeSamplesAreFarSlower) {
+  std::vector<double> samples(100, 100);
+  samples[50] = 1600;
+  const StoppingRule::Options options = {.precision = 0.01, .budget_ns = 2000 * kMs};
+  EXPECT_EQ(StoppingRule(options).Check(samples, 300 * kMs, samples), std::nullopt);
+  // Here the slow sample was the host's doing.
+  EXPECT_EQ(StoppingRule(options).Check(samples, 300 * kMs, std::vector<double>(100, 100)),
+            Stop::kPrecision);
+}
+
 TEST(Ratio, VerdictFollowsTheInterval) {
   EXPECT_EQ(Judge({1.005, 1.002, 1.009}), Verdict::kSame);
   EXPECT_EQ(Judge({1.005, 1.002, 1.011}), Verdict::kSlower);

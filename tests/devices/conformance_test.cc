@@ -89,6 +89,13 @@ TEST_P(Conformance, TimesAKernelAndChecksIt) {
   EXPECT_THAT(Read(x), ElementsAre(6, 7));
 }
 
+TEST_P(Conformance, RestoresWhatAKernelChanges) {
+  const PackedFunc once = Kernel(
+      "change_once", {.signature = "(inout x: f32[n], old: f32)", .timeout = 20s, .block = {"1"}});
+  EXPECT_THAT(session().Bench(once, {.number = 100, .repeat = 2}, Place({5}), 5).restored,
+              ElementsAre("x"));
+}
+
 TEST_P(Conformance, RecoversFromAnIllegalAddress) {
   const Tensor before = Place({1});
   const PackedFunc write_to =

@@ -3,7 +3,9 @@
 // As a real one does, it gives addresses that the host cannot read, insists on a current context
 // and on pinned memory, and keeps failing after a fault.
 #include <cuda.h>
+#include <fcntl.h>
 #include <nvml.h>
+#include <sys/file.h>
 
 #include <algorithm>
 #include <chrono>
@@ -23,6 +25,7 @@ void matmul(const float* a, const float* b, float* c, int m, int k, int n);
 void add_to(float* x, float step, int n);
 void skip_last(const float* a, const float* b, float* c, int n);
 void await_change(volatile float* x, float old);
+void change_once(volatile float* x, float old);
 }
 
 namespace {
@@ -78,9 +81,10 @@ void WriteTo(float* x, int64_t index) {
 }
 
 std::map<std::string, Kernel> kernels = {
-    {"vector_sum", Kernel(vector_sum)}, {"matmul", Kernel(matmul)},
-    {"add_to", Kernel(add_to)},         {"skip_last", Kernel(skip_last)},
-    {"write_to", Kernel(WriteTo)},      {"await_change", Kernel(await_change)}};
+    {"vector_sum", Kernel(vector_sum)},  {"matmul", Kernel(matmul)},
+    {"add_to", Kernel(add_to)},          {"skip_last", Kernel(skip_last)},
+    {"write_to", Kernel(WriteTo)},       {"await_change", Kernel(await_change)},
+    {"change_once", Kernel(change_once)}};
 
 template <typename T, typename Value>
 CUresult Give(T* out, Value value) {
@@ -126,6 +130,11 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) {
+  // This file in the working directory stands for exclusive mode. The lock lasts as the process
+  // does.
+  const int exclusive = open("exclusive_mode", O_RDONLY | O_CLOEXEC);
+  if (exclusive >= 0 && flock(exclusive, LOCK_EX | LOCK_NB) != 0)
+    return CUDA_ERROR_DEVICE_UNAVAILABLE;
   return Give(context, new CUctx_st);
 }
 CUresult cuCtxSetCurrent(CUcontext context) {

@@ -20,3 +20,10 @@ void await_change(volatile float* x, float old) {
   while (x[0] == old) {
   }
 }
+
+/* It never ends, unless x holds `old`, which it then changes. */
+void change_once(volatile float* x, float old) {
+  while (x[0] != old) {
+  }
+  x[0] = old + 1;
+}

@@ -14,3 +14,9 @@ kernel void await_change(global volatile float* x, float old) {
   while (x[0] == old) {
   }
 }
+
+kernel void change_once(global volatile float* x, float old) {
+  while (x[0] != old) {
+  }
+  x[0] = old + 1;
+}

@@ -17,3 +17,9 @@ extern "C" __global__ void await_change(volatile float* x, float old) {
   while (x[0] == old) {
   }
 }
+
+extern "C" __global__ void change_once(volatile float* x, float old) {
+  while (x[0] != old) {
+  }
+  x[0] = old + 1;
+}

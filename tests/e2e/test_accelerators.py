@@ -235,3 +235,23 @@ def test_a_cuda_module_that_does_not_fit_is_explained(stand_in, tmp_path):
         )
         with pytest.raises(farcall.BadArgumentError, match="parameter 1 takes 4 bytes, but 8"):
             add_to(session.empty(1, device="cuda:0"), 1)
+
+
+@needs_nvcc
+def test_a_gpu_in_exclusive_mode_is_shared_with_the_sessions_worker(stand_in, tmp_path):
+    (tmp_path / "exclusive_mode").touch()  # See fake_driver.cc.
+    with farcall.connect(stand_in.address) as session:
+        session.put_file(tmp_path / "exclusive_mode")
+        kernels = session.load(BUILD / "tests/modules/device_kernels.ptx")
+        right, wrong = (
+            kernels.function(name, signature=SUM, grid="n", block=64)
+            for name in ("vector_sum", "skip_last")
+        )
+        x = session.random(100, device="cuda:0")
+        result = farcall.compare(right, right, x, x, reference=right, budget=0.1)
+        assert result.b.checks > 3
+        assert any("admits only one process" in warning for warning in result.b.warnings)
+        with pytest.raises(farcall.WrongResultError, match="disagrees with the reference"):
+            wrong.bench(x, x, reference=right, budget=0.1)
+        with pytest.raises(farcall.UnsupportedError, match="exclusive mode"):
+            right.bench(x, x, fresh_worker=True)

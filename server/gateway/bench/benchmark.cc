@@ -20,8 +20,10 @@ constexpr double kDefaultBudgetNs = 2e9;
 constexpr size_t kFewestSamples = 3;
 constexpr uint64_t kLongestNs = Duration(std::chrono::hours(24)).count();
 constexpr uint32_t kMostThreads = 4096;
-// With 20, the 99% interval can do without the three highest rounds and the three lowest.
 constexpr double kRounds = 20;
+// A new worker starts afresh, so a short round would never meet a cost that comes only once in many
+// calls. The first round is longer, to look for one.
+constexpr double kFirstRoundShare = 0.25;
 // A check on fresh inputs follows this much sampling, on average, and all of them together take no
 // more than this share of the time.
 constexpr double kNsBetweenChecks = 60e6;
@@ -67,8 +69,12 @@ stats::Tolerance ToleranceOf(const v1::Bench& request) {
           request.has_atol() ? std::optional(request.atol()) : std::nullopt};
 }
 
-Contender::Options OptionsOf(const v1::BenchControls& controls, const BenchValues& values) {
-  Contender::Options options = {.in_place = controls.in_place()};
+Contender::Options OptionsOf(const v1::BenchControls& controls, const BenchValues& values,
+                             DLDevice device) {
+  Contender::Options options = {
+      .may_share_worker = !controls.fresh_worker() && controls.threads() == 0,
+      .device = device,
+      .in_place = controls.in_place()};
   options.own_worker =
       controls.fresh_worker() || controls.threads() != 0 ||
       (values.functions.size() == 2 && std::ranges::all_of(values.functions, IsPortable) &&
@@ -77,7 +83,7 @@ Contender::Options OptionsOf(const v1::BenchControls& controls, const BenchValue
     if (controls.threads() == 0) break;
     options.environment.push_back(Cat(runtime, "_NUM_THREADS=", controls.threads()));
   }
-  options.bind.set_restore(controls.restore());
+  options.bind.set_restore_in_place(controls.in_place() || controls.cold_cache());
   options.bind.set_counters(!controls.in_place());
   *options.bind.mutable_cpus() = controls.cpus();
   return options;
@@ -108,6 +114,7 @@ struct Side {
   std::unique_ptr<Contender> contender;
   Findings findings;
   Tally tally;
+  std::optional<size_t> first_changed;  // How many inputs its very first call changed.
 };
 
 class Benchmark {
@@ -118,17 +125,13 @@ class Benchmark {
         reference_on_device_(request.reference_on_device()),
         values_(values),
         home_(home),
-        options_(OptionsOf(controls_, values)),
-        turn_(peer, PlaceOf(request, values.arguments), activity, request.progress()),
+        options_(OptionsOf(controls_, values, PlaceOf(request, values.arguments))),
+        turn_(peer, options_.device, activity, request.progress()),
         checker_(home.budget(), ToleranceOf(request), random_()) {
     if (request.has_device()) *options_.bind.mutable_device() = request.device();
     if (controls_.budget_ns() != 0) budget_ns_ = static_cast<double>(controls_.budget_ns());
     if (activity.timeout != Duration::zero()) {
       budget_ns_ = std::min(budget_ns_, static_cast<double>(activity.timeout.count()) / 2);
-    }
-    for (const RetValue& function : values.functions) {
-      const char* label = values.functions.size() == 1 ? "" : sides_.empty() ? "A" : "B";
-      order_.push_back(&sides_.emplace_back(Side{function, label, {controls_, budget_ns_ / 2}}));
     }
   }
 
@@ -137,12 +140,13 @@ class Benchmark {
     FARCALL_RETURN_IF_ERROR(turn_.Begin());
     Report(v1::BenchProgress::WARMING_UP, 0);
     if (values_.reference) FARCALL_RETURN_IF_ERROR(StartReference(*values_.reference));
-    const double setup_began_ns = turn_.spent_ns();
-    FARCALL_RETURN_IF_ERROR(ForEachSide([this](Side& side) { return SetUp(side); }));
-    const double setup_ns = turn_.spent_ns() - setup_began_ns;
-    if (!fixed()) FARCALL_RETURN_IF_ERROR(WarmUp());
-    FARCALL_ASSIGN_OR_RETURN(const stats::Stop stop, TakeSamples(setup_ns));
-    FARCALL_RETURN_IF_ERROR(ForEachSide([this](Side& side) { return Verify(side); }));
+    FARCALL_ASSIGN_OR_RETURN(stats::Stop stop, Measure());
+    // A tensor that only later calls changed was not restored, so those samples are thrown away.
+    if (restores() && std::ranges::any_of(sides_, [](const Side& side) {
+          return side.findings.changed_inputs.size() > side.first_changed;
+        })) {
+      FARCALL_ASSIGN_OR_RETURN(stop, Measure());
+    }
     turn_.End();
     return Write(machine, stop);
   }
@@ -151,6 +155,34 @@ class Benchmark {
   bool comparing() const { return sides_.size() == 2; }
   // As in TVM's time_evaluator: the function is called as often as was asked, and once more.
   bool fixed() const { return controls_.number() != 0 && controls_.repeat() != 0; }
+
+  bool restores() const {
+    return controls_.has_restore() ? controls_.restore() : !controls_.in_place();
+  }
+
+  // All of a benchmark but its report. From an earlier try it keeps only which inputs change.
+  absl::StatusOr<stats::Stop> Measure() {
+    std::deque<Side> sides;
+    for (const RetValue& function : values_.functions) {
+      const char* label = values_.functions.size() == 1 ? "" : sides.empty() ? "A" : "B";
+      Side& side = sides.emplace_back(Side{function, label, {controls_, budget_ns_ / 2}});
+      if (!sides_.empty())
+        side.findings.changed_inputs = sides_[sides.size() - 1].findings.changed_inputs;
+    }
+    sides_ = std::move(sides);
+    order_.clear();
+    for (Side& side : sides_) order_.push_back(&side);
+    round_ends_.clear();
+    disturbed_blocks_ = 0;
+
+    const double setup_began_ns = turn_.spent_ns();
+    FARCALL_RETURN_IF_ERROR(ForEachSide([this](Side& side) { return SetUp(side); }));
+    const double setup_ns = turn_.spent_ns() - setup_began_ns;
+    if (!fixed()) FARCALL_RETURN_IF_ERROR(WarmUp());
+    FARCALL_ASSIGN_OR_RETURN(const stats::Stop stop, TakeSamples(setup_ns));
+    FARCALL_RETURN_IF_ERROR(ForEachSide([this](Side& side) { return Verify(side); }));
+    return stop;
+  }
 
   // In a new random order each time. The side that waits is stopped.
   absl::Status ForEachSide(absl::FunctionRef<absl::Status(Side&)> step) {
@@ -165,9 +197,12 @@ class Benchmark {
 
   absl::Status StartReference(ArgValue function) {
     const Contender::Options options = {.own_worker = true,
+                                        .may_share_worker = true,
+                                        .device = options_.device,
                                         .on_host = !reference_on_device_ && !IsKernel(function)};
     auto made = Contender::Create(home_, turn_, function, values_.arguments, options);
     if (!made.ok()) return WithContext(made.status(), "the reference");
+    worker_is_shared_ |= !(*made)->has_own_worker();
     checker_.SetReference(*std::move(made));
     return absl::OkStatus();
   }
@@ -177,7 +212,16 @@ class Benchmark {
     side.contender.reset();
     FARCALL_ASSIGN_OR_RETURN(side.contender, Contender::Create(home_, turn_, side.function,
                                                                values_.arguments, options_));
-    if (!controls_.in_place()) return checker_.CheckKnown(*side.contender, side.findings).status();
+    if (options_.own_worker && !side.contender->has_own_worker()) {
+      options_.own_worker = false;
+      worker_is_shared_ = true;
+    }
+    if (!controls_.in_place()) {
+      FARCALL_RETURN_IF_ERROR(checker_.CheckKnown(*side.contender, side.findings).status());
+    }
+    if (!side.first_changed) side.first_changed = side.findings.changed_inputs.size();
+    if (restores()) side.contender->RestoreBeforeEachCall(side.findings.changed_inputs);
+    if (!controls_.in_place()) return absl::OkStatus();
     ipc::Batch batch;
     batch.set_times(1);
     return side.contender->Time(batch).status();
@@ -206,8 +250,19 @@ class Benchmark {
   // How long a round should last, with its setting up. Infinite if there is to be only one.
   double RoundNs(double setup_ns, double left_ns) const {
     if (!comparing() || !options_.own_worker || controls_.repeat() != 0) return HUGE_VAL;
-    const double round_ns = std::max(left_ns / kRounds, 2 * setup_ns);
-    return left_ns / round_ns >= stats::kFewestForRatio ? round_ns : HUGE_VAL;
+    const double later_ns = (1 - kFirstRoundShare) * left_ns;
+    const double round_ns = std::max(later_ns / kRounds, 2 * setup_ns);
+    return 1 + later_ns / round_ns >= stats::kFewestForRatio ? round_ns : HUGE_VAL;
+  }
+
+  // Whether some side's worker has been very slow now and then, and not through the host's noise.
+  bool HasRecurringCost() const {
+    return std::ranges::any_of(sides_, [](const Side& side) {
+      std::vector<double> times = side.tally.net_samples();
+      const std::span<const double> earlier = side.sampler.warmup().settled_samples();
+      times.insert(times.begin(), earlier.begin(), earlier.end());
+      return stats::CountSpikes(times) >= 2;
+    });
   }
 
   absl::StatusOr<stats::Stop> TakeSamples(double setup_ns) {
@@ -220,10 +275,14 @@ class Benchmark {
                               .fewest = comparing() ? stats::kFewestForRatio : kFewestSamples});
     const double round_ns = RoundNs(setup_ns, left_ns);
     const std::vector<double>& samples = sides_.front().tally.samples();
-    for (double round_end_ns = round_ns;;) {
+    for (double round_end_ns = std::max(round_ns, kFirstRoundShare * left_ns);;) {
       FARCALL_ASSIGN_OR_RETURN(const double block_ns, TakeBlock());
       const double elapsed_ns = turn_.spent_ns() - began_ns;
-      const std::optional<stats::Stop> stop = rule.Check(samples, elapsed_ns);
+      const std::optional<stats::Stop> stop =
+          rule.Check(samples, elapsed_ns, sides_.front().tally.net_samples());
+      // Only a worker that lives on pays such a cost at its true rate.
+      if (elapsed_ns >= round_end_ns && round_ends_.empty() && HasRecurringCost())
+        round_end_ns = HUGE_VAL;
       const bool round_over = elapsed_ns >= round_end_ns;
       if (stop || round_over) round_ends_.push_back(samples.size());
       if (stop) return *stop;
@@ -297,12 +356,14 @@ class Benchmark {
 
   void Report(v1::BenchProgress::Phase phase, double fraction) {
     if (!turn_.report_due()) return;
-    const std::vector<double>& samples = sides_.front().tally.samples();
     v1::BenchProgress progress;
     progress.set_phase(phase);
     progress.set_fraction(fraction);
-    progress.set_samples(samples.size());
-    if (!samples.empty()) progress.set_median_ns(stats::Median(samples));
+    if (phase == v1::BenchProgress::SAMPLING) {
+      const std::vector<double>& samples = sides_.front().tally.samples();
+      progress.set_samples(samples.size());
+      progress.set_median_ns(stats::Median(samples));
+    }
     turn_.Report(std::move(progress));
   }
 
@@ -318,7 +379,18 @@ class Benchmark {
         timing.add_warnings(
             "the times were still falling when the warm-up ended; raise the budget");
       }
+      if (worker_is_shared_) {
+        timing.add_warnings(Cat(ToString(options_.device),
+                                " admits only one process, so the functions ran in the ",
+                                "session's own worker, where they share memory and globals"));
+      }
       side.tally.Write(machine, turn_, own_cpu_ns, timing);
+      const stats::Estimate mean =
+          stats::EstimateMean(side.tally.net_samples(), stats::kMedianConfidence, round_ends_);
+      timing.set_net_mean_ns(mean.value);
+      timing.set_net_mean_low_ns(mean.low);
+      timing.set_net_mean_high_ns(mean.high);
+      for (const std::string& name : side.contender->restored()) timing.add_restored(name);
       timing.set_number(side.sampler.number());
       timing.set_warmup_calls(1 + side.sampler.warmup_calls());
       timing.set_checks(side.findings.checks);
@@ -335,15 +407,16 @@ class Benchmark {
   }
 
   void WriteComparison(v1::BenchReport& report) const {
-    const std::vector<double>& a = sides_.front().tally.samples();
+    const std::vector<double>& a = sides_.front().tally.net_samples();
     const stats::Estimate ratio =
-        stats::EstimateRatio(a, sides_.back().tally.samples(), round_ends_);
+        stats::EstimateRatio(a, sides_.back().tally.net_samples(), round_ends_);
     report.set_ratio(ratio.value);
     report.set_ratio_low(ratio.low);
     report.set_ratio_high(ratio.high);
     if (2 * disturbed_blocks_ <= a.size()) {
       report.set_verdict(static_cast<v1::BenchReport::Verdict>(stats::Judge(ratio)));
     } else {
+      report.set_verdict_withheld(true);
       report.add_warnings(Cat("other processes took the CPU in ", disturbed_blocks_, " of ",
                               a.size(), " blocks, so there is no verdict"));
     }
@@ -363,6 +436,7 @@ class Benchmark {
   std::vector<size_t> round_ends_;
   size_t disturbed_blocks_ = 0;
   double checking_ns_ = 0;
+  bool worker_is_shared_ = false;  // Something that should have had its own could not.
 };
 
 }  // namespace

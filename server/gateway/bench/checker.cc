@@ -7,12 +7,18 @@
 #include "absl/strings/str_format.h"
 #include "common/stats/summary.h"
 #include "common/value/elements.h"
+#include "server/gateway/bench/made_up_inputs.h"
 
 namespace farcall::server {
 namespace {
 
 constexpr size_t kFewestFreshChecks = 3;
-constexpr size_t kPeers = 4;
+// The median size of this many numbers is seldom under half of the true one.
+constexpr size_t kNumbersForScale = 16;
+// The rounding errors of a shorter sum are far below the tolerance, even if it is near zero.
+constexpr int64_t kLongSum = 1024;
+constexpr const char* kHowToGiveRanges =
+    "pass suitable inputs, or give their range in the signature, like x: f32[n] in (0, 1]";
 // A branch predictor that has learnt the inputs can explain the first, but hardly the second.
 constexpr double kSuspectSlowdown = 2;
 constexpr double kCachedSlowdown = 5;
@@ -22,62 +28,46 @@ constexpr double kSingleCallNoiseNs = 3000;
 // tensors from another CPU.
 constexpr double kColdStartNs = 50e3;
 constexpr double kColdByteNs = 0.5;
-// Above this, not every integer is a double.
-constexpr double kLargestExact = 0x1p53;
 
 bool SameBytes(const Tensor& a, const Tensor& b) {
   return std::memcmp(a.data(), b.data(), a.byte_size()) == 0;
 }
 
-std::vector<Tensor> Originals(const Contender& contender) {
-  std::vector<Tensor> originals;
-  for (const Contender::Input& input : contender.inputs()) originals.push_back(input.original);
-  return originals;
+int64_t LargestOf(const std::vector<Tensor>& tensors) {
+  return stats::LargestTensor(std::vector<RetValue>(tensors.begin(), tensors.end()));
 }
 
-// Within the range of `like`, so that indices stay valid and what was positive still is.
-void FillFresh(const Tensor& fresh, const Tensor& like, std::mt19937_64& random) {
-  const DLDataType scalar = ScalarType(like.dtype());
-  const auto count = static_cast<int64_t>(like.byte_size() / (scalar.bits / 8));
-  const void* from = like.data();
-  double low = HUGE_VAL;
-  double high = -HUGE_VAL;
-  for (int64_t i = 0; i < count; ++i) {
-    const double number = ReadScalar(scalar, from, i);
-    if (!std::isfinite(number)) continue;
-    low = std::min(low, number);
-    high = std::max(high, number);
+// Whether some floating-point part of `value` has too few numbers to show their usual size.
+bool HidesItsScale(ArgValue value) {
+  if (value.IsObjectRef<List>()) {
+    return std::ranges::any_of(value.As<std::vector<RetValue>>(),
+                               [](const RetValue& item) { return HidesItsScale(item); });
   }
-  const bool is_float = IsFloat(scalar);
-  if (is_float && low >= high) return FillRandom(fresh, random());
-  if (!is_float && low >= high) return CopyElements(like, fresh);
-  void* to = fresh.data();
-  if (!is_float && std::max(-low, high) >= kLargestExact) {
-    CopyElements(like, fresh);
-    return std::shuffle(static_cast<uint64_t*>(to), static_cast<uint64_t*>(to) + count, random);
-  }
-  for (int64_t i = 0; i < count; ++i) {
-    const double place = static_cast<double>(random() >> 11) / kLargestExact;
-    WriteScalar(scalar, to, i,
-                is_float ? std::lerp(low, high, place)
-                         : std::min(high, std::floor(std::lerp(low, high + 1, place))));
-  }
+  const ResultContent content = ResultContent::Of(value);
+  return content.has_floats && std::cmp_less(content.nonzero, kNumbersForScale);
 }
 
-absl::Status ChangedInput(const Contender& contender, const Operand& input) {
-  return Failure(ErrorKind::kWrongResult, contender.name(), " changed its input ", input.name,
+std::string SourceText(int source) {
+  if (source <= 0) return source == 0 ? " on fresh inputs" : "";
+  const types::Bounds range = kFallbackRanges[source - 1];
+  return Cat(" on fresh inputs from ", range.low, " to ", range.high,
+             ", which were tried because the usual ones gave too little to compare");
+}
+
+absl::Status ChangedInput(const Contender& function, const Operand& input) {
+  return Failure(ErrorKind::kWrongResult, function.name(), " changed its input ", input.name,
                  "; if it should, mark that inout in the signature");
 }
 
 // A function may be right whenever it is checked, and still skip its work when it is timed. Noise
 // only ever slows a call, so the quickest of those under suspicion speaks for them.
-absl::Status CheckEffort(const Contender& contender, double median_ns, Findings& findings) {
-  const double cold_ns = kColdStartNs + kColdByteNs * static_cast<double>(contender.tensor_bytes());
+absl::Status CheckEffort(const Contender& function, double median_ns, Findings& findings) {
+  const double cold_ns = kColdStartNs + kColdByteNs * static_cast<double>(function.tensor_bytes());
   if (findings.quickest_known_ns >= kCachedSlowdown * (median_ns + cold_ns)) {
     findings.warnings.insert(absl::StrFormat(
         "%s takes at least %.1f times as long when it is checked as when it is timed: it may skip "
         "its work when its outputs already hold the answer",
-        contender.name(), findings.quickest_known_ns / (median_ns + cold_ns)));
+        function.name(), findings.quickest_known_ns / (median_ns + cold_ns)));
   }
   if (findings.fresh_ns.empty()) return absl::OkStatus();
   const double known_ns = std::max(median_ns, stats::Median(findings.known_ns));
@@ -86,7 +76,7 @@ absl::Status CheckEffort(const Contender& contender, double median_ns, Findings&
   std::string fault = absl::StrFormat(
       "%s takes at least %.1f times as long on fresh inputs as on the timed ones: it caches its "
       "answer, or those inputs are unusually easy",
-      contender.name(), slowdown);
+      function.name(), slowdown);
   if (slowdown >= kCachedSlowdown) return Failure(ErrorKind::kWrongResult, fault);
   findings.warnings.insert(std::move(fault));
   return absl::OkStatus();
@@ -124,145 +114,233 @@ absl::Status Checker::Expect(const std::vector<RetValue>& expected) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<Tensor>> Checker::FreshInputs(const Contender& contender) {
-  std::vector<Tensor> fresh;
-  for (const Contender::Input& input : contender.inputs()) {
-    FARCALL_ASSIGN_OR_RETURN(fresh.emplace_back(), NewTensor(input.original));
-    FillFresh(fresh.back(), input.original, random_);
+Checker::Inputs Checker::KnownInputs(const Contender& function) {
+  Inputs known;
+  for (const Contender::Input& input : function.inputs()) known.tensors.push_back(input.original);
+  return known;
+}
+
+absl::StatusOr<Checker::Inputs> Checker::FreshInputs(const Contender& function, int source) {
+  Inputs fresh = {.source = source};
+  for (const Contender::Input& input : function.inputs()) {
+    std::optional<types::Bounds> bounds = input.bounds;
+    if (!bounds) bounds = reference_->inputs()[fresh.tensors.size()].bounds;
+    if (!bounds && source > 0 && IsFloat(ScalarType(input.original.dtype()))) {
+      bounds = kFallbackRanges[source - 1];
+    }
+    FARCALL_ASSIGN_OR_RETURN(fresh.tensors.emplace_back(), NewTensor(input.original));
+    FillFresh(fresh.tensors.back(), input.original, bounds, random_);
   }
   return fresh;
 }
 
-absl::StatusOr<Checker::Outcome> Checker::Call(Contender& contender,
-                                               const std::vector<Tensor>& contents) {
-  Outcome outcome = {.inputs = contents};
-  FARCALL_ASSIGN_OR_RETURN(const RetValue result, contender.Inspect(contents, outcome.call_ns));
+absl::StatusOr<Checker::Outcome> Checker::Call(Contender& function, const Inputs& inputs) {
+  Outcome outcome = {.inputs = inputs.tensors};
+  FARCALL_ASSIGN_OR_RETURN(outcome.result, function.Inspect(inputs.tensors, outcome.call_ns));
   if (!judges()) return outcome;
-  FARCALL_ASSIGN_OR_RETURN(outcome.result, Keep(result));
-  for (size_t i = 0; i < contents.size() && has_reference(); ++i) {
-    const Tensor& now = contender.inputs()[i].copy.tensor;
-    if (SameBytes(now, contents[i])) continue;
+  FARCALL_ASSIGN_OR_RETURN(const RetValue result, Keep(outcome.result));
+  outcome.result = function.WithDeclaredPrecision(result);
+  for (size_t i = 0; i < inputs.tensors.size() && has_reference(); ++i) {
+    const Tensor& now = function.inputs()[i].copy.tensor;
+    if (SameBytes(now, inputs.tensors[i])) continue;
     FARCALL_ASSIGN_OR_RETURN(const RetValue kept, Keep(now));
     outcome.inputs[i] = kept.As<Tensor>();
   }
   return outcome;
 }
 
-absl::StatusOr<Checker::Outcome> Checker::CallReference(const std::vector<Tensor>& contents) {
-  absl::StatusOr<Outcome> truth = Call(*reference_, contents);
+absl::StatusOr<Checker::Outcome> Checker::CallReference(const Inputs& inputs) {
+  absl::StatusOr<Outcome> truth = Call(*reference_, inputs);
+  const absl::Status status =
+      truth.ok() ? reference_->CheckOutputsWritten(inputs.tensors) : truth.status();
   reference_->Suspend();
-  if (!truth.ok()) return WithContext(truth.status(), "the reference");
+  FARCALL_RETURN_IF_ERROR(WithContext(status, "the reference"));
+
+  std::vector<RetValue> written = {truth->result};
+  int64_t returned_inputs = 0;
+  bool changed_an_input = false;
+  for (size_t i = 0; i < inputs.tensors.size(); ++i) {
+    const bool is_returned = reference_->inputs()[i].copy.role == Operand::Role::kInOut;
+    const bool is_changed = truth->inputs[i].get() != inputs.tensors[i].get();
+    if (is_changed && !is_returned) written.emplace_back(truth->inputs[i]);
+    returned_inputs += is_returned;
+    changed_an_input |= is_changed;
+  }
+  truth->content = ResultContent::Of(List::Of(std::move(written)));
+  truth->is_idle = !changed_an_input && truth->content.parts == returned_inputs;
   return truth;
 }
 
-absl::Status Checker::CheckInputs(const Contender& contender, const std::vector<Tensor>& contents,
+absl::Status Checker::CheckInputs(const Contender& function, const Inputs& inputs,
                                   Findings& findings) const {
-  for (size_t i = 0; i < contents.size(); ++i) {
-    const Operand& input = contender.inputs()[i].copy;
-    const bool drifts = input.role == Operand::Role::kInOut && !contender.restores();
-    if (!drifts && input.role != Operand::Role::kIn) continue;
-    if (SameBytes(input.tensor, contents[i])) continue;
-    if (drifts) {
-      findings.warnings.insert(Cat(contender.name(), " is timed on what its earlier calls left in ",
-                                   input.name, "; --restore gives each call the first contents"));
-      continue;
-    }
-    if (judges()) return ChangedInput(contender, input);
-    findings.warnings.emplace(ChangedInput(contender, input).message());
+  for (size_t i = 0; i < inputs.tensors.size(); ++i) {
+    const Operand& input = function.inputs()[i].copy;
+    if (input.role != Operand::Role::kInOut && SameBytes(input.tensor, inputs.tensors[i])) continue;
+    if (inputs.source == Inputs::kKnown) findings.changed_inputs.insert(i);
+    if (input.role != Operand::Role::kIn) continue;
+    if (judges()) return ChangedInput(function, input);
+    findings.warnings.emplace(ChangedInput(function, input).message());
   }
   return absl::OkStatus();
+}
+
+// Without a reference, the function itself has to show how large its answers usually are. These
+// calls only follow a mismatch, so if one fails, the mismatch stands.
+std::vector<RetValue> Checker::Peers(Contender& function, const Inputs& inputs, size_t part) {
+  std::vector<RetValue>& peers = peers_[{inputs.source, part}];
+  const auto add_one = [&]() -> absl::Status {
+    Inputs resampled = {.source = inputs.source};
+    for (const Tensor& tensor : inputs.tensors) {
+      FARCALL_ASSIGN_OR_RETURN(resampled.tensors.emplace_back(), NewTensor(tensor));
+      FillResampled(resampled.tensors.back(), tensor, random_);
+    }
+    FARCALL_ASSIGN_OR_RETURN(
+        const Outcome peer, has_reference() ? CallReference(resampled) : Call(function, resampled));
+    peers.push_back(part < peer.inputs.size() ? RetValue(peer.inputs[part]) : peer.result);
+    return has_reference() ? absl::OkStatus() : function.Reset();
+  };
+  while (peers.size() < kNumbersForScale) {
+    if (!add_one().ok()) return {};
+  }
+  return peers;
+}
+
+absl::Status Checker::CheckExpected(Contender& function, const Inputs& inputs,
+                                    const Outcome& actual) {
+  stats::Provenance provenance = {.largest_input = LargestOf(inputs.tensors)};
+  const absl::Status status = stats::MatchResults(actual.result, expected_, tolerance_, provenance);
+  if (KindOf(status) != ErrorKind::kWrongResult || provenance.largest_input < kLongSum ||
+      tolerance_.atol || !HidesItsScale(actual.result)) {
+    return status;
+  }
+  const std::vector<RetValue> peers = Peers(function, inputs, inputs.tensors.size());
+  provenance.peers = peers;
+  return stats::MatchResults(actual.result, expected_, tolerance_, provenance);
+}
+
+// `part` is the index of an input, or else their count, for the result.
+absl::Status Checker::MatchPart(Contender& function, const Inputs& inputs, size_t part,
+                                ArgValue got, ArgValue wanted) {
+  const std::string name =
+      part < inputs.tensors.size() ? function.inputs()[part].copy.name : "the result";
+  stats::Provenance provenance = {.largest_input = LargestOf(inputs.tensors)};
+  const absl::Status status = stats::Match(name, got, wanted, tolerance_, provenance);
+  if (status.ok() || tolerance_.atol || !HidesItsScale(wanted)) return status;
+  const std::vector<RetValue> peers = Peers(function, inputs, part);
+  provenance.peers = peers;
+  return stats::Match(name, got, wanted, tolerance_, provenance);
 }
 
 // Where no signature says what a tensor is for, the reference shows it.
-absl::Status Checker::Agree(const Contender& contender, const std::vector<Tensor>& contents,
-                            const Outcome& actual, const Outcome& truth) {
-  const auto whole = [](const Outcome& outcome) {
-    std::vector<RetValue> parts(outcome.inputs.begin(), outcome.inputs.end());
-    parts.push_back(outcome.result);
-    return parts;
-  };
-  const std::vector<RetValue> got = whole(actual);
-  const std::vector<RetValue> wanted = whole(truth);
-  for (size_t i = 0; i < got.size(); ++i) {
-    const Operand* input = i < contents.size() ? &contender.inputs()[i].copy : nullptr;
+absl::Status Checker::Agree(Contender& function, const Inputs& inputs, const Outcome& actual,
+                            const Outcome& truth) {
+  const size_t count = inputs.tensors.size();
+  for (size_t i = 0; i <= count; ++i) {
+    const Operand* input = i < count ? &function.inputs()[i].copy : nullptr;
     if (input != nullptr && input->role != Operand::Role::kUnknown) continue;
-    const std::string name = input == nullptr ? "the result" : input->name;
-    if (stats::Match(name, got[i], wanted[i], tolerance_).ok()) continue;
-    if (input != nullptr && truth.inputs[i].get() == contents[i].get()) {
-      return Failure(ErrorKind::kWrongResult, contender.name(), " changed its input ", name,
+    const RetValue got = i < count ? RetValue(actual.inputs[i]) : actual.result;
+    const RetValue wanted = i < count ? RetValue(truth.inputs[i]) : truth.result;
+    const absl::Status status = MatchPart(function, inputs, i, got, wanted);
+    if (status.ok()) continue;
+    if (truth.is_idle) {
+      return Failure(ErrorKind::kWrongResult, "the reference: ", reference_->name(),
+                     " changed no tensor and gave no result, unlike ", function.name(), " (",
+                     status.message(), ")");
+    }
+    if (const int64_t gaps = ResultContent::Of(wanted).unwritten - ResultContent::Of(got).unwritten;
+        gaps > 0) {
+      return Failure(ErrorKind::kWrongResult, "the reference: ", reference_->name(),
+                     " did not write ", gaps, " of the elements that ", function.name(),
+                     " wrote; check its loops' bounds");
+    }
+    if (input != nullptr && truth.inputs[i].get() == inputs.tensors[i].get()) {
+      return Failure(ErrorKind::kWrongResult, function.name(), " changed its input ", input->name,
                      ", which the reference leaves alone");
     }
-    // Only a near miss needs to know the data's usual scale, so that is learnt only now.
-    while (peers_.size() < kPeers && !tolerance_.atol) {
-      FARCALL_ASSIGN_OR_RETURN(const std::vector<Tensor> fresh, FreshInputs(contender));
-      FARCALL_ASSIGN_OR_RETURN(const Outcome peer, CallReference(fresh));
-      peers_.emplace_back(List::Of(whole(peer)));
-    }
-    std::vector<RetValue> peers;
-    peers.reserve(peers_.size());
-    for (const RetValue& peer : peers_) peers.push_back(peer.As<List>()[i]);
-    const bool fresh =
-        !contents.empty() && contents[0].get() != contender.inputs()[0].original.get();
-    FARCALL_RETURN_IF_ERROR(WithContext(
-        stats::Match(name, got[i], wanted[i], tolerance_, {.peers = peers}),
-        Cat(contender.name(), " disagrees with the reference", fresh ? " on fresh inputs" : "")));
+    return WithContext(
+        status, Cat(function.name(), " disagrees with the reference", SourceText(inputs.source)));
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<double> Checker::CheckKnown(Contender& contender, Findings& findings) {
-  const std::vector<Tensor> contents = Originals(contender);
-  FARCALL_ASSIGN_OR_RETURN(const Outcome actual, Call(contender, contents));
-  FARCALL_RETURN_IF_ERROR(CheckInputs(contender, contents, findings));
-  if (const std::optional<std::string> output = contender.UnwrittenOutput()) {
-    std::string fault = Cat(contender.name(), " did not write its output ", *output,
-                            ", or added to what was there; clear it first, or mark it inout");
-    if (judges()) return Failure(ErrorKind::kWrongResult, fault);
-    findings.warnings.insert(std::move(fault));
+absl::StatusOr<double> Checker::CheckKnown(Contender& function, Findings& findings) {
+  const Inputs inputs = KnownInputs(function);
+  FARCALL_ASSIGN_OR_RETURN(const Outcome actual, Call(function, inputs));
+  FARCALL_RETURN_IF_ERROR(CheckInputs(function, inputs, findings));
+  FARCALL_RETURN_IF_ERROR(function.CheckOutputsWritten(inputs.tensors));
+  const bool is_first = findings.quickest_known_ns == HUGE_VAL;
+  if (is_first && expected_.empty() && ResultContent::Of(actual.result).has_only_non_finite) {
+    findings.warnings.insert(Cat(function.name(),
+                                 " is timed on inputs for which it gives only NaN or "
+                                 "infinity, which may take another time; ",
+                                 kHowToGiveRanges));
   }
   if (!expected_.empty()) {
-    FARCALL_RETURN_IF_ERROR(
-        WithContext(stats::MatchResults(actual.result, expected_, tolerance_), contender.name()));
+    FARCALL_RETURN_IF_ERROR(WithContext(CheckExpected(function, inputs, actual), function.name()));
   }
+  bool compared = !expected_.empty();
   if (has_reference()) {
     if (!known_truth_) {
-      FARCALL_ASSIGN_OR_RETURN(known_truth_, CallReference(contents));
+      FARCALL_ASSIGN_OR_RETURN(known_truth_, CallReference(inputs));
     }
-    FARCALL_RETURN_IF_ERROR(Agree(contender, contents, actual, known_truth_.value_or(Outcome())));
+    const Outcome truth = known_truth_.value_or(Outcome());
+    FARCALL_RETURN_IF_ERROR(Agree(function, inputs, actual, truth));
+    compared |= truth.can_be_compared();
   }
-  findings.checks += judges();
+  findings.checks += compared;
   findings.quickest_known_ns = std::min(findings.quickest_known_ns, actual.call_ns);
   return actual.call_ns;
 }
 
 // The reference runs last, so the answer exists nowhere while the function works.
-absl::Status Checker::CheckFresh(Contender& contender, Findings& findings) {
-  FARCALL_ASSIGN_OR_RETURN(const std::vector<Tensor> contents, FreshInputs(contender));
-  if (std::ranges::equal(contents, Originals(contender), SameBytes)) {
-    findings.warnings.emplace("no input could be varied, so a stored answer would have passed");
+absl::Status Checker::CheckFresh(Contender& function, Findings& findings) {
+  for (int source = 0; std::cmp_less_equal(source, std::size(kFallbackRanges)); ++source) {
+    FARCALL_ASSIGN_OR_RETURN(const Inputs inputs, FreshInputs(function, source));
+    if (source == 0) {
+      if (std::ranges::equal(inputs.tensors, KnownInputs(function).tensors, SameBytes)) {
+        findings.warnings.emplace("no input could be varied, so a stored answer would have passed");
+      }
+      // Both calls of the pair then follow a checked call on known inputs: a thread pool is as
+      // sleepy for one as for the other, and a cache of answers holds the known one.
+      FARCALL_RETURN_IF_ERROR(CheckKnown(function, findings).status());
+      FARCALL_ASSIGN_OR_RETURN(findings.known_ns.emplace_back(), CheckKnown(function, findings));
+    }
+    FARCALL_ASSIGN_OR_RETURN(const Outcome actual, Call(function, inputs));
+    if (source == 0) findings.fresh_ns.push_back(actual.call_ns);
+    FARCALL_RETURN_IF_ERROR(CheckInputs(function, inputs, findings));
+    FARCALL_RETURN_IF_ERROR(function.Reset());
+    FARCALL_ASSIGN_OR_RETURN(const Outcome truth, CallReference(inputs));
+    FARCALL_RETURN_IF_ERROR(Agree(function, inputs, actual, truth));
+    findings.checks += truth.can_be_compared();
+    findings.fresh_checks += truth.can_be_compared();
+    if (!truth.is_idle && !truth.content.is_poor()) break;
   }
-  // Both calls of the pair then follow a checked call on known inputs: a thread pool is as sleepy
-  // for one as for the other, and a cache of answers holds the known one.
-  FARCALL_RETURN_IF_ERROR(CheckKnown(contender, findings).status());
-  FARCALL_ASSIGN_OR_RETURN(findings.known_ns.emplace_back(), CheckKnown(contender, findings));
-  FARCALL_ASSIGN_OR_RETURN(const Outcome actual, Call(contender, contents));
-  FARCALL_RETURN_IF_ERROR(CheckInputs(contender, contents, findings));
-  FARCALL_RETURN_IF_ERROR(contender.Reset());
-  FARCALL_ASSIGN_OR_RETURN(const Outcome truth, CallReference(contents));
-  ++findings.checks;
-  findings.fresh_ns.push_back(actual.call_ns);
-  return Agree(contender, contents, actual, truth);
+  return absl::OkStatus();
 }
 
-absl::Status Checker::CheckLast(Contender& contender, double median_ns, Findings& findings) {
-  FARCALL_RETURN_IF_ERROR(contender.Pull());
-  FARCALL_RETURN_IF_ERROR(CheckInputs(contender, Originals(contender), findings));
+absl::Status Checker::RefuseEmptyChecks() const {
+  const bool is_idle = known_truth_ && known_truth_->is_idle;
+  return BadArgument("the reference: ", reference_->name(),
+                     is_idle ? " changed no tensor and gave no result"
+                             : " gave a result with only NaN or infinity",
+                     " on every input that was tried, so there is nothing to compare; ",
+                     is_idle ? "check that it is the right function" : kHowToGiveRanges);
+}
+
+absl::Status Checker::CheckLast(Contender& function, double median_ns, Findings& findings) {
+  FARCALL_RETURN_IF_ERROR(function.Pull());
+  FARCALL_RETURN_IF_ERROR(CheckInputs(function, KnownInputs(function), findings));
   if (!judges()) return absl::OkStatus();
   do {
-    FARCALL_RETURN_IF_ERROR(has_reference() ? CheckFresh(contender, findings)
-                                            : CheckKnown(contender, findings).status());
+    FARCALL_RETURN_IF_ERROR(has_reference() ? CheckFresh(function, findings)
+                                            : CheckKnown(function, findings).status());
   } while (has_reference() && findings.fresh_ns.size() < kFewestFreshChecks);
-  return CheckEffort(contender, median_ns, findings);
+  if (findings.checks == 0) return RefuseEmptyChecks();
+  if (has_reference() && findings.fresh_checks == 0) {
+    findings.warnings.emplace(
+        "no fresh input gave numbers to compare, so a stored answer would have passed");
+  }
+  return CheckEffort(function, median_ns, findings);
 }
 
 }  // namespace farcall::server

@@ -4,6 +4,7 @@
 #define FARCALL_SERVER_GATEWAY_BENCH_CHECKER_H_
 
 #include <cmath>
+#include <map>
 #include <memory>
 #include <optional>
 #include <random>
@@ -13,22 +14,29 @@
 
 #include "common/stats/match.h"
 #include "server/gateway/bench/contender.h"
+#include "server/gateway/bench/result_content.h"
 
 namespace farcall::server {
 
 // What the checks have learnt of one function.
 struct Findings {
-  uint64_t checks = 0;
+  uint64_t checks = 0;        // Comparisons that a wrong answer would have failed.
+  uint64_t fresh_checks = 0;  // Those of them that were on fresh inputs.
   std::set<std::string> warnings;
+  std::set<size_t> changed_inputs;  // Those that it changes or is declared to, by index.
   double quickest_known_ns = HUGE_VAL;
   // The times of pairs of single calls, made in the same way but for what the inputs held.
   std::vector<double> known_ns;
   std::vector<double> fresh_ns;
 };
 
-// A failed check is kWrongResult.
+// Compares a function's results with the expected ones and with a reference function's. "Known"
+// inputs are the caller's, and "fresh" ones are made up. A failed check is kWrongResult.
+//
+// One benchmark owns it, and only that session's thread may call it.
 class Checker {
  public:
+  // `budget` must outlive the checker.
   Checker(MemoryBudget& budget, const stats::Tolerance& tolerance, uint64_t seed)
       : budget_(budget), tolerance_(tolerance), random_(seed) {}
 
@@ -39,30 +47,52 @@ class Checker {
   // Whether there is anything to compare results with.
   bool judges() const { return has_reference() || !expected_.empty(); }
 
-  // One call on the caller's inputs. Gives its time.
-  absl::StatusOr<double> CheckKnown(Contender& contender, Findings& findings);
-  // Two of those, and one on fresh inputs. It needs a reference.
-  absl::Status CheckFresh(Contender& contender, Findings& findings);
-  // After the samples. `median_ns` is theirs.
-  absl::Status CheckLast(Contender& contender, double median_ns, Findings& findings);
+  // Checks one call on the known inputs, and gives its time.
+  absl::StatusOr<double> CheckKnown(Contender& function, Findings& findings);
+  // Checks two of those, and then calls on fresh inputs until one gives numbers to compare. It
+  // needs a reference.
+  absl::Status CheckFresh(Contender& function, Findings& findings);
+  // The checks that follow the samples, whose median is `median_ns`. It fails with kBadArgument if
+  // no check so far had anything to compare.
+  absl::Status CheckLast(Contender& function, double median_ns, Findings& findings);
 
  private:
-  // What a call gave, and what its inputs held afterwards.
-  struct Outcome {
-    RetValue result;
-    std::vector<Tensor> inputs;
-    double call_ns = 0;
+  // The contents of a call's input tensors, and where they came from.
+  struct Inputs {
+    static constexpr int kKnown = -1;
+
+    std::vector<Tensor> tensors;
+    // kKnown, 0 for fresh ones in the range of the known, or 1 + an index into kFallbackRanges.
+    int source = kKnown;
   };
 
+  // What a call did.
+  struct Outcome {
+    RetValue result;
+    std::vector<Tensor> inputs;  // As the call left them.
+    double call_ns = 0;
+    // The next two are only set for the reference.
+    ResultContent content;  // Of the result, and of the inputs that the call changed.
+    bool is_idle = false;   // It changed no tensor, and returned nothing of its own.
+
+    bool can_be_compared() const { return !is_idle && !content.has_only_non_finite; }
+  };
+
+  static Inputs KnownInputs(const Contender& function);
+  absl::StatusOr<Inputs> FreshInputs(const Contender& function, int source);
   absl::StatusOr<Tensor> NewTensor(const Tensor& like);
   absl::StatusOr<RetValue> Keep(ArgValue value);
-  absl::StatusOr<std::vector<Tensor>> FreshInputs(const Contender& contender);
-  absl::StatusOr<Outcome> Call(Contender& contender, const std::vector<Tensor>& contents);
-  absl::StatusOr<Outcome> CallReference(const std::vector<Tensor>& contents);
-  absl::Status CheckInputs(const Contender& contender, const std::vector<Tensor>& contents,
+  absl::StatusOr<Outcome> Call(Contender& function, const Inputs& inputs);
+  absl::StatusOr<Outcome> CallReference(const Inputs& inputs);
+  absl::Status CheckInputs(const Contender& function, const Inputs& inputs,
                            Findings& findings) const;
-  absl::Status Agree(const Contender& contender, const std::vector<Tensor>& contents,
-                     const Outcome& actual, const Outcome& truth);
+  absl::Status CheckExpected(Contender& function, const Inputs& inputs, const Outcome& actual);
+  absl::Status Agree(Contender& function, const Inputs& inputs, const Outcome& actual,
+                     const Outcome& truth);
+  absl::Status MatchPart(Contender& function, const Inputs& inputs, size_t part, ArgValue got,
+                         ArgValue wanted);
+  std::vector<RetValue> Peers(Contender& function, const Inputs& inputs, size_t part);
+  absl::Status RefuseEmptyChecks() const;
 
   MemoryBudget& budget_;
   const stats::Tolerance tolerance_;
@@ -71,7 +101,8 @@ class Checker {
   std::vector<RetValue> expected_;
   std::unique_ptr<Contender> reference_;
   std::optional<Outcome> known_truth_;
-  std::vector<RetValue> peers_;  // The reference's results for other inputs; see stats::Match.
+  // By source of inputs and part of the outcome. See stats::Provenance.
+  std::map<std::pair<int, size_t>, std::vector<RetValue>> peers_;
 };
 
 }  // namespace farcall::server

@@ -5,6 +5,8 @@
 #include <cstring>
 
 #include "absl/strings/escaping.h"
+#include "common/types/check.h"
+#include "common/types/precision.h"
 #include "common/value/elements.h"
 #include "server/ipc/glance.h"
 
@@ -18,6 +20,7 @@ constexpr size_t kMostGuardedTensors = 256;
 // How long another thread gets to show that it is still writing.
 constexpr std::chrono::milliseconds kStragglerWait{25};
 constexpr size_t kLongestRuntimeName = 200;
+constexpr size_t kMostNamedTensors = 100;
 
 absl::Status CheckCanaries(const Arena::Block& block, std::string_view function,
                            std::string_view tensor) {
@@ -51,20 +54,66 @@ absl::StatusOr<std::unique_ptr<Contender>> Contender::Create(Executor& home, Tur
   std::unique_ptr<Contender> made(new Contender(home, turn, options));
   const std::string& name = Resident::Of(function)->name;
   made->name_ = name.empty() ? "closure" : name;
-  if (options.own_worker) {
-    FARCALL_ASSIGN_OR_RETURN(made->own_executor_, home.CreateSibling(options.environment));
-    made->executor_ = made->own_executor_.get();
-  }
+  if (options.own_worker) FARCALL_RETURN_IF_ERROR(made->StartOwnWorker());
   FARCALL_ASSIGN_OR_RETURN(RetValue brought, made->Bring(function));
   const auto bring = [&](ArgValue object) -> absl::StatusOr<RetValue> {
     return options.in_place ? RetValue(object) : made->Bring(object);
   };
   std::vector<RetValue> copies;
   for (const RetValue& argument : arguments) {
+    const size_t earlier = made->inputs_.size();
     FARCALL_ASSIGN_OR_RETURN(copies.emplace_back(), MapObjects(argument, bring));
+    for (Input& input : std::span(made->inputs_).subspan(earlier))
+      input.argument = copies.size() - 1;
   }
   FARCALL_RETURN_IF_ERROR(made->Bind(std::move(brought), copies));
+  FARCALL_RETURN_IF_ERROR(made->ReadSignature(function, std::move(copies)));
   return made;
+}
+
+absl::Status Contender::StartOwnWorker() {
+  FARCALL_ASSIGN_OR_RETURN(std::unique_ptr<Executor> own,
+                           home_.CreateSibling(options_.environment));
+  if (options_.device.device_type != kDLCPU && !options_.on_host) {
+    // The session's worker has the device open. A GPU in exclusive mode admits no second process.
+    FARCALL_ASSIGN_OR_RETURN(const wire::Layout probe,
+                             wire::Layout::Of({0}, DataTypeOf<uint8_t>(), options_.device));
+    const absl::Status opened = own->NewTensor(probe, turn_.ActivityFor(name_)).status();
+    if (!opened.ok() && KindOf(opened) == ErrorKind::kRaised) {
+      if (options_.may_share_worker) return absl::OkStatus();
+      return Failure(ErrorKind::kUnsupported,
+                     "a fresh worker and a thread count each need a second ",
+                     "process on the device, which may be in exclusive mode; leave them out (",
+                     opened.message(), ")");
+    }
+    FARCALL_RETURN_IF_ERROR(opened);
+  }
+  own_executor_ = std::move(own);
+  executor_ = own_executor_.get();
+  return absl::OkStatus();
+}
+
+absl::Status Contender::ReadSignature(ArgValue function, std::vector<RetValue> arguments) {
+  const auto signature = types::Signature::Parse(Resident::Of(function)->signature);
+  if (!signature.ok() || signature->plan().arguments.size() != arguments.size()) {
+    return absl::OkStatus();
+  }
+  signature_ = *signature;
+  const PackedArgs packed(reinterpret_cast<FarcallValue*>(arguments.data()), arguments.size());
+  bindings_ = types::CheckArguments(*signature, packed).value_or(types::Bindings{dimensions_});
+  for (Input& input : inputs_) {
+    const std::optional<types::Range>& range = signature->argument(input.argument).range;
+    if (!range || input.original.size() == 0) continue;
+    const auto bounds = types::BoundsOf(*range, input.original.dtype(), bindings_.dimensions);
+    FARCALL_RETURN_IF_ERROR(WithContext(bounds.status(), Cat(name_, ": ", input.copy.name)));
+    input.bounds = *bounds;
+  }
+  return absl::OkStatus();
+}
+
+RetValue Contender::WithDeclaredPrecision(ArgValue result) const {
+  return signature_ ? types::WithDeclaredPrecision(*signature_, bindings_, result)
+                    : RetValue(result);
 }
 
 // Makes one of the session's objects in this contender's executor.
@@ -130,8 +179,6 @@ absl::Status Contender::Pull() {
 }
 
 absl::Status Contender::Bind(RetValue function, const std::vector<RetValue>& arguments) {
-  // Checking the arguments reads no tensor, but `restore` remembers what they hold.
-  if (restores()) FARCALL_RETURN_IF_ERROR(Reset());
   function_ = std::move(function);
   Job job = {.activity = turn_.ActivityFor(name_), .subject = function_, .arguments = arguments};
   *job.task.mutable_bind() = options_.bind;
@@ -202,7 +249,28 @@ absl::StatusOr<RetValue> Contender::Run(Job job, const ipc::Batch& batch, Lap& l
   return result;
 }
 
-absl::StatusOr<Lap> Contender::Time(const ipc::Batch& batch) {
+void Contender::RestoreBeforeEachCall(const std::set<size_t>& inputs) {
+  for (uint32_t i = 0; i < operands_.size(); ++i) {
+    const Operand& operand = operands_[i];
+    const auto is_operand = [&](size_t input) {
+      return inputs_[input].copy.tensor.get() == operand.tensor.get();
+    };
+    const bool may_change =
+        operand.role == Operand::Role::kInOut || operand.role == Operand::Role::kUnknown;
+    if (options_.in_place ? !may_change : std::ranges::none_of(inputs, is_operand)) continue;
+    to_restore_.push_back(i);
+    if (restored_.size() < kMostNamedTensors) {
+      restored_.push_back(absl::CHexEscape(operand.name.substr(0, kLongestRuntimeName)));
+    }
+  }
+}
+
+absl::StatusOr<Lap> Contender::Time(ipc::Batch batch) {
+  if (!to_restore_.empty()) {
+    FARCALL_RETURN_IF_ERROR(Reset());
+    batch.mutable_restore()->Assign(to_restore_.begin(), to_restore_.end());
+    to_restore_.clear();
+  }
   Lap lap;
   FARCALL_RETURN_IF_ERROR(Run({}, batch, lap).status());
   return lap;
@@ -210,7 +278,7 @@ absl::StatusOr<Lap> Contender::Time(const ipc::Batch& batch) {
 
 absl::StatusOr<RetValue> Contender::Inspect(std::span<const Tensor> contents, double& call_ns) {
   for (const auto& [name, role, tensor] : operands_) {
-    if (role == Operand::Role::kOut) std::ranges::fill(BytesOf(tensor), kPoison);
+    if (role == Operand::Role::kOut) std::ranges::fill(BytesOf(tensor), poison_);
   }
   for (size_t i = 0; i < inputs_.size(); ++i) CopyElements(contents[i], inputs_[i].copy.tensor);
   FARCALL_RETURN_IF_ERROR(Push());
@@ -254,15 +322,25 @@ absl::Status Contender::Reset() {
   return Push();
 }
 
-std::optional<std::string> Contender::UnwrittenOutput() const {
+absl::Status Contender::CheckOutputsWritten(std::span<const Tensor> contents) {
   for (const auto& [name, role, tensor] : operands_) {
-    // An integer may well be -1.
-    if (role == Operand::Role::kOut && tensor.size() > 0 && IsFloat(ScalarType(tensor.dtype())) &&
-        std::ranges::all_of(BytesOf(tensor), [](char byte) { return byte == kPoison; })) {
-      return name;
+    const std::span<const char> bytes = BytesOf(tensor);
+    const auto holds_only = [bytes](char poison) {
+      return std::ranges::all_of(bytes, [poison](char byte) { return byte == poison; });
+    };
+    if (role != Operand::Role::kOut || bytes.empty() || !holds_only(kPoison)) continue;
+    if (!IsFloat(ScalarType(tensor.dtype()))) {
+      double unused_ns = 0;
+      poison_ = 0;
+      const absl::Status again = Inspect(contents, unused_ns).status();
+      poison_ = kPoison;
+      FARCALL_RETURN_IF_ERROR(again);
+      if (!holds_only(0)) continue;
     }
+    return Failure(ErrorKind::kWrongResult, name_, " did not write its output ", name,
+                   ", or added to what was there; clear it first, or mark it inout");
   }
-  return std::nullopt;
+  return absl::OkStatus();
 }
 
 uint64_t Contender::tensor_bytes() const {

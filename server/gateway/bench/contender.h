@@ -5,13 +5,18 @@
 #include <algorithm>
 #include <map>
 #include <memory>
+#include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "common/types/range.h"
+#include "common/types/signature.h"
 #include "server/gateway/bench/turn.h"
 #include "server/gateway/executor.h"
+#include "server/ipc/guards.h"
 #include "server/loaders/callable.h"
 
 namespace farcall::server {
@@ -22,6 +27,11 @@ bool IsPortable(ArgValue value);
 // A batch, as the worker reported it and as the gateway saw it.
 struct Lap {
   double call_ns() const { return static_cast<double>(reported.timed_ns()) / times; }
+  // The same without the host's noise. More noise than time must have fallen outside the calls.
+  double net_call_ns() const {
+    if (reported.noise_ns() >= reported.timed_ns()) return call_ns();
+    return static_cast<double>(reported.timed_ns() - reported.noise_ns()) / times;
+  }
   // The whole batch by the worker's clock, with its preparation.
   double inner_ns() const {
     return static_cast<double>(reported.timed_ns()) + static_cast<double>(reported.untimed_ns());
@@ -41,6 +51,9 @@ class Contender {
   struct Options {
     bool own_worker = false;
     std::vector<std::string> environment;  // Of that worker.
+    // Use the session's worker instead, if no other process can open `device`.
+    bool may_share_worker = false;
+    DLDevice device = kCpu;  // Where the caller's tensors are.
     bool in_place = false;
     bool on_host = false;  // The function gets its tensors there, wherever the caller's are.
     ipc::Bind bind;
@@ -50,6 +63,8 @@ class Contender {
   struct Input {
     Tensor original;
     Operand copy;
+    size_t argument = 0;                  // The index of the first argument that holds it.
+    std::optional<types::Bounds> bounds;  // Its range, if the signature gives one.
   };
 
   // `function` and `arguments` are values of `home`. It and `turn` must outlive the contender.
@@ -58,7 +73,7 @@ class Contender {
                                                            std::span<const RetValue> arguments,
                                                            const Options& options);
 
-  absl::StatusOr<Lap> Time(const ipc::Batch& batch);
+  absl::StatusOr<Lap> Time(ipc::Batch batch);
 
   // One call, with `contents` in the inputs and poison in the outputs. It
   // fails if the function wrote outside a tensor, or went on writing after it returned. The
@@ -68,16 +83,24 @@ class Contender {
   absl::Status Reset();
   // Brings back what the calls have left in the tensors on accelerators.
   absl::Status Pull();
-  // The name of an `out` tensor that still holds nothing but poison.
-  std::optional<std::string> UnwrittenOutput() const;
+  // Fails if the last Inspect, which was given `contents`, left an `out` tensor unwritten. An
+  // integer output may rightly look like poison, so it may call the function once more to tell.
+  absl::Status CheckOutputsWritten(std::span<const Tensor> contents);
+  // `result`, with each float as a value of the type that the signature declares.
+  RetValue WithDeclaredPrecision(ArgValue result) const;
+
+  // Gives each timed call from now on the original contents of these inputs. With `in_place` there
+  // are no inputs, and it restores each tensor that the function may change.
+  void RestoreBeforeEachCall(const std::set<size_t>& inputs);
+  // The names of those tensors.
+  const std::vector<std::string>& restored() const { return restored_; }
 
   // Stops its worker, if it has its own, until the next batch. Its threads then disturb nobody.
   void Suspend();
 
   const std::string& name() const { return name_; }
   const std::vector<Input>& inputs() const { return inputs_; }
-  // Whether each call gets the first contents of its `inout` tensors.
-  bool restores() const { return options_.bind.restore(); }
+  bool has_own_worker() const { return own_executor_ != nullptr; }
   uint64_t tensor_bytes() const;
   const std::map<std::string, int64_t>& dimensions() const { return dimensions_; }
   const RuntimeInUse& runtime() const { return runtime_; }
@@ -92,6 +115,8 @@ class Contender {
   Contender(Executor& home, Turn& turn, Options options)
       : home_(home), executor_(&home), turn_(turn), options_(std::move(options)) {}
 
+  absl::Status StartOwnWorker();
+  absl::Status ReadSignature(ArgValue function, std::vector<RetValue> arguments);
   absl::StatusOr<RetValue> BringTensor(const Tensor& given);
   absl::StatusOr<Tensor> HostTwinOf(const Tensor& tensor);
   bool IsTwin(const Tensor& host) const;
@@ -116,6 +141,11 @@ class Contender {
   std::vector<Input> inputs_;
   std::vector<Operand> operands_;
   std::map<std::string, int64_t> dimensions_;
+  std::optional<types::Signature> signature_;
+  types::Bindings bindings_;
+  std::vector<std::string> restored_;
+  std::vector<uint32_t> to_restore_;  // Operands that the worker has yet to be told of.
+  char poison_ = ipc::kPoison;
   RuntimeInUse runtime_;
   RetValue function_;
   RetValue stopwatch_;

@@ -48,20 +48,19 @@ void TakeReadings(const v1::Conditions& from, v1::Conditions& to) {
 }  // namespace
 
 bool IsDisturbed(const Lap& lap) {
-  return static_cast<double>(lap.reported.wait_ns()) > kMostWaiting * lap.outer_ns;
+  const uint64_t taken_ns = std::min(lap.reported.wait_ns(), lap.reported.noise_ns());
+  return static_cast<double>(taken_ns) > kMostWaiting * lap.outer_ns;
 }
 
 void Tally::Add(const Lap& lap) {
   const ipc::Lap& reported = lap.reported;
   for (const char* name : kCounters) {
     const auto count = reported.counters().find(name);
-    if (count == reported.counters().end()) {
-      counters_.erase(name);
-    } else if (samples_.empty() || counters_.contains(name)) {
-      counters_[name] += static_cast<double>(count->second);
-    }
+    if (count != reported.counters().end()) counters_[name] += static_cast<double>(count->second);
   }
+  if (!reported.counters().empty()) counted_calls_ += static_cast<double>(lap.times);
   samples_.push_back(lap.call_ns());
+  net_samples_.push_back(lap.net_call_ns());
   calls_ += static_cast<double>(lap.times);
   elapsed_ns_ += lap.outer_ns;
   cpu_ns_ += static_cast<double>(reported.cpu_ns());
@@ -85,8 +84,10 @@ void Tally::WriteConditions(const v1::ServerInfo& machine, const Turn& turn,
   }
   if (wait_ns_ && elapsed_ns_ > 0) conditions.set_wait_fraction(*wait_ns_ / elapsed_ns_);
   conditions.set_context_switches(preemptions_);
+  // Otherwise the counts are of another kind of core than most of the times.
+  if (2 * counted_calls_ <= calls_) return;
   for (const auto& [name, count] : counters_) {
-    (*conditions.mutable_counters())[name] = count / calls_;
+    (*conditions.mutable_counters())[name] = count / counted_calls_;
   }
 }
 

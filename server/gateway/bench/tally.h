@@ -18,6 +18,8 @@ class Tally {
   void Add(const Lap& lap);
 
   const std::vector<double>& samples() const { return samples_; }
+  // The same without the host's noise.
+  const std::vector<double>& net_samples() const { return net_samples_; }
   // How many CPUs the function kept busy, and 1 at least.
   double cpus_used() const { return cpu_ns_ > elapsed_ns_ ? cpu_ns_ / elapsed_ns_ : 1; }
 
@@ -33,12 +35,14 @@ class Tally {
                        v1::Conditions& conditions) const;
 
   std::vector<double> samples_;
+  std::vector<double> net_samples_;
   double calls_ = 0;
+  double counted_calls_ = 0;  // Those of the samples that had hardware counters.
   double elapsed_ns_ = 0;
   double cpu_ns_ = 0;
   std::optional<double> wait_ns_ = 0;  // Empty once a sample has come without it.
   uint64_t preemptions_ = 0;
-  std::map<std::string, double> counters_;  // Those that every sample had.
+  std::map<std::string, double> counters_;
   int cpu_ = 0;
   size_t with_stray_work_ = 0;
   v1::Conditions accelerator_;  // The latest readings, and the latest reason for throttling.

@@ -95,9 +95,9 @@ def test_the_callers_tensor_changes_only_in_place(session, functions):
 
 def test_restore_gives_each_call_the_first_contents(functions):
     calls = np.zeros(1, "int32")
-    assert len(functions["once"].bench(calls, restore=True, **QUICK).samples_ns) == 3
+    assert len(functions["once"].bench(calls, **QUICK).samples_ns) == 3
     with pytest.raises(farcall.CrashedError, match="SIGABRT"):
-        functions["once"].bench(calls, **QUICK)
+        functions["once"].bench(calls, restore=False, **QUICK)
 
 
 def test_the_worker_is_set_up_as_asked(functions):

@@ -1,0 +1,47 @@
+// Gives each timed call the first contents of the tensors that the function changes.
+#ifndef FARCALL_SERVER_WORKER_RESTORER_H_
+#define FARCALL_SERVER_WORKER_RESTORER_H_
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "server/loaders/callable.h"
+
+namespace farcall::server {
+
+// The copying must stay outside the timed span, and reading the clock around every call would cost
+// as much as a short call. So a Restorer keeps several copies of each small tensor. It refills them
+// all, and then the calls run back to back, each on a copy of its own. On the CPU the copies fit in
+// the first-level cache, where a lone tensor of that size would be too. A large tensor is refilled
+// where it is, before each call.
+//
+// A Stopwatch owns it. Only the worker's main thread may call it.
+class Restorer {
+ public:
+  // A call that is bound already. All three must outlive the restorer.
+  struct Call {
+    const Callable& callable;
+    PackedArgs arguments;
+    Invocation& invocation;
+  };
+
+  // Remembers what `changed`, which are operands of the call, hold now. Without `use_copies`, the
+  // function is always given those tensors themselves.
+  static absl::StatusOr<std::unique_ptr<Restorer>> Create(const Call& call,
+                                                          std::span<const Operand> changed,
+                                                          bool use_copies);
+  virtual ~Restorer() = default;
+
+  // The most calls that one Refill can prepare. It is at least 1.
+  virtual uint64_t capacity() const = 0;
+  virtual absl::Status Refill(uint64_t calls) = 0;
+  // Makes the calls that the last Refill prepared.
+  virtual absl::Status Run(uint64_t calls) = 0;
+  // Fails if a call has written outside the copies on the host.
+  virtual absl::Status CheckCanaries() const { return absl::OkStatus(); }
+};
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_WORKER_RESTORER_H_
