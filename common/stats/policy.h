@@ -1,6 +1,7 @@
 // The decisions of a benchmark: how many calls make a sample, when it is warm, when to stop, and
-// whether its times can be believed. None reads a clock; each is told what happened, in
-// nanoseconds.
+// whether its times can be believed. None of them reads a clock. Each is told what happened, in
+// nanoseconds, so they can be tested without one. A benchmark owns its policies, and none is
+// thread-safe.
 #ifndef FARCALL_COMMON_STATS_POLICY_H_
 #define FARCALL_COMMON_STATS_POLICY_H_
 
@@ -41,11 +42,13 @@ class BatchSizer {
   bool settled_ = false;
 };
 
-// A batch's length, given those two. A clock that has stopped must not make batches grow without
-// end, and nor may a slow step between the calls, such as restoring a large tensor.
+// The length to assume for a batch, from the two times that BatchSizer::Add takes. It is the
+// worker's time, unless that is only a small part of the gateway's. Otherwise a stopped clock, or a
+// slow step between the calls such as restoring a large tensor, would make batches grow without
+// end.
 double BelievedNs(double ran_ns, double outer_ns);
 
-// Warm-up lasts until the times stop falling.
+// Decides when a function is warm, which is when its times have stopped falling.
 class Warmup {
  public:
   explicit Warmup(double limit_ns) : limit_ns_(limit_ns) {}
@@ -55,7 +58,7 @@ class Warmup {
   bool Add(double call_ns, double busy_ns, double elapsed_ns);
   // Whether the limit ended it while the times were still falling.
   bool cut_short() const { return cut_short_; }
-  // The time of a call of late. It needs one sample.
+  // The median time of a call in the latest quarter of the samples. It needs one sample.
   double call_ns() const;
   // How many samples came before the first that was nearly as quick as that.
   size_t batches_to_settle() const;
@@ -74,10 +77,11 @@ class Warmup {
 // In the order of bench.proto.
 enum class Stop { kPrecision, kBudget, kRepeat, kSampleLimit };
 
+// Decides when enough samples have been taken.
 class StoppingRule {
  public:
   struct Options {
-    double precision = 0;  // Zero never stops it.
+    double precision = 0;  // The widest interval that is good enough, or 0 if none is.
     double budget_ns = 0;
     uint64_t repeat = 0;  // If given, nothing else counts.
     size_t fewest = 1;    // It overruns the budget to take this many samples.

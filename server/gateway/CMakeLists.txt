@@ -12,9 +12,9 @@ farcall_library(farcall_gateway
     session_registry.cc server_folder.cc spare_executor.cc
     grants.cc limits/affinity_supervisor.cc limits/capacity.cc
     limits/cgroup.cc limits/resource_usage.cc limits/worker_limits.cc limits/worker_monitor.cc
-    bench/benchmark.cc bench/checker.cc bench/conditions.cc bench/contender.cc
+    bench/benchmark.cc bench/checker.cc bench/conditions.cc bench/bound_function.cc
     bench/device_queue.cc bench/made_up_inputs.cc bench/result_content.cc
-    bench/sampler.cc bench/tally.cc bench/turn.cc
+    bench/sampler.cc bench/sample_stats.cc bench/device_lease.cc
   DEPS farcall_ipc farcall_sha256 farcall_stats farcall_types absl::str_format absl::flat_hash_map absl::time Threads::Threads
        absl::synchronization farcall_credentials nlohmann_json::nlohmann_json)
 set_source_files_properties(flags.cc gateway.cc PROPERTIES

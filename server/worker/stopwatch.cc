@@ -12,7 +12,7 @@
 #include "common/value/elements.h"
 #include "common/wire/codec.h"
 #include "server/devices/registry.h"
-#include "server/ipc/glance.h"
+#include "server/ipc/sparse_digest.h"
 
 namespace farcall::server {
 namespace {
@@ -136,10 +136,10 @@ absl::StatusOr<RetValue> Stopwatch::Run(const ipc::Batch& batch, ipc::Lap& lap) 
 }
 
 absl::StatusOr<RetValue> Stopwatch::Inspect(ipc::Lap& lap) {
-  uint64_t glance = 0;
-  for (const Operand& operand : operands_) glance = ipc::Glance(operand.tensor, glance);
+  uint64_t digest = 0;
+  for (const Operand& operand : operands_) digest = ipc::SparseDigest(operand.tensor, digest);
   FARCALL_ASSIGN_OR_RETURN(RetValue result, invocation_->TakeResult());
-  lap.set_glance(ipc::GlanceAtResult(result, glance));
+  lap.set_digest(ipc::SparseDigestOfResult(result, digest));
   lap.set_other_threads(HasOtherThreads());
   return result;
 }

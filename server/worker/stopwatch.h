@@ -22,7 +22,7 @@ class Stopwatch {
  public:
   static constexpr const char* kTypeKey = "farcall.Stopwatch";
 
-  // Makes a stopwatch, and gives the answer that worker.proto describes.
+  // Makes a stopwatch, and gives the answer that worker.proto describes for Bind.
   static absl::StatusOr<RetValue> Bind(std::shared_ptr<const Callable> callable,
                                        Arguments arguments, const ipc::Bind& bind);
 
@@ -31,7 +31,8 @@ class Stopwatch {
   // Undoes the pinning.
   ~Stopwatch();
 
-  // Gives the call's result if the batch is inspected, and else null.
+  // Runs one batch, and writes its times to `lap`. Gives the call's result if the batch is
+  // inspected, and else null.
   absl::StatusOr<RetValue> Run(const ipc::Batch& batch, ipc::Lap& lap);
 
  private:
@@ -49,7 +50,9 @@ class Stopwatch {
   Arguments arguments_;
   std::unique_ptr<Invocation> invocation_;  // It borrows the two above.
   std::vector<Operand> operands_;
-  Device* device_ = &Cpu();  // Whose clock times it: the first accelerator with one of its tensors.
+  // Its clock times the calls. It is the device that the gateway named, or else the first
+  // accelerator that has one of the tensors.
+  Device* device_ = &Cpu();
   std::string accelerator_;
   bool restore_in_place_ = false;
   std::unique_ptr<Restorer> restorer_;  // Null until the gateway names tensors to restore.

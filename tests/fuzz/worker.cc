@@ -1,7 +1,7 @@
 // A worker that answers anything, to a client that loads, calls, reads and times.
 #include "absl/strings/str_replace.h"
 #include "server/gateway/arena.h"
-#include "server/ipc/glance.h"
+#include "server/ipc/sparse_digest.h"
 #include "tests/fuzz/rig.h"
 #include "tests/fuzz/target.h"
 
@@ -81,10 +81,10 @@ std::vector<std::string> WorkerSeeds() {
   Shape shape = {4};
   char elements[] = "abcdabcdabcdabcd";
   const Tensor operand = Tensor::Wrap({elements, kCpu, 1, DataTypeOf<float>(), shape.data()});
-  const uint64_t glance = ipc::GlanceAtResult(RetValue(1.0), ipc::Glance(operand, 0));
+  const uint64_t digest = ipc::SparseDigestOfResult(RetValue(1.0), ipc::SparseDigest(operand, 0));
   // More than the benchmark takes.
   answers.insert(answers.end(), 12,
-                 Cat("value { float_value: 1 } lap { timed_ns: 900 cpu_ns: 900 glance: ", glance,
+                 Cat("value { float_value: 1 } lap { timed_ns: 900 cpu_ns: 900 digest: ", digest,
                      R"( counters { key: "cycles" value: 9 } })"));
 
   // The same session, with the results and the benchmark's operand on an accelerator.

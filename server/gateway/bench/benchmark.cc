@@ -9,8 +9,8 @@
 #include "common/stats/summary.h"
 #include "common/wire/codec.h"
 #include "server/gateway/bench/checker.h"
+#include "server/gateway/bench/sample_stats.h"
 #include "server/gateway/bench/sampler.h"
-#include "server/gateway/bench/tally.h"
 
 namespace farcall::server {
 namespace {
@@ -69,9 +69,9 @@ stats::Tolerance ToleranceOf(const v1::Bench& request) {
           request.has_atol() ? std::optional(request.atol()) : std::nullopt};
 }
 
-Contender::Options OptionsOf(const v1::BenchControls& controls, const BenchValues& values,
-                             DLDevice device) {
-  Contender::Options options = {
+BoundFunction::Options OptionsOf(const v1::BenchControls& controls, const BenchValues& values,
+                                 DLDevice device) {
+  BoundFunction::Options options = {
       .may_share_worker = !controls.fresh_worker() && controls.threads() == 0,
       .device = device,
       .in_place = controls.in_place()};
@@ -111,9 +111,9 @@ struct Side {
   RetValue function;
   std::string label;  // What begins its errors in a comparison.
   Sampler sampler;
-  std::unique_ptr<Contender> contender;
+  std::unique_ptr<BoundFunction> bound;
   Findings findings;
-  Tally tally;
+  SampleStats sample_stats;
   std::optional<size_t> first_changed;  // How many inputs its very first call changed.
 };
 
@@ -126,7 +126,7 @@ class Benchmark {
         values_(values),
         home_(home),
         options_(OptionsOf(controls_, values, PlaceOf(request, values.arguments))),
-        turn_(peer, options_.device, activity, request.progress()),
+        lease_(peer, options_.device, activity, request.progress()),
         checker_(home.budget(), ToleranceOf(request), random_()) {
     if (request.has_device()) *options_.bind.mutable_device() = request.device();
     if (controls_.budget_ns() != 0) budget_ns_ = static_cast<double>(controls_.budget_ns());
@@ -137,7 +137,7 @@ class Benchmark {
 
   absl::StatusOr<v1::BenchReport> Run(const v1::ServerInfo& machine) {
     FARCALL_RETURN_IF_ERROR(checker_.Expect(values_.expected));
-    FARCALL_RETURN_IF_ERROR(turn_.Begin());
+    FARCALL_RETURN_IF_ERROR(lease_.Begin());
     Report(v1::BenchProgress::WARMING_UP, 0);
     if (values_.reference) FARCALL_RETURN_IF_ERROR(StartReference(*values_.reference));
     FARCALL_ASSIGN_OR_RETURN(stats::Stop stop, Measure());
@@ -147,7 +147,7 @@ class Benchmark {
         })) {
       FARCALL_ASSIGN_OR_RETURN(stop, Measure());
     }
-    turn_.End();
+    lease_.End();
     return Write(machine, stop);
   }
 
@@ -175,9 +175,9 @@ class Benchmark {
     round_ends_.clear();
     disturbed_blocks_ = 0;
 
-    const double setup_began_ns = turn_.spent_ns();
+    const double setup_began_ns = lease_.spent_ns();
     FARCALL_RETURN_IF_ERROR(ForEachSide([this](Side& side) { return SetUp(side); }));
-    const double setup_ns = turn_.spent_ns() - setup_began_ns;
+    const double setup_ns = lease_.spent_ns() - setup_began_ns;
     if (!fixed()) FARCALL_RETURN_IF_ERROR(WarmUp());
     FARCALL_ASSIGN_OR_RETURN(const stats::Stop stop, TakeSamples(setup_ns));
     FARCALL_RETURN_IF_ERROR(ForEachSide([this](Side& side) { return Verify(side); }));
@@ -190,17 +190,18 @@ class Benchmark {
     for (Side* side : order_) {
       const absl::Status status = step(*side);
       if (!status.ok()) return comparing() ? WithContext(status, side->label) : status;
-      if (comparing()) side->contender->Suspend();
+      if (comparing()) side->bound->Suspend();
     }
     return absl::OkStatus();
   }
 
   absl::Status StartReference(ArgValue function) {
-    const Contender::Options options = {.own_worker = true,
-                                        .may_share_worker = true,
-                                        .device = options_.device,
-                                        .on_host = !reference_on_device_ && !IsKernel(function)};
-    auto made = Contender::Create(home_, turn_, function, values_.arguments, options);
+    const BoundFunction::Options options = {
+        .own_worker = true,
+        .may_share_worker = true,
+        .device = options_.device,
+        .on_host = !reference_on_device_ && !IsKernel(function)};
+    auto made = BoundFunction::Create(home_, lease_, function, values_.arguments, options);
     if (!made.ok()) return WithContext(made.status(), "the reference");
     worker_is_shared_ |= !(*made)->has_own_worker();
     checker_.SetReference(*std::move(made));
@@ -209,31 +210,31 @@ class Benchmark {
 
   // Binds the function, and makes its first call.
   absl::Status SetUp(Side& side) {
-    side.contender.reset();
-    FARCALL_ASSIGN_OR_RETURN(side.contender, Contender::Create(home_, turn_, side.function,
+    side.bound.reset();
+    FARCALL_ASSIGN_OR_RETURN(side.bound, BoundFunction::Create(home_, lease_, side.function,
                                                                values_.arguments, options_));
-    if (options_.own_worker && !side.contender->has_own_worker()) {
+    if (options_.own_worker && !side.bound->has_own_worker()) {
       options_.own_worker = false;
       worker_is_shared_ = true;
     }
     if (!controls_.in_place()) {
-      FARCALL_RETURN_IF_ERROR(checker_.CheckKnown(*side.contender, side.findings).status());
+      FARCALL_RETURN_IF_ERROR(checker_.CheckKnown(*side.bound, side.findings).status());
     }
     if (!side.first_changed) side.first_changed = side.findings.changed_inputs.size();
-    if (restores()) side.contender->RestoreBeforeEachCall(side.findings.changed_inputs);
+    if (restores()) side.bound->RestoreBeforeEachCall(side.findings.changed_inputs);
     if (!controls_.in_place()) return absl::OkStatus();
     ipc::Batch batch;
     batch.set_times(1);
-    return side.contender->Time(batch).status();
+    return side.bound->Time(batch).status();
   }
 
   absl::Status WarmUp() {
-    const double began_ns = turn_.spent_ns();
+    const double began_ns = lease_.spent_ns();
     for (std::set<const Side*> warm; warm.size() < sides_.size();) {
-      FARCALL_RETURN_IF_ERROR(turn_.Share().status());
+      FARCALL_RETURN_IF_ERROR(lease_.Share().status());
       FARCALL_RETURN_IF_ERROR(ForEachSide([&](Side& side) {
         FARCALL_ASSIGN_OR_RETURN(const bool over,
-                                 side.sampler.WarmUp(*side.contender, turn_.spent_ns() - began_ns));
+                                 side.sampler.WarmUp(*side.bound, lease_.spent_ns() - began_ns));
         if (over) warm.insert(&side);
         return absl::OkStatus();
       }));
@@ -258,7 +259,7 @@ class Benchmark {
   // Whether some side's worker has been very slow now and then, and not through the host's noise.
   bool HasRecurringCost() const {
     return std::ranges::any_of(sides_, [](const Side& side) {
-      std::vector<double> times = side.tally.net_samples();
+      std::vector<double> times = side.sample_stats.net_samples();
       const std::span<const double> earlier = side.sampler.warmup().settled_samples();
       times.insert(times.begin(), earlier.begin(), earlier.end());
       return stats::CountSpikes(times) >= 2;
@@ -266,7 +267,7 @@ class Benchmark {
   }
 
   absl::StatusOr<stats::Stop> TakeSamples(double setup_ns) {
-    const double began_ns = turn_.spent_ns();
+    const double began_ns = lease_.spent_ns();
     const double left_ns = std::max(budget_ns_ - began_ns, budget_ns_ / 2);
     const double precision = controls_.precision() == 0 ? kDefaultPrecision : controls_.precision();
     stats::StoppingRule rule({.precision = comparing() ? 0 : precision,
@@ -274,12 +275,12 @@ class Benchmark {
                               .repeat = controls_.repeat(),
                               .fewest = comparing() ? stats::kFewestForRatio : kFewestSamples});
     const double round_ns = RoundNs(setup_ns, left_ns);
-    const std::vector<double>& samples = sides_.front().tally.samples();
+    const std::vector<double>& samples = sides_.front().sample_stats.samples();
     for (double round_end_ns = std::max(round_ns, kFirstRoundShare * left_ns);;) {
       FARCALL_ASSIGN_OR_RETURN(const double block_ns, TakeBlock());
-      const double elapsed_ns = turn_.spent_ns() - began_ns;
+      const double elapsed_ns = lease_.spent_ns() - began_ns;
       const std::optional<stats::Stop> stop =
-          rule.Check(samples, elapsed_ns, sides_.front().tally.net_samples());
+          rule.Check(samples, elapsed_ns, sides_.front().sample_stats.net_samples());
       // Only a worker that lives on pays such a cost at its true rate.
       if (elapsed_ns >= round_end_ns && round_ends_.empty() && HasRecurringCost())
         round_end_ns = HUGE_VAL;
@@ -290,7 +291,7 @@ class Benchmark {
       FARCALL_RETURN_IF_ERROR(round_over ? NextRound() : MaybeCheck(block_ns, elapsed_ns));
       if (round_over) {
         // However long the setting up took, the samples get as long.
-        const double cost_ns = turn_.spent_ns() - began_ns - elapsed_ns;
+        const double cost_ns = lease_.spent_ns() - began_ns - elapsed_ns;
         round_end_ns = std::max(round_end_ns + round_ns, elapsed_ns + 2 * cost_ns);
       }
       FARCALL_RETURN_IF_ERROR(Rest(samples.size()));
@@ -303,8 +304,8 @@ class Benchmark {
     double block_ns = 0;
     bool disturbed = false;
     FARCALL_RETURN_IF_ERROR(ForEachSide([&](Side& side) {
-      FARCALL_ASSIGN_OR_RETURN(const Lap lap, side.sampler.Sample(*side.contender, cpu));
-      side.tally.Add(lap);
+      FARCALL_ASSIGN_OR_RETURN(const Lap lap, side.sampler.Sample(*side.bound, cpu));
+      side.sample_stats.Add(lap);
       cpu = lap.reported.cpu();
       block_ns += lap.outer_ns;
       disturbed |= IsDisturbed(lap);
@@ -316,8 +317,9 @@ class Benchmark {
 
   absl::Status NextRound() {
     FARCALL_RETURN_IF_ERROR(ForEachSide([this](Side& side) { return SetUp(side); }));
-    return ForEachSide(
-        [](Side& side) { return side.sampler.WarmUpAgain(*side.contender, side.tally.samples()); });
+    return ForEachSide([](Side& side) {
+      return side.sampler.WarmUpAgain(*side.bound, side.sample_stats.samples());
+    });
   }
 
   absl::Status MaybeCheck(double block_ns, double elapsed_ns) {
@@ -325,52 +327,53 @@ class Benchmark {
         !std::bernoulli_distribution(std::min(0.5, block_ns / kNsBetweenChecks))(random_)) {
       return absl::OkStatus();
     }
-    const double began_ns = turn_.spent_ns();
+    const double began_ns = lease_.spent_ns();
     FARCALL_RETURN_IF_ERROR(ForEachSide([this](Side& side) {
-      FARCALL_RETURN_IF_ERROR(checker_.CheckFresh(*side.contender, side.findings));
-      return side.sampler.Refill(*side.contender);
+      FARCALL_RETURN_IF_ERROR(checker_.CheckFresh(*side.bound, side.findings));
+      return side.sampler.Refill(*side.bound);
     }));
-    checking_ns_ += turn_.spent_ns() - began_ns;
+    checking_ns_ += lease_.spent_ns() - began_ns;
     return absl::OkStatus();
   }
 
   // Between blocks: the cool-down, and other sessions' turns.
   absl::Status Rest(size_t taken) {
     if ((taken - 1) % std::max<uint64_t>(controls_.repeats_to_cooldown(), 1) == 0) {
-      FARCALL_RETURN_IF_ERROR(turn_.Pause(Duration(controls_.cooldown_ns())));
+      FARCALL_RETURN_IF_ERROR(lease_.Pause(Duration(controls_.cooldown_ns())));
     }
-    FARCALL_ASSIGN_OR_RETURN(const bool shared, turn_.Share());
+    FARCALL_ASSIGN_OR_RETURN(const bool shared, lease_.Share());
     if (!shared || fixed()) return absl::OkStatus();
-    return ForEachSide([](Side& side) { return side.sampler.Refill(*side.contender); });
+    return ForEachSide([](Side& side) { return side.sampler.Refill(*side.bound); });
   }
 
   absl::Status Verify(Side& side) {
-    if (side.tally.leaves_work()) {
-      return Failure(ErrorKind::kWrongResult, side.contender->name(),
+    if (side.sample_stats.leaves_work()) {
+      return Failure(ErrorKind::kWrongResult, side.bound->name(),
                      " leaves work on another stream, so its time would leave that out; launch on "
                      "StreamOf(device), or make that stream wait for the others");
     }
-    FARCALL_RETURN_IF_ERROR(side.sampler.Audit(*side.contender, !fixed() || checker_.judges()));
-    return checker_.CheckLast(*side.contender, stats::Median(side.tally.samples()), side.findings);
+    FARCALL_RETURN_IF_ERROR(side.sampler.Audit(*side.bound, !fixed() || checker_.judges()));
+    return checker_.CheckLast(*side.bound, stats::Median(side.sample_stats.samples()),
+                              side.findings);
   }
 
   void Report(v1::BenchProgress::Phase phase, double fraction) {
-    if (!turn_.report_due()) return;
+    if (!lease_.report_due()) return;
     v1::BenchProgress progress;
     progress.set_phase(phase);
     progress.set_fraction(fraction);
     if (phase == v1::BenchProgress::SAMPLING) {
-      const std::vector<double>& samples = sides_.front().tally.samples();
+      const std::vector<double>& samples = sides_.front().sample_stats.samples();
       progress.set_samples(samples.size());
       progress.set_median_ns(stats::Median(samples));
     }
-    turn_.Report(std::move(progress));
+    lease_.Report(std::move(progress));
   }
 
   v1::BenchReport Write(const v1::ServerInfo& machine, stats::Stop stop) const {
     // A function's threads are at work during its warm-up and checks too.
-    const double own_cpu_ns = turn_.spent_ns() * std::max(sides_.front().tally.cpus_used(),
-                                                          sides_.back().tally.cpus_used());
+    const double own_cpu_ns = lease_.spent_ns() * std::max(sides_.front().sample_stats.cpus_used(),
+                                                           sides_.back().sample_stats.cpus_used());
     v1::BenchReport report;
     for (const Side& side : sides_) {
       v1::Timing& timing = *report.add_timings();
@@ -384,20 +387,20 @@ class Benchmark {
                                 " admits only one process, so the functions ran in the ",
                                 "session's own worker, where they share memory and globals"));
       }
-      side.tally.Write(machine, turn_, own_cpu_ns, timing);
-      const stats::Estimate mean =
-          stats::EstimateMean(side.tally.net_samples(), stats::kMedianConfidence, round_ends_);
+      side.sample_stats.Write(machine, lease_, own_cpu_ns, timing);
+      const stats::Estimate mean = stats::EstimateMean(side.sample_stats.net_samples(),
+                                                       stats::kMedianConfidence, round_ends_);
       timing.set_net_mean_ns(mean.value);
       timing.set_net_mean_low_ns(mean.low);
       timing.set_net_mean_high_ns(mean.high);
-      for (const std::string& name : side.contender->restored()) timing.add_restored(name);
+      for (const std::string& name : side.bound->restored()) timing.add_restored(name);
       timing.set_number(side.sampler.number());
       timing.set_warmup_calls(1 + side.sampler.warmup_calls());
       timing.set_checks(side.findings.checks);
       timing.set_stop_reason(static_cast<v1::Timing::StopReason>(stop));
-      timing.mutable_dimensions()->insert(side.contender->dimensions().begin(),
-                                          side.contender->dimensions().end());
-      if (const auto& [runtime, threads] = side.contender->runtime(); !runtime.empty()) {
+      timing.mutable_dimensions()->insert(side.bound->dimensions().begin(),
+                                          side.bound->dimensions().end());
+      if (const auto& [runtime, threads] = side.bound->runtime(); !runtime.empty()) {
         timing.mutable_conditions()->set_runtime(runtime);
         timing.mutable_conditions()->set_threads(threads);
       }
@@ -407,9 +410,9 @@ class Benchmark {
   }
 
   void WriteComparison(v1::BenchReport& report) const {
-    const std::vector<double>& a = sides_.front().tally.net_samples();
+    const std::vector<double>& a = sides_.front().sample_stats.net_samples();
     const stats::Estimate ratio =
-        stats::EstimateRatio(a, sides_.back().tally.net_samples(), round_ends_);
+        stats::EstimateRatio(a, sides_.back().sample_stats.net_samples(), round_ends_);
     report.set_ratio(ratio.value);
     report.set_ratio_low(ratio.low);
     report.set_ratio_high(ratio.high);
@@ -426,10 +429,10 @@ class Benchmark {
   const bool reference_on_device_;
   const BenchValues& values_;
   Executor& home_;
-  Contender::Options options_;
+  BoundFunction::Options options_;
   double budget_ns_ = kDefaultBudgetNs;
   std::mt19937_64 random_{std::random_device()()};
-  Turn turn_;
+  DeviceLease lease_;
   Checker checker_;
   std::deque<Side> sides_;
   std::vector<Side*> order_;

@@ -1,8 +1,14 @@
-// Runs a Bench operation. docs/benchmarking.md has the method.
+// Runs a Bench operation, from the first call to the report. docs/benchmarking.md has the method.
 //
-// The worker only times batches (Stopwatch). Here a Turn holds the device, each function is bound
-// in a Contender and driven by a Sampler, the policies of common/stats say when to stop, and a
-// Checker judges the results.
+// The worker only times batches of calls, with its Stopwatch. Every decision is made here:
+//
+//   DeviceLease    keeps other sessions off the device
+//   BoundFunction  is one function with its arguments, in one worker
+//   Sampler        sizes the batches, warms the function up and takes the samples
+//   SampleStats    adds the samples up
+//   Checker        judges the results
+//
+// The rules for when to stop and what a comparison says are in common/stats.
 #ifndef FARCALL_SERVER_GATEWAY_BENCH_BENCHMARK_H_
 #define FARCALL_SERVER_GATEWAY_BENCH_BENCHMARK_H_
 
@@ -21,7 +27,8 @@ struct BenchValues {
   std::optional<RetValue> reference;
 };
 
-// `home` is the session's executor.
+// It blocks until the benchmark ends, and only the session's thread may call it. `home` is the
+// session's executor. A failed check is kWrongResult.
 absl::StatusOr<v1::BenchReport> RunBenchmark(const v1::Bench& request, const BenchValues& values,
                                              Activity activity, Executor& home, Peer& peer,
                                              const v1::ServerInfo& machine);

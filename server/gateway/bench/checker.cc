@@ -54,14 +54,14 @@ std::string SourceText(int source) {
              ", which were tried because the usual ones gave too little to compare");
 }
 
-absl::Status ChangedInput(const Contender& function, const Operand& input) {
+absl::Status ChangedInput(const BoundFunction& function, const Operand& input) {
   return Failure(ErrorKind::kWrongResult, function.name(), " changed its input ", input.name,
                  "; if it should, mark that inout in the signature");
 }
 
 // A function may be right whenever it is checked, and still skip its work when it is timed. Noise
 // only ever slows a call, so the quickest of those under suspicion speaks for them.
-absl::Status CheckEffort(const Contender& function, double median_ns, Findings& findings) {
+absl::Status CheckEffort(const BoundFunction& function, double median_ns, Findings& findings) {
   const double cold_ns = kColdStartNs + kColdByteNs * static_cast<double>(function.tensor_bytes());
   if (findings.quickest_known_ns >= kCachedSlowdown * (median_ns + cold_ns)) {
     findings.warnings.insert(absl::StrFormat(
@@ -114,15 +114,16 @@ absl::Status Checker::Expect(const std::vector<RetValue>& expected) {
   return absl::OkStatus();
 }
 
-Checker::Inputs Checker::KnownInputs(const Contender& function) {
+Checker::Inputs Checker::KnownInputs(const BoundFunction& function) {
   Inputs known;
-  for (const Contender::Input& input : function.inputs()) known.tensors.push_back(input.original);
+  for (const BoundFunction::Input& input : function.inputs())
+    known.tensors.push_back(input.original);
   return known;
 }
 
-absl::StatusOr<Checker::Inputs> Checker::FreshInputs(const Contender& function, int source) {
+absl::StatusOr<Checker::Inputs> Checker::FreshInputs(const BoundFunction& function, int source) {
   Inputs fresh = {.source = source};
-  for (const Contender::Input& input : function.inputs()) {
+  for (const BoundFunction::Input& input : function.inputs()) {
     std::optional<types::Bounds> bounds = input.bounds;
     if (!bounds) bounds = reference_->inputs()[fresh.tensors.size()].bounds;
     if (!bounds && source > 0 && IsFloat(ScalarType(input.original.dtype()))) {
@@ -134,7 +135,7 @@ absl::StatusOr<Checker::Inputs> Checker::FreshInputs(const Contender& function, 
   return fresh;
 }
 
-absl::StatusOr<Checker::Outcome> Checker::Call(Contender& function, const Inputs& inputs) {
+absl::StatusOr<Checker::Outcome> Checker::Call(BoundFunction& function, const Inputs& inputs) {
   Outcome outcome = {.inputs = inputs.tensors};
   FARCALL_ASSIGN_OR_RETURN(outcome.result, function.Inspect(inputs.tensors, outcome.call_ns));
   if (!judges()) return outcome;
@@ -171,7 +172,7 @@ absl::StatusOr<Checker::Outcome> Checker::CallReference(const Inputs& inputs) {
   return truth;
 }
 
-absl::Status Checker::CheckInputs(const Contender& function, const Inputs& inputs,
+absl::Status Checker::CheckInputs(const BoundFunction& function, const Inputs& inputs,
                                   Findings& findings) const {
   for (size_t i = 0; i < inputs.tensors.size(); ++i) {
     const Operand& input = function.inputs()[i].copy;
@@ -186,7 +187,7 @@ absl::Status Checker::CheckInputs(const Contender& function, const Inputs& input
 
 // Without a reference, the function itself has to show how large its answers usually are. These
 // calls only follow a mismatch, so if one fails, the mismatch stands.
-std::vector<RetValue> Checker::Peers(Contender& function, const Inputs& inputs, size_t part) {
+std::vector<RetValue> Checker::Peers(BoundFunction& function, const Inputs& inputs, size_t part) {
   std::vector<RetValue>& peers = peers_[{inputs.source, part}];
   const auto add_one = [&]() -> absl::Status {
     Inputs resampled = {.source = inputs.source};
@@ -205,7 +206,7 @@ std::vector<RetValue> Checker::Peers(Contender& function, const Inputs& inputs, 
   return peers;
 }
 
-absl::Status Checker::CheckExpected(Contender& function, const Inputs& inputs,
+absl::Status Checker::CheckExpected(BoundFunction& function, const Inputs& inputs,
                                     const Outcome& actual) {
   stats::Provenance provenance = {.largest_input = LargestOf(inputs.tensors)};
   const absl::Status status = stats::MatchResults(actual.result, expected_, tolerance_, provenance);
@@ -219,7 +220,7 @@ absl::Status Checker::CheckExpected(Contender& function, const Inputs& inputs,
 }
 
 // `part` is the index of an input, or else their count, for the result.
-absl::Status Checker::MatchPart(Contender& function, const Inputs& inputs, size_t part,
+absl::Status Checker::MatchPart(BoundFunction& function, const Inputs& inputs, size_t part,
                                 ArgValue got, ArgValue wanted) {
   const std::string name =
       part < inputs.tensors.size() ? function.inputs()[part].copy.name : "the result";
@@ -232,7 +233,7 @@ absl::Status Checker::MatchPart(Contender& function, const Inputs& inputs, size_
 }
 
 // Where no signature says what a tensor is for, the reference shows it.
-absl::Status Checker::Agree(Contender& function, const Inputs& inputs, const Outcome& actual,
+absl::Status Checker::Agree(BoundFunction& function, const Inputs& inputs, const Outcome& actual,
                             const Outcome& truth) {
   const size_t count = inputs.tensors.size();
   for (size_t i = 0; i <= count; ++i) {
@@ -263,7 +264,7 @@ absl::Status Checker::Agree(Contender& function, const Inputs& inputs, const Out
   return absl::OkStatus();
 }
 
-absl::StatusOr<double> Checker::CheckKnown(Contender& function, Findings& findings) {
+absl::StatusOr<double> Checker::CheckKnown(BoundFunction& function, Findings& findings) {
   const Inputs inputs = KnownInputs(function);
   FARCALL_ASSIGN_OR_RETURN(const Outcome actual, Call(function, inputs));
   FARCALL_RETURN_IF_ERROR(CheckInputs(function, inputs, findings));
@@ -293,7 +294,7 @@ absl::StatusOr<double> Checker::CheckKnown(Contender& function, Findings& findin
 }
 
 // The reference runs last, so the answer exists nowhere while the function works.
-absl::Status Checker::CheckFresh(Contender& function, Findings& findings) {
+absl::Status Checker::CheckFresh(BoundFunction& function, Findings& findings) {
   for (int source = 0; std::cmp_less_equal(source, std::size(kFallbackRanges)); ++source) {
     FARCALL_ASSIGN_OR_RETURN(const Inputs inputs, FreshInputs(function, source));
     if (source == 0) {
@@ -327,7 +328,7 @@ absl::Status Checker::RefuseEmptyChecks() const {
                      is_idle ? "check that it is the right function" : kHowToGiveRanges);
 }
 
-absl::Status Checker::CheckLast(Contender& function, double median_ns, Findings& findings) {
+absl::Status Checker::CheckLast(BoundFunction& function, double median_ns, Findings& findings) {
   FARCALL_RETURN_IF_ERROR(function.Pull());
   FARCALL_RETURN_IF_ERROR(CheckInputs(function, KnownInputs(function), findings));
   if (!judges()) return absl::OkStatus();

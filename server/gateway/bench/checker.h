@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "common/stats/match.h"
-#include "server/gateway/bench/contender.h"
+#include "server/gateway/bench/bound_function.h"
 #include "server/gateway/bench/result_content.h"
 
 namespace farcall::server {
@@ -42,19 +42,19 @@ class Checker {
 
   // Takes the expected results out of the worker's sight, unless the client still holds them.
   absl::Status Expect(const std::vector<RetValue>& expected);
-  void SetReference(std::unique_ptr<Contender> reference) { reference_ = std::move(reference); }
+  void SetReference(std::unique_ptr<BoundFunction> reference) { reference_ = std::move(reference); }
   bool has_reference() const { return reference_ != nullptr; }
   // Whether there is anything to compare results with.
   bool judges() const { return has_reference() || !expected_.empty(); }
 
   // Checks one call on the known inputs, and gives its time.
-  absl::StatusOr<double> CheckKnown(Contender& function, Findings& findings);
+  absl::StatusOr<double> CheckKnown(BoundFunction& function, Findings& findings);
   // Checks two of those, and then calls on fresh inputs until one gives numbers to compare. It
   // needs a reference.
-  absl::Status CheckFresh(Contender& function, Findings& findings);
+  absl::Status CheckFresh(BoundFunction& function, Findings& findings);
   // The checks that follow the samples, whose median is `median_ns`. It fails with kBadArgument if
   // no check so far had anything to compare.
-  absl::Status CheckLast(Contender& function, double median_ns, Findings& findings);
+  absl::Status CheckLast(BoundFunction& function, double median_ns, Findings& findings);
 
  private:
   // The contents of a call's input tensors, and where they came from.
@@ -78,20 +78,20 @@ class Checker {
     bool can_be_compared() const { return !is_idle && !content.has_only_non_finite; }
   };
 
-  static Inputs KnownInputs(const Contender& function);
-  absl::StatusOr<Inputs> FreshInputs(const Contender& function, int source);
+  static Inputs KnownInputs(const BoundFunction& function);
+  absl::StatusOr<Inputs> FreshInputs(const BoundFunction& function, int source);
   absl::StatusOr<Tensor> NewTensor(const Tensor& like);
   absl::StatusOr<RetValue> Keep(ArgValue value);
-  absl::StatusOr<Outcome> Call(Contender& function, const Inputs& inputs);
+  absl::StatusOr<Outcome> Call(BoundFunction& function, const Inputs& inputs);
   absl::StatusOr<Outcome> CallReference(const Inputs& inputs);
-  absl::Status CheckInputs(const Contender& function, const Inputs& inputs,
+  absl::Status CheckInputs(const BoundFunction& function, const Inputs& inputs,
                            Findings& findings) const;
-  absl::Status CheckExpected(Contender& function, const Inputs& inputs, const Outcome& actual);
-  absl::Status Agree(Contender& function, const Inputs& inputs, const Outcome& actual,
+  absl::Status CheckExpected(BoundFunction& function, const Inputs& inputs, const Outcome& actual);
+  absl::Status Agree(BoundFunction& function, const Inputs& inputs, const Outcome& actual,
                      const Outcome& truth);
-  absl::Status MatchPart(Contender& function, const Inputs& inputs, size_t part, ArgValue got,
+  absl::Status MatchPart(BoundFunction& function, const Inputs& inputs, size_t part, ArgValue got,
                          ArgValue wanted);
-  std::vector<RetValue> Peers(Contender& function, const Inputs& inputs, size_t part);
+  std::vector<RetValue> Peers(BoundFunction& function, const Inputs& inputs, size_t part);
   absl::Status RefuseEmptyChecks() const;
 
   MemoryBudget& budget_;
@@ -99,7 +99,7 @@ class Checker {
   std::mt19937_64 random_;
   std::shared_ptr<Arena> vault_;  // No worker maps it, and it counts toward the server's memory.
   std::vector<RetValue> expected_;
-  std::unique_ptr<Contender> reference_;
+  std::unique_ptr<BoundFunction> reference_;
   std::optional<Outcome> known_truth_;
   // By source of inputs and part of the outcome. See stats::Provenance.
   std::map<std::pair<int, size_t>, std::vector<RetValue>> peers_;

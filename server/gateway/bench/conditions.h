@@ -1,4 +1,4 @@
-// The state of the machine during a benchmark, read from /proc and /sys.
+// The state of the machine during a benchmark, read from /proc and /sys. Any thread may ask.
 #ifndef FARCALL_SERVER_GATEWAY_BENCH_CONDITIONS_H_
 #define FARCALL_SERVER_GATEWAY_BENCH_CONDITIONS_H_
 

@@ -45,16 +45,16 @@ Sampler::Sampler(const v1::BenchControls& controls, double warmup_limit_ns)
       warmup_(warmup_limit_ns),
       number_(std::max<uint64_t>(controls.number(), 1)) {}
 
-absl::StatusOr<Lap> Sampler::Run(Contender& contender, std::optional<uint32_t> cpu) const {
+absl::StatusOr<Lap> Sampler::Run(BoundFunction& function, std::optional<uint32_t> cpu) const {
   ipc::Batch batch;
   batch.set_times(number_);
   batch.set_cold_cache(controls_.cold_cache());
   if (cpu) batch.set_cpu(*cpu);
-  return contender.Time(batch);
+  return function.Time(batch);
 }
 
-absl::StatusOr<bool> Sampler::WarmUp(Contender& contender, double elapsed_ns) {
-  FARCALL_ASSIGN_OR_RETURN(const Lap lap, Run(contender));
+absl::StatusOr<bool> Sampler::WarmUp(BoundFunction& function, double elapsed_ns) {
+  FARCALL_ASSIGN_OR_RETURN(const Lap lap, Run(function));
   warmup_calls_ += lap.times;
   // Time that other processes took says nothing of whether the function is warm.
   const double share = lap.own_share();
@@ -68,12 +68,12 @@ absl::StatusOr<bool> Sampler::WarmUp(Contender& contender, double elapsed_ns) {
 
 // The first worker may have been slow to settle only because the machine was. One that catches up
 // sooner shows how much the function itself needs.
-absl::Status Sampler::WarmUpAgain(Contender& contender, std::span<const double> samples) {
+absl::Status Sampler::WarmUpAgain(BoundFunction& function, std::span<const double> samples) {
   const double warm_ns = std::ranges::min(samples.last(std::min(samples.size(), kRecentSamples)));
   batches_to_rewarm_ = std::min(batches_to_rewarm_, warmup_.batches_to_settle());
   // A batch of one call is no longer than the inspected call, which has just run.
   for (size_t i = 0; i < batches_to_rewarm_ + (number_ > 1); ++i) {
-    FARCALL_ASSIGN_OR_RETURN(const Lap lap, Run(contender));
+    FARCALL_ASSIGN_OR_RETURN(const Lap lap, Run(function));
     if (lap.call_ns() > warm_ns * (1 + stats::kNearlySettled)) continue;
     batches_to_rewarm_ = i;
     break;
@@ -81,14 +81,14 @@ absl::Status Sampler::WarmUpAgain(Contender& contender, std::span<const double> 
   return absl::OkStatus();
 }
 
-absl::Status Sampler::Refill(Contender& contender) {
-  return controls_.cold_cache() ? absl::OkStatus() : Run(contender).status();
+absl::Status Sampler::Refill(BoundFunction& function) {
+  return controls_.cold_cache() ? absl::OkStatus() : Run(function).status();
 }
 
-absl::StatusOr<Lap> Sampler::Sample(Contender& contender, std::optional<uint32_t> cpu) {
+absl::StatusOr<Lap> Sampler::Sample(BoundFunction& function, std::optional<uint32_t> cpu) {
   const auto least_ns = static_cast<double>(controls_.min_repeat_ns());
   for (int doubts = 0;;) {
-    FARCALL_ASSIGN_OR_RETURN(Lap lap, Run(contender, cpu));
+    FARCALL_ASSIGN_OR_RETURN(Lap lap, Run(function, cpu));
     const auto timed_ns = static_cast<double>(lap.reported.timed_ns());
     const double believed_ns =
         stats::BelievedNs(timed_ns, lap.outer_ns - static_cast<double>(lap.reported.untimed_ns()));
@@ -103,13 +103,13 @@ absl::StatusOr<Lap> Sampler::Sample(Contender& contender, std::optional<uint32_t
   }
 }
 
-absl::Status Sampler::Audit(Contender& contender, bool thorough) {
+absl::Status Sampler::Audit(BoundFunction& function, bool thorough) {
   if (thorough ? clock_proven_ : clock_plausible_) return absl::OkStatus();
   ipc::Batch batch;
   batch.set_times(number_);
   double failed_ns = 0;
   for (int failures = 0;;) {
-    FARCALL_ASSIGN_OR_RETURN(const Lap lap, contender.Time(batch));
+    FARCALL_ASSIGN_OR_RETURN(const Lap lap, function.Time(batch));
     if (ProvesClock(lap)) return absl::OkStatus();
     const bool at_limit = batch.times() == stats::kMaxNumber;
     if (lap.outer_ns >= kAuditNs) {
@@ -121,7 +121,7 @@ absl::Status Sampler::Audit(Contender& contender, bool thorough) {
           ErrorKind::kWrongResult,
           absl::StrFormat("%s: its worker reported %.3f ms for a batch that took %.3f ms "
                           "by the gateway's clock, so the timer is broken or was tampered with",
-                          contender.name(), lap.inner_ns() / 1e6, lap.outer_ns / 1e6));
+                          function.name(), lap.inner_ns() / 1e6, lap.outer_ns / 1e6));
     }
     batch.set_times(stats::NumberToFill(std::max(1.25 * kAuditNs, 2 * lap.outer_ns), batch.times(),
                                         lap.outer_ns));

@@ -7,36 +7,41 @@
 #include <span>
 
 #include "common/stats/policy.h"
-#include "server/gateway/bench/contender.h"
+#include "server/gateway/bench/bound_function.h"
 
 namespace farcall::server {
 
+// It lasts through a whole benchmark, while the function may be bound anew in one worker after
+// another. Each side of a benchmark owns one, and only that session's thread may call it.
 class Sampler {
  public:
   // `controls` must outlive it.
   Sampler(const v1::BenchControls& controls, double warmup_limit_ns);
 
-  // One batch of the warm-up, which began `elapsed_ns` ago. True once it is over.
-  absl::StatusOr<bool> WarmUp(Contender& contender, double elapsed_ns);
-  // Brings a new worker to where the last one was. `samples` are those so far.
-  absl::Status WarmUpAgain(Contender& contender, std::span<const double> samples);
-  // One batch that is thrown away, after something else has had the caches.
-  absl::Status Refill(Contender& contender);
+  // Runs one batch of the warm-up, which began `elapsed_ns` ago. Returns whether it is now over.
+  absl::StatusOr<bool> WarmUp(BoundFunction& function, double elapsed_ns);
+  // Warms a new worker up until it is as quick as the last one was. `samples` are those so far.
+  absl::Status WarmUpAgain(BoundFunction& function, std::span<const double> samples);
+  // Runs one batch that is thrown away, to fill the caches again after something else has run.
+  absl::Status Refill(BoundFunction& function);
 
-  // `cpu` is where it should start.
-  absl::StatusOr<Lap> Sample(Contender& contender, std::optional<uint32_t> cpu);
+  // Takes one sample, which should start on `cpu`.
+  absl::StatusOr<Lap> Sample(BoundFunction& function, std::optional<uint32_t> cpu);
 
-  // Fails if the worker's times do not fit the gateway's clock. To be sure of that it may run
-  // further batches; unless it is `thorough`, only when every sample was far off.
-  absl::Status Audit(Contender& contender, bool thorough);
+  // Fails if the worker's times do not fit the gateway's clock. Only a long batch can show
+  // that, so it may run some more. Unless it is `thorough`, it does so only if every sample was far
+  // off.
+  absl::Status Audit(BoundFunction& function, bool thorough);
 
+  // The calls in a batch.
   uint64_t number() const { return number_; }
   void set_number(uint64_t number) { number_ = number; }
   uint64_t warmup_calls() const { return warmup_calls_; }
   const stats::Warmup& warmup() const { return warmup_; }
 
  private:
-  absl::StatusOr<Lap> Run(Contender& contender, std::optional<uint32_t> cpu = std::nullopt) const;
+  absl::StatusOr<Lap> Run(BoundFunction& function,
+                          std::optional<uint32_t> cpu = std::nullopt) const;
 
   const v1::BenchControls& controls_;
   stats::BatchSizer sizer_;

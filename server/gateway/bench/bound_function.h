@@ -1,6 +1,6 @@
 // One function that is bound to its arguments in one worker, to be timed or inspected.
-#ifndef FARCALL_SERVER_GATEWAY_BENCH_CONTENDER_H_
-#define FARCALL_SERVER_GATEWAY_BENCH_CONTENDER_H_
+#ifndef FARCALL_SERVER_GATEWAY_BENCH_BOUND_FUNCTION_H_
+#define FARCALL_SERVER_GATEWAY_BENCH_BOUND_FUNCTION_H_
 
 #include <algorithm>
 #include <map>
@@ -14,18 +14,19 @@
 #include "absl/functional/function_ref.h"
 #include "common/types/range.h"
 #include "common/types/signature.h"
-#include "server/gateway/bench/turn.h"
+#include "server/gateway/bench/device_lease.h"
 #include "server/gateway/executor.h"
 #include "server/ipc/guards.h"
 #include "server/loaders/callable.h"
 
 namespace farcall::server {
 
-// Whether another worker could be given `value`.
+// Whether another worker could be given `value`. Closures and opaque objects cannot move.
 bool IsPortable(ArgValue value);
 
-// A batch, as the worker reported it and as the gateway saw it.
+// The times of one batch of calls, as the worker reported them and as the gateway saw them.
 struct Lap {
+  // The time of one call.
   double call_ns() const { return static_cast<double>(reported.timed_ns()) / times; }
   // The same without the host's noise. More noise than time must have fallen outside the calls.
   double net_call_ns() const {
@@ -42,46 +43,52 @@ struct Lap {
   }
 
   ipc::Lap reported;
-  uint64_t times = 0;
-  double outer_ns = 0;
+  uint64_t times = 0;   // The calls in the batch.
+  double outer_ns = 0;  // The whole batch by the gateway's clock.
 };
 
-class Contender {
+// Sets a function up for a benchmark: it starts a worker if one is asked for, copies the tensor
+// arguments there, and has the worker bind them once. After that the function can be timed in
+// batches, or called once so that its results can be checked.
+//
+// One benchmark owns it, and only that session's thread may call it.
+class BoundFunction {
  public:
   struct Options {
-    bool own_worker = false;
+    bool own_worker = false;               // Run in a new worker, and not in the session's.
     std::vector<std::string> environment;  // Of that worker.
     // Use the session's worker instead, if no other process can open `device`.
     bool may_share_worker = false;
     DLDevice device = kCpu;  // Where the caller's tensors are.
-    bool in_place = false;
-    bool on_host = false;  // The function gets its tensors there, wherever the caller's are.
+    bool in_place = false;   // The function gets the caller's own tensors, and not copies.
+    bool on_host = false;    // The function gets host tensors, wherever the caller's are.
     ipc::Bind bind;
   };
 
-  // A tensor among the arguments, on the host. The function gets the copy, or its twin.
+  // A tensor among the arguments. Both tensors here are on the host.
   struct Input {
-    Tensor original;
-    Operand copy;
+    Tensor original;                      // What the caller passed. Nothing changes it.
+    Operand copy;                         // What the function gets, or the host's mirror of that.
     size_t argument = 0;                  // The index of the first argument that holds it.
     std::optional<types::Bounds> bounds;  // Its range, if the signature gives one.
   };
 
-  // `function` and `arguments` are values of `home`. It and `turn` must outlive the contender.
-  static absl::StatusOr<std::unique_ptr<Contender>> Create(Executor& home, Turn& turn,
-                                                           ArgValue function,
-                                                           std::span<const RetValue> arguments,
-                                                           const Options& options);
+  // `function` and `arguments` are values of `home`. It and `lease` must outlive the result.
+  static absl::StatusOr<std::unique_ptr<BoundFunction>> Create(Executor& home, DeviceLease& lease,
+                                                               ArgValue function,
+                                                               std::span<const RetValue> arguments,
+                                                               const Options& options);
 
+  // Runs one timed batch.
   absl::StatusOr<Lap> Time(ipc::Batch batch);
 
-  // One call, with `contents` in the inputs and poison in the outputs. It
-  // fails if the function wrote outside a tensor, or went on writing after it returned. The
-  // result's tensors are still the worker's to change.
+  // Makes one call, with `contents` in the inputs and poison in the outputs, and gives its result.
+  // It fails if the function wrote outside a tensor, or went on writing after it returned. The
+  // worker can still change the result's tensors, so copy what you keep.
   absl::StatusOr<RetValue> Inspect(std::span<const Tensor> contents, double& call_ns);
   // Gives the inputs their original contents.
   absl::Status Reset();
-  // Brings back what the calls have left in the tensors on accelerators.
+  // Copies the tensors on accelerators to their mirrors on the host.
   absl::Status Pull();
   // Fails if the last Inspect, which was given `contents`, left an `out` tensor unwritten. An
   // integer output may rightly look like poison, so it may call the function once more to tell.
@@ -106,20 +113,21 @@ class Contender {
   const RuntimeInUse& runtime() const { return runtime_; }
 
  private:
-  // The checks work on the host, so a tensor on an accelerator has a twin there.
-  struct Twins {
+  // The gateway cannot read an accelerator's memory, so each tensor there has a mirror on the host.
+  // Push copies from the mirrors, and Pull to them.
+  struct Mirror {
     Tensor host;
     Tensor placed;
   };
 
-  Contender(Executor& home, Turn& turn, Options options)
-      : home_(home), executor_(&home), turn_(turn), options_(std::move(options)) {}
+  BoundFunction(Executor& home, DeviceLease& lease, Options options)
+      : home_(home), executor_(&home), lease_(lease), options_(std::move(options)) {}
 
   absl::Status StartOwnWorker();
   absl::Status ReadSignature(ArgValue function, std::vector<RetValue> arguments);
   absl::StatusOr<RetValue> BringTensor(const Tensor& given);
-  absl::StatusOr<Tensor> HostTwinOf(const Tensor& tensor);
-  bool IsTwin(const Tensor& host) const;
+  absl::StatusOr<Tensor> HostMirrorOf(const Tensor& tensor);
+  bool IsMirror(const Tensor& host) const;
   absl::Status Push();
   void Resume();
 
@@ -130,16 +138,16 @@ class Contender {
   absl::StatusOr<RetValue> Run(Job job, const ipc::Batch& batch, Lap& lap);
 
   Executor& home_;
-  // Values go before the executor that made them.
+  // It is declared before the values below, because they must be destroyed first.
   std::unique_ptr<Executor> own_executor_;
   Executor* executor_;
-  Turn& turn_;
+  DeviceLease& lease_;
   const Options options_;
   std::string name_;
   std::map<const FarcallObject*, Tensor> brought_;  // What the function gets for each tensor.
-  std::vector<Twins> twins_;
+  std::vector<Mirror> mirrors_;
   std::vector<Input> inputs_;
-  std::vector<Operand> operands_;
+  std::vector<Operand> operands_;  // All tensors of the call, with the outputs.
   std::map<std::string, int64_t> dimensions_;
   std::optional<types::Signature> signature_;
   types::Bindings bindings_;
@@ -156,4 +164,4 @@ class Contender {
 
 }  // namespace farcall::server
 
-#endif  // FARCALL_SERVER_GATEWAY_BENCH_CONTENDER_H_
+#endif  // FARCALL_SERVER_GATEWAY_BENCH_BOUND_FUNCTION_H_

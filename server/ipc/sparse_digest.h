@@ -1,7 +1,8 @@
-// A digest of a few bytes from all over a tensor. The worker takes it the instant that a call
-// returns, and the gateway again later: if they differ, something went on writing.
-#ifndef FARCALL_SERVER_IPC_GLANCE_H_
-#define FARCALL_SERVER_IPC_GLANCE_H_
+// A digest of a few bytes from all over a tensor, which catches a function that leaves a thread at
+// work. The worker takes it the instant that a call returns, and the gateway takes it again later.
+// If the two differ, something went on writing. Any thread may call these functions.
+#ifndef FARCALL_SERVER_IPC_SPARSE_DIGEST_H_
+#define FARCALL_SERVER_IPC_SPARSE_DIGEST_H_
 
 #include <cstdint>
 #include <span>
@@ -11,8 +12,9 @@
 
 namespace farcall::ipc {
 
-// It must be quick enough to win a race with the writer, so it reads little, and the end first.
-inline uint64_t Glance(const Tensor& tensor, uint64_t digest) {
+// Adds `tensor` to `digest`. It must be quick enough to win a race with the writer, so it reads
+// little, and the end first.
+inline uint64_t SparseDigest(const Tensor& tensor, uint64_t digest) {
   if (!IsOnHost(tensor)) return digest;
   constexpr int64_t kProbes = 256;
   constexpr uint64_t kFnvPrime = 0x100000001b3;
@@ -28,14 +30,14 @@ inline uint64_t Glance(const Tensor& tensor, uint64_t digest) {
 }
 
 // The same for a result that is a tensor, or a list of them.
-inline uint64_t GlanceAtResult(ArgValue result, uint64_t digest) {
+inline uint64_t SparseDigestOfResult(ArgValue result, uint64_t digest) {
   if (result.IsObjectRef<List>()) {
-    for (const RetValue& item : result.As<List>()) digest = GlanceAtResult(item, digest);
+    for (const RetValue& item : result.As<List>()) digest = SparseDigestOfResult(item, digest);
   }
   if (!result.IsObjectRef<Tensor>() || !IsOnHost(result.As<Tensor>())) return digest;
-  return Glance(Contiguous(result.As<Tensor>()), digest);
+  return SparseDigest(Contiguous(result.As<Tensor>()), digest);
 }
 
 }  // namespace farcall::ipc
 
-#endif  // FARCALL_SERVER_IPC_GLANCE_H_
+#endif  // FARCALL_SERVER_IPC_SPARSE_DIGEST_H_

@@ -1,4 +1,4 @@
-#include "server/gateway/bench/contender.h"
+#include "server/gateway/bench/bound_function.h"
 
 #include <algorithm>
 #include <csignal>
@@ -8,7 +8,7 @@
 #include "common/types/check.h"
 #include "common/types/precision.h"
 #include "common/value/elements.h"
-#include "server/ipc/glance.h"
+#include "server/ipc/sparse_digest.h"
 
 namespace farcall::server {
 namespace {
@@ -47,11 +47,10 @@ bool IsPortable(ArgValue value) {
   return portable;
 }
 
-absl::StatusOr<std::unique_ptr<Contender>> Contender::Create(Executor& home, Turn& turn,
-                                                             ArgValue function,
-                                                             std::span<const RetValue> arguments,
-                                                             const Options& options) {
-  std::unique_ptr<Contender> made(new Contender(home, turn, options));
+absl::StatusOr<std::unique_ptr<BoundFunction>> BoundFunction::Create(
+    Executor& home, DeviceLease& lease, ArgValue function, std::span<const RetValue> arguments,
+    const Options& options) {
+  std::unique_ptr<BoundFunction> made(new BoundFunction(home, lease, options));
   const std::string& name = Resident::Of(function)->name;
   made->name_ = name.empty() ? "closure" : name;
   if (options.own_worker) FARCALL_RETURN_IF_ERROR(made->StartOwnWorker());
@@ -71,14 +70,14 @@ absl::StatusOr<std::unique_ptr<Contender>> Contender::Create(Executor& home, Tur
   return made;
 }
 
-absl::Status Contender::StartOwnWorker() {
+absl::Status BoundFunction::StartOwnWorker() {
   FARCALL_ASSIGN_OR_RETURN(std::unique_ptr<Executor> own,
                            home_.CreateSibling(options_.environment));
   if (options_.device.device_type != kDLCPU && !options_.on_host) {
     // The session's worker has the device open. A GPU in exclusive mode admits no second process.
     FARCALL_ASSIGN_OR_RETURN(const wire::Layout probe,
                              wire::Layout::Of({0}, DataTypeOf<uint8_t>(), options_.device));
-    const absl::Status opened = own->NewTensor(probe, turn_.ActivityFor(name_)).status();
+    const absl::Status opened = own->NewTensor(probe, lease_.ActivityFor(name_)).status();
     if (!opened.ok() && KindOf(opened) == ErrorKind::kRaised) {
       if (options_.may_share_worker) return absl::OkStatus();
       return Failure(ErrorKind::kUnsupported,
@@ -93,7 +92,7 @@ absl::Status Contender::StartOwnWorker() {
   return absl::OkStatus();
 }
 
-absl::Status Contender::ReadSignature(ArgValue function, std::vector<RetValue> arguments) {
+absl::Status BoundFunction::ReadSignature(ArgValue function, std::vector<RetValue> arguments) {
   const auto signature = types::Signature::Parse(Resident::Of(function)->signature);
   if (!signature.ok() || signature->plan().arguments.size() != arguments.size()) {
     return absl::OkStatus();
@@ -111,76 +110,76 @@ absl::Status Contender::ReadSignature(ArgValue function, std::vector<RetValue> a
   return absl::OkStatus();
 }
 
-RetValue Contender::WithDeclaredPrecision(ArgValue result) const {
+RetValue BoundFunction::WithDeclaredPrecision(ArgValue result) const {
   return signature_ ? types::WithDeclaredPrecision(*signature_, bindings_, result)
                     : RetValue(result);
 }
 
-// Makes one of the session's objects in this contender's executor.
-absl::StatusOr<RetValue> Contender::Bring(ArgValue object) {
+// Makes one of the session's objects in the executor that runs the function.
+absl::StatusOr<RetValue> BoundFunction::Bring(ArgValue object) {
   if (object.IsObjectRef<Tensor>()) return BringTensor(object);
   if (own_executor_ == nullptr) return RetValue(object);
   const Recipe& recipe = Resident::Of(object)->recipe;
   if (const auto* module = std::get_if<ModuleSource>(&recipe)) {
-    return executor_->Load(*module, turn_.ActivityFor(name_));
+    return executor_->Load(*module, lease_.ActivityFor(name_));
   }
   if (const auto* function = std::get_if<FunctionSource>(&recipe)) {
     FARCALL_ASSIGN_OR_RETURN(RetValue module, Bring(function->module));
     return executor_->FindFunction({std::move(module), function->request},
-                                   turn_.ActivityFor(name_));
+                                   lease_.ActivityFor(name_));
   }
   return Failure(ErrorKind::kUnsupported, Resident::NameOf(object),
                  " exists only in the session's own worker, but a reference, a thread count and a "
                  "fresh worker each need another");
 }
 
-absl::StatusOr<RetValue> Contender::BringTensor(const Tensor& given) {
+absl::StatusOr<RetValue> BoundFunction::BringTensor(const Tensor& given) {
   Tensor& brought = brought_[given.get()];
   if (brought.defined()) return RetValue(brought);
-  const Activity activity = turn_.ActivityFor(name_);
+  const Activity activity = lease_.ActivityFor(name_);
   FARCALL_ASSIGN_OR_RETURN(const Tensor original, home_.ToHost(given, activity));
   const wire::Layout layout = wire::Layout::Of(options_.on_host ? original : given);
   FARCALL_ASSIGN_OR_RETURN(brought, executor_->NewTensor(layout, activity, NextSpacing()));
-  FARCALL_ASSIGN_OR_RETURN(const Tensor copy, HostTwinOf(brought));
+  FARCALL_ASSIGN_OR_RETURN(const Tensor copy, HostMirrorOf(brought));
   inputs_.push_back({original, {"a tensor", Operand::Role::kIn, copy}});
   return RetValue(brought);
 }
 
 // `tensor` itself if it is on the host.
-absl::StatusOr<Tensor> Contender::HostTwinOf(const Tensor& tensor) {
+absl::StatusOr<Tensor> BoundFunction::HostMirrorOf(const Tensor& tensor) {
   if (IsOnHost(tensor)) return tensor;
-  for (const Twins& known : twins_) {
+  for (const Mirror& known : mirrors_) {
     if (known.placed.get() == tensor.get()) return known.host;
   }
   FARCALL_ASSIGN_OR_RETURN(Tensor host, executor_->NewTensor(wire::Layout::Of(tensor).On(kCpu)));
-  twins_.push_back({host, tensor});
+  mirrors_.push_back({host, tensor});
   return host;
 }
 
-bool Contender::IsTwin(const Tensor& host) const {
-  return std::ranges::any_of(twins_,
-                             [&](const Twins& two) { return two.host.get() == host.get(); });
+bool BoundFunction::IsMirror(const Tensor& host) const {
+  return std::ranges::any_of(mirrors_,
+                             [&](const Mirror& mirror) { return mirror.host.get() == host.get(); });
 }
 
-absl::Status Contender::Push() {
-  for (const auto& [host, placed] : twins_) {
+absl::Status BoundFunction::Push() {
+  for (const auto& [host, placed] : mirrors_) {
     Resume();
-    FARCALL_RETURN_IF_ERROR(executor_->Copy(host, placed, turn_.ActivityFor(name_)));
+    FARCALL_RETURN_IF_ERROR(executor_->Copy(host, placed, lease_.ActivityFor(name_)));
   }
   return absl::OkStatus();
 }
 
-absl::Status Contender::Pull() {
-  for (const auto& [host, placed] : twins_) {
+absl::Status BoundFunction::Pull() {
+  for (const auto& [host, placed] : mirrors_) {
     Resume();
-    FARCALL_RETURN_IF_ERROR(executor_->Copy(placed, host, turn_.ActivityFor(name_)));
+    FARCALL_RETURN_IF_ERROR(executor_->Copy(placed, host, lease_.ActivityFor(name_)));
   }
   return absl::OkStatus();
 }
 
-absl::Status Contender::Bind(RetValue function, const std::vector<RetValue>& arguments) {
+absl::Status BoundFunction::Bind(RetValue function, const std::vector<RetValue>& arguments) {
   function_ = std::move(function);
-  Job job = {.activity = turn_.ActivityFor(name_), .subject = function_, .arguments = arguments};
+  Job job = {.activity = lease_.ActivityFor(name_), .subject = function_, .arguments = arguments};
   *job.task.mutable_bind() = options_.bind;
   job.spacing = [this] { return NextSpacing(); };
   FARCALL_ASSIGN_OR_RETURN(const RetValue answer, executor_->Run(std::move(job)));
@@ -203,7 +202,7 @@ absl::Status Contender::Bind(RetValue function, const std::vector<RetValue>& arg
   FARCALL_RETURN_IF_ERROR(TurnOnGuardPages());
   if (options_.in_place) return absl::OkStatus();
   for (Operand& operand : operands_) {
-    FARCALL_ASSIGN_OR_RETURN(operand.tensor, HostTwinOf(operand.tensor));
+    FARCALL_ASSIGN_OR_RETURN(operand.tensor, HostMirrorOf(operand.tensor));
   }
   for (Input& input : inputs_) {
     for (const Operand& operand : operands_) {
@@ -215,22 +214,22 @@ absl::Status Contender::Bind(RetValue function, const std::vector<RetValue>& arg
   return absl::OkStatus();
 }
 
-Spacing Contender::NextSpacing() {
+Spacing BoundFunction::NextSpacing() {
   return spaced_tensors_++ < kMostGuardedTensors ? Spacing::kGuardPages : Spacing::kCanaries;
 }
 
-absl::Status Contender::TurnOnGuardPages() {
+absl::Status BoundFunction::TurnOnGuardPages() {
   for (const auto& [name, role, tensor] : operands_) {
     const Arena::Block* block = BlockOf(tensor);
     if (block == nullptr || block->spacing != Spacing::kGuardPages) continue;
     FARCALL_ASSIGN_OR_RETURN(guard_pages_.emplace_back(),
-                             executor_->Guard(tensor, name, turn_.ActivityFor(name_)));
+                             executor_->Guard(tensor, name, lease_.ActivityFor(name_)));
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<RetValue> Contender::Run(Job job, const ipc::Batch& batch, Lap& lap) {
-  job.activity = turn_.ActivityFor(name_);
+absl::StatusOr<RetValue> BoundFunction::Run(Job job, const ipc::Batch& batch, Lap& lap) {
+  job.activity = lease_.ActivityFor(name_);
   job.activity.may_poll = false;
   job.subject = function_;  // So that the log can name the module of a crash.
   job.arguments = {stopwatch_};
@@ -249,7 +248,7 @@ absl::StatusOr<RetValue> Contender::Run(Job job, const ipc::Batch& batch, Lap& l
   return result;
 }
 
-void Contender::RestoreBeforeEachCall(const std::set<size_t>& inputs) {
+void BoundFunction::RestoreBeforeEachCall(const std::set<size_t>& inputs) {
   for (uint32_t i = 0; i < operands_.size(); ++i) {
     const Operand& operand = operands_[i];
     const auto is_operand = [&](size_t input) {
@@ -265,7 +264,7 @@ void Contender::RestoreBeforeEachCall(const std::set<size_t>& inputs) {
   }
 }
 
-absl::StatusOr<Lap> Contender::Time(ipc::Batch batch) {
+absl::StatusOr<Lap> BoundFunction::Time(ipc::Batch batch) {
   if (!to_restore_.empty()) {
     FARCALL_RETURN_IF_ERROR(Reset());
     batch.mutable_restore()->Assign(to_restore_.begin(), to_restore_.end());
@@ -276,7 +275,7 @@ absl::StatusOr<Lap> Contender::Time(ipc::Batch batch) {
   return lap;
 }
 
-absl::StatusOr<RetValue> Contender::Inspect(std::span<const Tensor> contents, double& call_ns) {
+absl::StatusOr<RetValue> BoundFunction::Inspect(std::span<const Tensor> contents, double& call_ns) {
   for (const auto& [name, role, tensor] : operands_) {
     if (role == Operand::Role::kOut) std::ranges::fill(BytesOf(tensor), poison_);
   }
@@ -300,29 +299,29 @@ absl::StatusOr<RetValue> Contender::Inspect(std::span<const Tensor> contents, do
       FARCALL_RETURN_IF_ERROR(CheckCanaries(*block, name_, "a tensor that it allocated"));
     }
   }
-  uint64_t glance = 0;
+  uint64_t digest = 0;
   // A driver has threads of its own, which the worker has waited for.
-  if (lap.reported.other_threads() && twins_.empty()) {
-    FARCALL_RETURN_IF_ERROR(turn_.Pause(kStragglerWait));
+  if (lap.reported.other_threads() && mirrors_.empty()) {
+    FARCALL_RETURN_IF_ERROR(lease_.Pause(kStragglerWait));
   }
   for (const Operand& operand : operands_) {
-    if (!IsTwin(operand.tensor)) glance = ipc::Glance(operand.tensor, glance);
+    if (!IsMirror(operand.tensor)) digest = ipc::SparseDigest(operand.tensor, digest);
   }
-  if (ipc::GlanceAtResult(result, glance) == lap.reported.glance()) {
+  if (ipc::SparseDigestOfResult(result, digest) == lap.reported.digest()) {
     FARCALL_RETURN_IF_ERROR(Pull());
-    return executor_->ToHost(result, turn_.ActivityFor(name_));
+    return executor_->ToHost(result, lease_.ActivityFor(name_));
   }
   return Failure(ErrorKind::kWrongResult, name_,
                  " went on writing after it returned, so its time would leave out some of its work;"
                  " it must wait for its threads");
 }
 
-absl::Status Contender::Reset() {
+absl::Status BoundFunction::Reset() {
   for (const Input& input : inputs_) CopyElements(input.original, input.copy.tensor);
   return Push();
 }
 
-absl::Status Contender::CheckOutputsWritten(std::span<const Tensor> contents) {
+absl::Status BoundFunction::CheckOutputsWritten(std::span<const Tensor> contents) {
   for (const auto& [name, role, tensor] : operands_) {
     const std::span<const char> bytes = BytesOf(tensor);
     const auto holds_only = [bytes](char poison) {
@@ -343,17 +342,17 @@ absl::Status Contender::CheckOutputsWritten(std::span<const Tensor> contents) {
   return absl::OkStatus();
 }
 
-uint64_t Contender::tensor_bytes() const {
+uint64_t BoundFunction::tensor_bytes() const {
   uint64_t bytes = 0;
   for (const Operand& operand : operands_) bytes += operand.tensor.byte_size();
   return bytes;
 }
 
-void Contender::Resume() {
+void BoundFunction::Resume() {
   if (std::exchange(suspended_, false)) executor_->Signal(SIGCONT);
 }
 
-void Contender::Suspend() {
+void BoundFunction::Suspend() {
   if (own_executor_ == nullptr) return;
   executor_->Signal(SIGSTOP);
   suspended_ = true;

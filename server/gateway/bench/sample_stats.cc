@@ -1,4 +1,4 @@
-#include "server/gateway/bench/tally.h"
+#include "server/gateway/bench/sample_stats.h"
 
 #include <cmath>
 
@@ -52,7 +52,7 @@ bool IsDisturbed(const Lap& lap) {
   return static_cast<double>(taken_ns) > kMostWaiting * lap.outer_ns;
 }
 
-void Tally::Add(const Lap& lap) {
+void SampleStats::Add(const Lap& lap) {
   const ipc::Lap& reported = lap.reported;
   for (const char* name : kCounters) {
     const auto count = reported.counters().find(name);
@@ -73,13 +73,13 @@ void Tally::Add(const Lap& lap) {
   TakeReadings(reported.conditions(), accelerator_);
 }
 
-void Tally::WriteConditions(const v1::ServerInfo& machine, const Turn& turn,
-                            v1::Conditions& conditions) const {
+void SampleStats::WriteConditions(const v1::ServerInfo& machine, const DeviceLease& lease,
+                                  v1::Conditions& conditions) const {
   conditions = accelerator_;
   conditions.set_cpu(machine.cpu().name());
   conditions.set_emulated(machine.target().emulated());
   ReadSensors("/sys", cpu_, conditions);
-  if (const CpuTimes& times = turn.cpu_times(); times.total >= kLeastCpuTimeNs) {
+  if (const CpuTimes& times = lease.cpu_times(); times.total >= kLeastCpuTimeNs) {
     conditions.set_steal_fraction(times.steal / times.total);
   }
   if (wait_ns_ && elapsed_ns_ > 0) conditions.set_wait_fraction(*wait_ns_ / elapsed_ns_);
@@ -91,8 +91,8 @@ void Tally::WriteConditions(const v1::ServerInfo& machine, const Turn& turn,
   }
 }
 
-void Tally::Write(const v1::ServerInfo& machine, const Turn& turn, double own_cpu_ns,
-                  v1::Timing& timing) const {
+void SampleStats::Write(const v1::ServerInfo& machine, const DeviceLease& lease, double own_cpu_ns,
+                        v1::Timing& timing) const {
   const stats::Summary summary = stats::Summarize(samples_);
   timing.mutable_samples_ns()->Assign(samples_.begin(), samples_.end());
   timing.set_median_ns(summary.median.value);
@@ -101,12 +101,12 @@ void Tally::Write(const v1::ServerInfo& machine, const Turn& turn, double own_cp
   timing.set_mean_ns(summary.mean);
   timing.set_iqr_ns(summary.iqr);
   timing.set_outliers(summary.outliers);
-  WriteConditions(machine, turn, *timing.mutable_conditions());
+  WriteConditions(machine, lease, *timing.mutable_conditions());
 
   const auto warn = [&](const auto&... pieces) { timing.add_warnings(Cat(pieces...)); };
   const v1::Conditions& conditions = timing.conditions();
-  const CpuTimes& times = turn.cpu_times();
-  const double load = turn.spent_ns() < kLeastCpuTimeNs || times.total < kLeastCpuTimeNs
+  const CpuTimes& times = lease.cpu_times();
+  const double load = lease.spent_ns() < kLeastCpuTimeNs || times.total < kLeastCpuTimeNs
                           ? 0
                           : (times.busy - own_cpu_ns) / times.total;
   if (conditions.emulated()) warn("the CPU is emulated, so these times say nothing of a real one");
@@ -124,7 +124,7 @@ void Tally::Write(const v1::ServerInfo& machine, const Turn& turn, double own_cp
   if (conditions.has_accelerator_throttling()) {
     warn("the accelerator's clocks were held down by ", conditions.accelerator_throttling());
   }
-  if (turn.overran()) {
+  if (lease.overran()) {
     warn("a sample outlasted its turn of ", DeviceQueue::kLongestTurn.count(),
          " s, so other sessions ran during it");
   }

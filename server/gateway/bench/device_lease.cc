@@ -1,4 +1,4 @@
-#include "server/gateway/bench/turn.h"
+#include "server/gateway/bench/device_lease.h"
 
 namespace farcall::server {
 namespace {
@@ -8,7 +8,7 @@ constexpr std::chrono::milliseconds kReportInterval{200};
 
 }  // namespace
 
-absl::Status Turn::Begin() {
+absl::Status DeviceLease::Begin() {
   bool told = !progress_;
   const auto sleep = [&](Clock::time_point until) {
     if (!std::exchange(told, true)) Report({});
@@ -20,7 +20,7 @@ absl::Status Turn::Begin() {
   return absl::OkStatus();
 }
 
-void Turn::End() {
+void DeviceLease::End() {
   if (!began_) return;
   earlier_ = spent();
   began_.reset();
@@ -31,7 +31,7 @@ void Turn::End() {
   peer_.seat().Release();
 }
 
-absl::StatusOr<bool> Turn::Share() {
+absl::StatusOr<bool> DeviceLease::Share() {
   if (activity_.timeout != Duration::zero() && spent() > activity_.timeout) {
     return Failure(ErrorKind::kTimedOut, "timed out");
   }
@@ -41,7 +41,7 @@ absl::StatusOr<bool> Turn::Share() {
   return true;
 }
 
-absl::Status Turn::Pause(Duration length) {
+absl::Status DeviceLease::Pause(Duration length) {
   if (activity_.timeout != Duration::zero()) length = std::min(length, activity_.timeout - spent());
   for (const Clock::time_point end = Clock::now() + length; Clock::now() < end;) {
     FARCALL_RETURN_IF_ERROR(peer_.SleepUntil(end, activity_.operation));
@@ -49,7 +49,7 @@ absl::Status Turn::Pause(Duration length) {
   return absl::OkStatus();
 }
 
-Activity Turn::ActivityFor(std::string_view name) const {
+Activity DeviceLease::ActivityFor(std::string_view name) const {
   Activity activity = {name, activity_.operation};
   if (activity_.timeout != Duration::zero()) {
     activity.timeout = std::max(activity_.timeout - spent(), Duration(1));
@@ -57,7 +57,7 @@ Activity Turn::ActivityFor(std::string_view name) const {
   return activity;
 }
 
-void Turn::Report(v1::BenchProgress progress) {
+void DeviceLease::Report(v1::BenchProgress progress) {
   progress.set_id(activity_.operation);
   peer_.Send(progress);
   next_report_ = Clock::now() + kReportInterval;

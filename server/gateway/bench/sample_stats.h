@@ -1,22 +1,24 @@
 // Adds up one function's samples, and writes its result with the warnings that it deserves.
-#ifndef FARCALL_SERVER_GATEWAY_BENCH_TALLY_H_
-#define FARCALL_SERVER_GATEWAY_BENCH_TALLY_H_
+#ifndef FARCALL_SERVER_GATEWAY_BENCH_SAMPLE_STATS_H_
+#define FARCALL_SERVER_GATEWAY_BENCH_SAMPLE_STATS_H_
 
 #include <map>
 #include <string>
 #include <vector>
 
-#include "server/gateway/bench/contender.h"
+#include "server/gateway/bench/bound_function.h"
 
 namespace farcall::server {
 
-// Whether other processes took a part of the batch that matters.
+// Whether other processes had the CPU for enough of the batch to make its time doubtful.
 bool IsDisturbed(const Lap& lap);
 
-class Tally {
+// Each side of a benchmark owns one, and only that session's thread may call it.
+class SampleStats {
  public:
   void Add(const Lap& lap);
 
+  // The time of one call in each sample, in the order taken.
   const std::vector<double>& samples() const { return samples_; }
   // The same without the host's noise.
   const std::vector<double>& net_samples() const { return net_samples_; }
@@ -26,12 +28,13 @@ class Tally {
   // Whether most samples ended with the accelerator still at work.
   bool leaves_work() const { return 2 * with_stray_work_ > samples_.size(); }
 
-  // It needs a sample, and a turn that has ended. `own_cpu_ns` is what the whole benchmark used.
-  void Write(const v1::ServerInfo& machine, const Turn& turn, double own_cpu_ns,
+  // Fills in the summary, the conditions and the warnings. It needs a sample, and a lease that has
+  // ended. `own_cpu_ns` is the CPU time that the whole benchmark used.
+  void Write(const v1::ServerInfo& machine, const DeviceLease& lease, double own_cpu_ns,
              v1::Timing& timing) const;
 
  private:
-  void WriteConditions(const v1::ServerInfo& machine, const Turn& turn,
+  void WriteConditions(const v1::ServerInfo& machine, const DeviceLease& lease,
                        v1::Conditions& conditions) const;
 
   std::vector<double> samples_;
@@ -50,4 +53,4 @@ class Tally {
 
 }  // namespace farcall::server
 
-#endif  // FARCALL_SERVER_GATEWAY_BENCH_TALLY_H_
+#endif  // FARCALL_SERVER_GATEWAY_BENCH_SAMPLE_STATS_H_

@@ -1,0 +1,64 @@
+// One benchmark's exclusive use of a device, and the account of the time that it has had there.
+#ifndef FARCALL_SERVER_GATEWAY_BENCH_DEVICE_LEASE_H_
+#define FARCALL_SERVER_GATEWAY_BENCH_DEVICE_LEASE_H_
+
+#include "server/gateway/bench/conditions.h"
+#include "server/gateway/peer.h"
+
+namespace farcall::server {
+
+// While the lease is held, other sessions' work on the device is stopped. A long benchmark gives
+// the device up between samples and queues for it again. Time in the queue counts toward neither
+// its budget nor its timeout.
+//
+// One benchmark owns it, and only that session's thread may call it.
+class DeviceLease {
+ public:
+  // `activity` is that of the whole benchmark. `peer` must outlive the lease.
+  DeviceLease(Peer& peer, DLDevice device, Activity activity, bool progress)
+      : peer_(peer), device_(device), activity_(activity), progress_(progress) {}
+  DeviceLease(const DeviceLease&) = delete;
+  ~DeviceLease() { End(); }
+
+  // Waits for the device. It fails if the operation is cancelled or the client has gone.
+  absl::Status Begin();
+  // Gives the device up. It does nothing if the lease is not held.
+  void End();
+  // Call it between samples. If it is the turn of another session, it gives the device up, waits to
+  // get it back and returns true. It fails once the timeout has passed.
+  absl::StatusOr<bool> Share();
+  // Sleeps, and keeps the device meanwhile.
+  absl::Status Pause(Duration length);
+
+  // The activity of one job for the worker, with what is left of the benchmark's timeout.
+  Activity ActivityFor(std::string_view name) const;
+
+  // Whether to call Report, which tells the client how far things are.
+  bool report_due() const { return progress_ && Clock::now() >= next_report_; }
+  void Report(v1::BenchProgress progress);
+
+  // The time for which the lease has been held.
+  double spent_ns() const { return static_cast<double>(spent().count()); }
+  // What the machine's CPUs did in that time. It is complete after End.
+  const CpuTimes& cpu_times() const { return cpu_times_; }
+  // Whether the device was ever taken away in the middle of a sample.
+  bool overran() const { return overran_; }
+
+ private:
+  Duration spent() const { return began_ ? earlier_ + (Clock::now() - *began_) : earlier_; }
+
+  Peer& peer_;
+  const DLDevice device_;
+  const Activity activity_;
+  const bool progress_;
+  std::optional<Clock::time_point> began_;
+  Duration earlier_{0};
+  std::optional<CpuTimes> cpu_times_at_begin_;
+  CpuTimes cpu_times_;
+  bool overran_ = false;
+  Clock::time_point next_report_;
+};
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_GATEWAY_BENCH_DEVICE_LEASE_H_
