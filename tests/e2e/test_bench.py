@@ -197,8 +197,12 @@ def test_a_wrong_kernel_gets_no_time(kernel, cause):
     assert cause in refusal(kernel, *TWICE, *X, *REFERENCE, *QUICK)
 
 
-def test_a_kernel_that_works_only_when_checked_is_flagged():
-    warnings = bench("skips_when_done", *TWICE, *X, *REFERENCE, *QUICK)["warnings"]
+def test_a_kernel_that_skips_work_already_done_is_timed_on_poisoned_outputs():
+    words = ["skips_when_done", *TWICE, *X, *REFERENCE, *QUICK]
+    result = bench(*words)
+    assert result["restored"] == ["y"]
+    assert result["min_ns"] > 1e6  # It spins for 2 ms whenever it works.
+    warnings = bench(*words, "--no-restore")["warnings"]
     assert any("may skip its work" in warning for warning in warnings)
     warnings = bench("twice", *TWICE, *X, *REFERENCE, *QUICK)["warnings"]
     assert not any("times as long" in warning for warning in warnings)

@@ -115,6 +115,7 @@ struct Side {
   Findings findings;
   SampleStats sample_stats;
   std::optional<size_t> first_changed;  // How many inputs its very first call changed.
+  bool restores_outputs = false;
 };
 
 class Benchmark {
@@ -141,9 +142,10 @@ class Benchmark {
     Report(v1::BenchProgress::WARMING_UP, 0);
     if (values_.reference) FARCALL_RETURN_IF_ERROR(StartReference(*values_.reference));
     FARCALL_ASSIGN_OR_RETURN(stats::Stop stop, Measure());
-    // A tensor that only later calls changed was not restored, so those samples are thrown away.
+    // If the timed calls could profit from what earlier ones left, the samples are thrown away.
     if (restores() && std::ranges::any_of(sides_, [](const Side& side) {
-          return side.findings.changed_inputs.size() > side.first_changed;
+          return side.findings.changed_inputs.size() > side.first_changed ||
+                 side.findings.may_skip_work;
         })) {
       FARCALL_ASSIGN_OR_RETURN(stop, Measure());
     }
@@ -160,14 +162,16 @@ class Benchmark {
     return controls_.has_restore() ? controls_.restore() : !controls_.in_place();
   }
 
-  // All of a benchmark but its report. From an earlier try it keeps only which inputs change.
+  // All of a benchmark but its report. From an earlier try it keeps only what to restore.
   absl::StatusOr<stats::Stop> Measure() {
     std::deque<Side> sides;
     for (const RetValue& function : values_.functions) {
       const char* label = values_.functions.size() == 1 ? "" : sides.empty() ? "A" : "B";
       Side& side = sides.emplace_back(Side{function, label, {controls_, budget_ns_ / 2}});
-      if (!sides_.empty())
-        side.findings.changed_inputs = sides_[sides.size() - 1].findings.changed_inputs;
+      if (sides_.empty()) continue;
+      const Findings& earlier = sides_[sides.size() - 1].findings;
+      side.findings.changed_inputs = earlier.changed_inputs;
+      side.restores_outputs = earlier.may_skip_work;
     }
     sides_ = std::move(sides);
     order_.clear();
@@ -221,7 +225,8 @@ class Benchmark {
       FARCALL_RETURN_IF_ERROR(checker_.CheckKnown(*side.bound, side.findings).status());
     }
     if (!side.first_changed) side.first_changed = side.findings.changed_inputs.size();
-    if (restores()) side.bound->RestoreBeforeEachCall(side.findings.changed_inputs);
+    if (restores())
+      side.bound->RestoreBeforeEachCall(side.findings.changed_inputs, side.restores_outputs);
     if (!controls_.in_place()) return absl::OkStatus();
     ipc::Batch batch;
     batch.set_times(1);

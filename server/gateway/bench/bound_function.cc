@@ -248,7 +248,7 @@ absl::StatusOr<RetValue> BoundFunction::Run(Job job, const ipc::Batch& batch, La
   return result;
 }
 
-void BoundFunction::RestoreBeforeEachCall(const std::set<size_t>& inputs) {
+void BoundFunction::RestoreBeforeEachCall(const std::set<size_t>& inputs, bool outputs) {
   for (uint32_t i = 0; i < operands_.size(); ++i) {
     const Operand& operand = operands_[i];
     const auto is_operand = [&](size_t input) {
@@ -256,7 +256,9 @@ void BoundFunction::RestoreBeforeEachCall(const std::set<size_t>& inputs) {
     };
     const bool may_change =
         operand.role == Operand::Role::kInOut || operand.role == Operand::Role::kUnknown;
-    if (options_.in_place ? !may_change : std::ranges::none_of(inputs, is_operand)) continue;
+    const bool is_changed =
+        options_.in_place ? may_change : std::ranges::any_of(inputs, is_operand);
+    if (!is_changed && !(outputs && operand.role == Operand::Role::kOut)) continue;
     to_restore_.push_back(i);
     if (restored_.size() < kMostNamedTensors) {
       restored_.push_back(absl::CHexEscape(operand.name.substr(0, kLongestRuntimeName)));
@@ -266,6 +268,7 @@ void BoundFunction::RestoreBeforeEachCall(const std::set<size_t>& inputs) {
 
 absl::StatusOr<Lap> BoundFunction::Time(ipc::Batch batch) {
   if (!to_restore_.empty()) {
+    if (!options_.in_place) PoisonOutputs();
     FARCALL_RETURN_IF_ERROR(Reset());
     batch.mutable_restore()->Assign(to_restore_.begin(), to_restore_.end());
     to_restore_.clear();
@@ -276,9 +279,7 @@ absl::StatusOr<Lap> BoundFunction::Time(ipc::Batch batch) {
 }
 
 absl::StatusOr<RetValue> BoundFunction::Inspect(std::span<const Tensor> contents, double& call_ns) {
-  for (const auto& [name, role, tensor] : operands_) {
-    if (role == Operand::Role::kOut) std::ranges::fill(BytesOf(tensor), poison_);
-  }
+  PoisonOutputs();
   for (size_t i = 0; i < inputs_.size(); ++i) CopyElements(contents[i], inputs_[i].copy.tensor);
   FARCALL_RETURN_IF_ERROR(Push());
   std::vector<std::weak_ptr<Arena::Block>> allocated;
@@ -314,6 +315,12 @@ absl::StatusOr<RetValue> BoundFunction::Inspect(std::span<const Tensor> contents
   return Failure(ErrorKind::kWrongResult, name_,
                  " went on writing after it returned, so its time would leave out some of its work;"
                  " it must wait for its threads");
+}
+
+void BoundFunction::PoisonOutputs() {
+  for (const auto& [name, role, tensor] : operands_) {
+    if (role == Operand::Role::kOut) std::ranges::fill(BytesOf(tensor), poison_);
+  }
 }
 
 absl::Status BoundFunction::Reset() {

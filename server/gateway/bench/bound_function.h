@@ -96,9 +96,10 @@ class BoundFunction {
   // `result`, with each float as a value of the type that the signature declares.
   RetValue WithDeclaredPrecision(ArgValue result) const;
 
-  // Gives each timed call from now on the original contents of these inputs. With `in_place` there
-  // are no inputs, and it restores each tensor that the function may change.
-  void RestoreBeforeEachCall(const std::set<size_t>& inputs);
+  // Gives each timed call from now on the original contents of these inputs, and with `outputs`,
+  // poison in its `out` tensors. With `in_place` there are no inputs, and it restores each tensor
+  // that the function may change.
+  void RestoreBeforeEachCall(const std::set<size_t>& inputs, bool outputs);
   // The names of those tensors.
   const std::vector<std::string>& restored() const { return restored_; }
 
@@ -129,6 +130,7 @@ class BoundFunction {
   absl::StatusOr<Tensor> HostMirrorOf(const Tensor& tensor);
   bool IsMirror(const Tensor& host) const;
   absl::Status Push();
+  void PoisonOutputs();
   void Resume();
 
   absl::StatusOr<RetValue> Bring(ArgValue object);

@@ -64,6 +64,7 @@ absl::Status ChangedInput(const BoundFunction& function, const Operand& input) {
 absl::Status CheckEffort(const BoundFunction& function, double median_ns, Findings& findings) {
   const double cold_ns = kColdStartNs + kColdByteNs * static_cast<double>(function.tensor_bytes());
   if (findings.quickest_known_ns >= kCachedSlowdown * (median_ns + cold_ns)) {
+    findings.may_skip_work = true;
     findings.warnings.insert(absl::StrFormat(
         "%s takes at least %.1f times as long when it is checked as when it is timed: it may skip "
         "its work when its outputs already hold the answer",

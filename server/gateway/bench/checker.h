@@ -24,6 +24,7 @@ struct Findings {
   uint64_t fresh_checks = 0;  // Those of them that were on fresh inputs.
   std::set<std::string> warnings;
   std::set<size_t> changed_inputs;  // Those that it changes or is declared to, by index.
+  bool may_skip_work = false;       // It is far quicker when its outputs already hold the answer.
   double quickest_known_ns = HUGE_VAL;
   // The times of pairs of single calls, made in the same way but for what the inputs held.
   std::vector<double> known_ns;
