@@ -78,10 +78,12 @@ def test_with_no_thread_to_spare_new_sessions_are_refused(programs):
 
             reply = open_one.load("builtin")["echo"]
             assert reply(1) == 1
+            probe = [programs / "farcall-server", "--probe", "--listen", server.address]
             limit(1)
             for _ in range(5):
                 refused = echo(server)
                 assert (refused.returncode, "cannot start a thread" in refused.stderr) == (3, True)
+                assert subprocess.run(probe, capture_output=True).returncode == 1
             assert reply(2) == 2
             limit(1000)
             assert echo(server).stdout == "5\n" and is_healthy(server)
