@@ -189,6 +189,11 @@ absl::StatusOr<std::vector<RetValue>> Session::ResolveArguments(const wire::Valu
     return Failure(ErrorKind::kOverQuota, "a call's strings may take ", wire::kMaxStringData >> 30,
                    " GiB; put bulk data in a tensor or a file");
   }
+  // The gateway holds several copies of them, which a small container has no room for.
+  if (const uint64_t most = executor_->config().max_total_in_flight; peer_.data_size() > most) {
+    return Failure(ErrorKind::kOverQuota, "a call's strings may take ", most, " bytes on this ",
+                   "server (--max-total-in-flight); put bulk data in a tensor or a file");
+  }
   std::string data;
   if (peer_.data_size() > 0) {
     RunCalls();

@@ -41,6 +41,8 @@ def test_the_default_limits_fit_the_container(tmp_path, files):
     with Server(command, tmp_path / "cache") as server, farcall.connect(server.address) as session:
         with pytest.raises(farcall.OverQuotaError, match="--max-memory"):
             session.empty(600 << 20, "uint8").numpy()
+        with pytest.raises(farcall.OverQuotaError, match="--max-total-in-flight"):
+            session.load("builtin")["echo"](bytes(130 << 20))
         with pytest.raises(farcall.OverQuotaError, match="--max-worker-memory"):
             session.load(module_path("greed"))["memory"](300, 60_000)
 
