@@ -1,5 +1,7 @@
 # The installed library. Its headers need nothing of gRPC, protobuf or abseil, so neither do its users.
-add_library(farcall_shared SHARED $<TARGET_OBJECTS:farcall_client>)
+set(objects transport session launch compile pool_client results workload client)
+list(TRANSFORM objects REPLACE ".+" "$<TARGET_OBJECTS:farcall_\\0>")
+add_library(farcall_shared SHARED ${objects})
 target_link_libraries(farcall_shared PUBLIC farcall_module PRIVATE farcall_client)
 target_include_directories(farcall_shared INTERFACE
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)

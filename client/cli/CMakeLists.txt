@@ -1,8 +1,6 @@
 farcall_library(farcall_commands
-  SOURCES argument.cc bench.cc call.cc console.cc format.cc inspect.cc keygen.cc model.cc npy.cc
-          pool.cc remote.cc signature_flags.cc
-  DEPS farcall_client farcall_compile farcall_stats farcall_tensor_spec farcall_types
-       farcall_results nlohmann_json::nlohmann_json)
+  SOURCES bench.cc call.cc console.cc graph_text.cc inspect.cc json.cc keygen.cc options.cc pool.cc
+  DEPS farcall_client)
 
 add_subdirectory(deploy)
 

@@ -10,14 +10,11 @@
 
 namespace farcall::cli {
 
-enum class ResultFormat { kTable, kJson, kCsv, kGoogleBenchmark, kHtml };
-
 struct TimingOptions {
-  ModuleOptions module;  // In a comparison, side A.
+  WorkloadOptions job;  // In a comparison, its function may be NAME_A:NAME_B.
   std::optional<std::string> module_b;
   std::vector<std::string> flags_a;  // These follow the module's own.
   std::vector<std::string> flags_b;
-  InvocationOptions invocation;
   BenchOptions bench;
   std::string reference;
   std::string reference_function;

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "client/cli/remote.h"
-#include "common/stats/match.h"
+#include "client/cli/options.h"
+#include "common/value/status.h"
 
 namespace farcall::cli {
 
@@ -40,29 +40,14 @@ inline ExitStatus ExitStatusOf(ErrorKind kind) {
   }
 }
 
-// FUNCTION, its ARGs, and what it should return.
-struct InvocationOptions {
-  std::string function;
-  std::vector<std::string> arguments;
-  std::vector<std::string> dims;
-  std::string input_specs;
-  uint64_t seed = 0;
-  std::vector<std::string> expected;
-  stats::Tolerance tolerance;
-  ModelOptions model;
-};
-
 struct CallOptions {
-  ModuleOptions module;
-  InvocationOptions invocation;
+  WorkloadOptions job;
   std::vector<std::string> save;
-  std::string output_specs;
 };
 
 struct FunctionsOptions {
-  ModuleOptions module;
-  std::vector<std::string> dims;
-  bool nodes = false;
+  ModuleSpec module;
+  DescribeOptions describe;
 };
 
 ExitStatus RunInfo(const CommonOptions& common);

@@ -7,10 +7,10 @@
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
-#include <mutex>
 #include <optional>
 
 #include "absl/strings/str_format.h"
+#include "absl/synchronization/mutex.h"
 #include "common/posix/file.h"
 
 namespace farcall::cli {
@@ -29,17 +29,17 @@ std::atomic<int> caught_signal = 0;
 void WriteError(std::string_view text) { WriteAll(STDERR_FILENO, text).IgnoreError(); }
 
 struct Screen {
-  void EraseStatus() {
+  void EraseStatus() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     if (std::exchange(has_status, false)) WriteError("\r\033[K");
   }
 
-  void Write(std::string_view text) {
+  void Write(std::string_view text) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     EraseStatus();
     WriteError(text);
     if (!text.empty()) mid_line = text.back() != '\n';
   }
 
-  void DrawStatus(std::string_view text) {
+  void DrawStatus(std::string_view text) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     const char* terminal = std::getenv("TERM");
     if (isatty(STDERR_FILENO) == 0 || terminal == nullptr || std::string_view(terminal) == "dumb") {
       return;
@@ -55,40 +55,40 @@ struct Screen {
     has_status = true;
   }
 
-  std::mutex mutex;  // Guards the rest.
-  bool has_status = false;
-  bool mid_line = false;
-  std::optional<Clock::time_point> transfer_start;
-  Clock::time_point next_draw;
+  absl::Mutex mutex{absl::kConstInit};
+  bool has_status ABSL_GUARDED_BY(mutex) = false;
+  bool mid_line ABSL_GUARDED_BY(mutex) = false;
+  std::optional<Clock::time_point> transfer_start ABSL_GUARDED_BY(mutex);
+  Clock::time_point next_draw ABSL_GUARDED_BY(mutex);
 } screen;
 
 }  // namespace
 
 void PrintResult(std::string_view text) {
-  const std::lock_guard lock(screen.mutex);
+  const absl::MutexLock lock(&screen.mutex);
   screen.EraseStatus();
   const absl::Status status = WriteAll(STDOUT_FILENO, text);
   if (!status.ok()) throw Error(ErrorKind::kBadArgument, Cat("stdout: ", status.message()));
 }
 
 void PrintMessage(std::string_view text) {
-  const std::lock_guard lock(screen.mutex);
+  const absl::MutexLock lock(&screen.mutex);
   screen.Write(text);
 }
 
 void PrintNote(std::string_view text) {
-  const std::lock_guard lock(screen.mutex);
+  const absl::MutexLock lock(&screen.mutex);
   screen.Write(
       Cat(screen.mid_line ? "\n" : "", "farcall: ", text, text.ends_with('\n') ? "" : "\n"));
 }
 
 void ShowStatus(std::string_view text) {
-  const std::lock_guard lock(screen.mutex);
+  const absl::MutexLock lock(&screen.mutex);
   screen.DrawStatus(text);
 }
 
 void ShowTransfer(uint64_t done, uint64_t total) {
-  const std::lock_guard lock(screen.mutex);
+  const absl::MutexLock lock(&screen.mutex);
   const Clock::time_point now = Clock::now();
   if (done >= total) {
     screen.transfer_start.reset();

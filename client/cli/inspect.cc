@@ -3,9 +3,9 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/commands.h"
 #include "client/cli/console.h"
-#include "client/cli/format.h"
-#include "client/cli/model.h"
-#include "client/cli/signature_flags.h"
+#include "client/cli/graph_text.h"
+#include "client/cli/json.h"
+#include "client/compile/compile.h"
 
 namespace farcall::cli {
 namespace {
@@ -50,10 +50,25 @@ JsonFields InfoFields(const ServerInfo& server, const std::vector<DeviceInfo>& k
           {"sandbox_detail", server.sandbox_detail}};
 }
 
+std::string FunctionText(const FunctionDescription& function) {
+  return Cat(function.name, function.signature.starts_with("enum") ? " " : "", function.signature,
+             "\n", function.graph ? GraphText(*function.graph) : "");
+}
+
+Map FunctionFields(const FunctionDescription& function) {
+  JsonFields fields = {{"name", function.name}, {"signature", RetValue()}};
+  if (!function.signature.empty()) fields["signature"] = function.signature;
+  if (!function.input_specs.empty()) fields["input_specs"] = function.input_specs;
+  if (!function.output_specs.empty()) fields["output_specs"] = function.output_specs;
+  if (function.graph) fields["graph"] = *function.graph;
+  return Map::Of(std::move(fields));
+}
+
 }  // namespace
 
 ExitStatus RunInfo(const CommonOptions& common) {
   Session session = OpenSession(common);
+  if (common.device) ThrowIfError(compile::RequireDevice(session, *common.device));
   const std::vector<DeviceInfo> devices = session.Devices();
   const ServerInfo server = session.Info();
   if (common.json) {
@@ -65,31 +80,24 @@ ExitStatus RunInfo(const CommonOptions& common) {
 }
 
 ExitStatus RunFunctions(const CommonOptions& common, const FunctionsOptions& options) {
-  const types::Bindings dims = ParseDims(options.dims);
+  DescribeOptions describe = options.describe;
+  describe.signature = common.signature;
+  describe.device = common.device;
   Session session = OpenSession(common);
-  const LoadedModule loaded = LoadModule(session, options.module, common.device.value_or(kCpu));
+  const ModuleDescription module = Describe(session, options.module, describe, TerminalRun());
+  if (module.functions.empty()) {
+    PrintNote(Cat(options.module.name, " exports no functions; those in C++ need extern \"C\""));
+  } else if (describe.nodes && !module.functions[0].graph) {
+    PrintNote("only a model has nodes to list");
+  }
   std::string text;
   std::vector<Map> functions;
-  bool may_be_model = true;
-  for (const auto& [name, own] : session.Functions(loaded.module)) {
-    const std::string& signature = own.empty() ? common.signature : own;
-    text += Cat(name, signature.starts_with("enum") ? " " : "", signature, "\n");
-    JsonFields fields = {{"name", name},
-                         {"signature", signature.empty() ? RetValue() : RetValue(signature)}};
-    AddSpecs(signature, dims, fields);
-    if (may_be_model) {
-      const auto graph = FetchGraph(options.module.name, loaded.module, name, options.nodes);
-      may_be_model = graph.has_value();
-      if (graph) text += GraphText(*graph);
-      if (graph) fields["graph"] = *graph;
-    }
-    functions.push_back(Map::Of(std::move(fields)));
+  for (const FunctionDescription& function : module.functions) {
+    text += FunctionText(function);
+    functions.push_back(FunctionFields(function));
   }
-  if (functions.empty())
-    PrintNote(Cat(options.module.name, " exports no functions; those in C++ need extern \"C\""));
-  if (options.nodes && !may_be_model) PrintNote("only a model has nodes to list");
   if (common.json) {
-    PrintJson({{"functions", std::move(functions)}, {"build", loaded.build}});
+    PrintJson({{"functions", std::move(functions)}, {"build", BuildFields(module.build)}});
   } else {
     PrintResult(text);
   }

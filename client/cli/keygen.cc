@@ -15,7 +15,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "client/cli/console.h"
-#include "client/cli/refuse.h"
+#include "client/workload/refuse.h"
 #include "common/credentials/folder.h"
 #include "common/credentials/token_list.h"
 #include "common/credentials/x509.h"

@@ -14,10 +14,11 @@
 #include "client/cli/commands.h"
 #include "client/cli/console.h"
 #include "client/cli/deploy/deploy.h"
-#include "client/cli/format.h"
+#include "client/cli/json.h"
 #include "client/cli/keygen.h"
 #include "client/cli/pool.h"
-#include "client/cli/signature_flags.h"
+#include "client/compile/compile.h"
+#include "client/workload/sweep.h"
 
 namespace farcall::cli {
 namespace {
@@ -36,7 +37,7 @@ constexpr char kArgumentHelp[] = R"(An ARG is one of:
 )";
 
 // A subcommand, and what runs it once its options are parsed.
-struct Command {
+struct Subcommand {
   CLI::App* app;
   std::function<ExitStatus()> run;
   bool uses_server = true;
@@ -132,9 +133,9 @@ void AddCommonOptions(CLI::App& app, CommonOptions& options) {
             });
   if (app.get_option_no_throw("FUNCTION") != nullptr) {
     AddParsed(app, "--grid", "EXPR,...", "A kernel's threads in all, on 1 to 3 axes: n,m",
-              [&](const std::string& text) { options.grid = SplitExpressions(text); });
+              [&](const std::string& text) { options.grid = workload::SplitExpressions(text); });
     AddParsed(app, "--block", "EXPR,...", "Its threads in a block: 16,16",
-              [&](const std::string& text) { options.block = SplitExpressions(text); });
+              [&](const std::string& text) { options.block = workload::SplitExpressions(text); });
   }
   AddParsed(app, "--timeout", "TIME", "Limits each operation on the device: 500ms, 5s, 2m",
             [&](const std::string& text) { options.timeout = ParseDuration(text); });
@@ -150,26 +151,27 @@ CLI::Option* AddWords(CLI::App& app, const std::string& name, const std::string&
   });
 }
 
-void AddBuildOptions(CLI::App& app, ModuleOptions& options) {
+void AddBuildOptions(CLI::App& app, BuildOptions& options) {
   const std::string group = "Building from source";
-  AddRepeated(app, "--source", "FILE", "A further source, object or archive (repeatable)",
-              options.sources)
+  AddParsed(app, "--source", "FILE", "A further source, object or archive (repeatable)",
+            [&](const std::string& text) { options.sources.emplace_back(text); })
+      ->take_all()
       ->group(group);
   AddWords(app, "--cflags", "FLAGS", "Flags and libraries, after -O3 -g (repeatable)",
-           options.compile.flags)
+           options.flags)
       ->take_all()
       ->group(group);
   AddWords(app, "--cc", "COMPILER", "By default, one is picked for the server's target",
-           options.compile.compiler)
+           options.compiler)
       ->group(group);
   AddParsed(app, "--sysroot", "DIR", "The device's headers and libraries",
-            [&](const std::string& text) { options.compile.sysroot = text; })
+            [&](const std::string& text) { options.sysroot = text; })
       ->group(group);
 }
 
-void AddModule(CLI::App& app, ModuleOptions& options) {
+void AddModule(CLI::App& app, ModuleSpec& options) {
   app.add_option("MODULE", options.name, kModuleHelp)->type_name("")->required();
-  AddBuildOptions(app, options);
+  AddBuildOptions(app, options.build);
 }
 
 void AddModelOptions(CLI::App& app, ModelOptions& options) {
@@ -183,55 +185,63 @@ void AddModelOptions(CLI::App& app, ModelOptions& options) {
   }
 }
 
-void AddInvocation(CLI::App& app, InvocationOptions& options) {
-  app.add_option("FUNCTION", options.function, "The function's name")->type_name("")->required();
+void AddDims(CLI::App& app, const std::string& help, std::vector<Dim>& dims) {
+  AddParsed(app, "--dim", "NAME=N", help, [&](const std::string& text) {
+    dims.push_back(Dim::Parse(text));
+  })->take_all();
+}
+
+void AddFile(CLI::App& app, const std::string& name, const std::string& help,
+             std::filesystem::path& file) {
+  AddParsed(app, name, "FILE", help, [&](const std::string& text) { file = text; });
+}
+
+void AddWorkload(CLI::App& app, WorkloadOptions& options) {
+  Workload& job = options.workload;
+  app.add_option("FUNCTION", job.function, "The function's name")->type_name("")->required();
   app.add_option("ARG", options.arguments, "Its arguments")->type_name("");
-  AddRepeated(app, "--dim", "NAME=N",
-              "Make random inputs of this size from the signature (repeatable)", options.dims);
-  app.add_option("--input-specs", options.input_specs, "Make random inputs from JSON tensor specs")
-      ->type_name("FILE");
+  AddDims(app, "Make random inputs of this size from the signature (repeatable)", job.inputs.dims);
+  AddFile(app, "--input-specs", "Make random inputs from JSON tensor specs", job.inputs.specs);
   AddParsed(app, "--seed", "N", "For random tensors (default 0)", [&](const std::string& text) {
-    if (!absl::SimpleAtoi(text, &options.seed)) RefuseValue(text, "a whole number, 0 or more");
+    if (!absl::SimpleAtoi(text, &job.inputs.seed)) RefuseValue(text, "a whole number, 0 or more");
   });
   AddRepeated(app, "--expect", "ARG", "Fail unless the result matches (one for each result)",
               options.expected);
-  app.add_option("--rtol", options.tolerance.rtol,
-                 "Relative tolerance; the default suits the dtype")
+  app.add_option("--rtol", job.check.rtol, "Relative tolerance; the default suits the dtype")
       ->type_name("X");
-  app.add_option("--atol", options.tolerance.atol, "Absolute tolerance; the default suits the data")
+  app.add_option("--atol", job.check.atol, "Absolute tolerance; the default suits the data")
       ->type_name("X");
-  AddModelOptions(app, options.model);
+  AddModelOptions(app, job.options.model);
 }
 
-Command InfoCommand(CLI::App& parent, const CommonOptions& common) {
+Subcommand InfoCommand(CLI::App& parent, const CommonOptions& common) {
   CLI::App* app = parent.add_subcommand("info", "Show a server's target, devices and modules");
   app->footer("Example:\n  farcall info --server board:9470");
   return {app, [&common] { return RunInfo(common); }};
 }
 
-Command FunctionsCommand(CLI::App& parent, const CommonOptions& common) {
+Subcommand FunctionsCommand(CLI::App& parent, const CommonOptions& common) {
   CLI::App* app = parent.add_subcommand("functions", "List a module's functions and signatures");
   const auto options = std::make_shared<FunctionsOptions>();
   AddModule(*app, options->module);
-  AddRepeated(*app, "--dim", "NAME=N", "A size, for the tensor specs of --json (repeatable)",
-              options->dims);
-  app->add_flag("--nodes", options->nodes, "Of a model, list every tensor and operator too");
+  AddDims(*app, "A size, for the tensor specs of --json (repeatable)", options->describe.dims);
+  app->add_flag("--nodes", options->describe.nodes,
+                "Of a model, list every tensor and operator too");
   app->footer("Example:\n  farcall functions examples/matmul.cc");
   return {app, [&common, options] { return RunFunctions(common, *options); }};
 }
 
-Command CallCommand(CLI::App& parent, const CommonOptions& common) {
+Subcommand CallCommand(CLI::App& parent, const CommonOptions& common) {
   CLI::App* app = parent.add_subcommand("call", "Run a function once and print its results");
   const auto options = std::make_shared<CallOptions>();
-  AddModule(*app, options->module);
-  AddInvocation(*app, options->invocation);
+  Workload& job = options->job.workload;
+  AddModule(*app, job.module);
+  AddWorkload(*app, options->job);
   AddRepeated(*app, "--save", "FILE", "Write a result as .npy or raw .bin (one for each result)",
               options->save);
-  app->add_option("--output-specs", options->output_specs,
-                  "Pick and check results by JSON tensor specs")
-      ->type_name("FILE");
-  AddCount(*app, "--threads", "The runtime's threads (default 1)",
-           options->invocation.model.threads)
+  AddFile(*app, "--output-specs", "Pick and check results by JSON tensor specs",
+          job.check.output_specs);
+  AddCount(*app, "--threads", "The runtime's threads (default 1)", job.options.model.threads)
       ->group("Models");
   app->footer(Cat(kArgumentHelp, "Example:\n",
                   "  farcall call examples/matmul.cc matmul @a.npy 3x2xf32=random --save c.npy"));
@@ -249,13 +259,8 @@ double ParsePercent(const std::string& text) {
 }
 
 void AddFormat(CLI::App& app, std::optional<ResultFormat>& format) {
-  constexpr const char* kChoices = "table, json, csv, google-benchmark or html";
-  AddParsed(app, "--format", "FORMAT", kChoices, [&format](const std::string& text) {
-    constexpr std::string_view kNames[] = {"table", "json", "csv", "google-benchmark", "html"};
-    const auto* found = std::ranges::find(kNames, text);
-    if (found == std::end(kNames)) RefuseValue(text, kChoices);
-    format = static_cast<ResultFormat>(found - kNames);
-  });
+  AddParsed(app, "--format", "FORMAT", "table, json, csv, google-benchmark or html",
+            [&format](const std::string& text) { format = ParseResultFormat(text); });
 }
 
 void AddControls(CLI::App& app, BenchOptions& options) {
@@ -293,8 +298,8 @@ void AddControls(CLI::App& app, BenchOptions& options) {
 }
 
 void AddTiming(CLI::App& app, TimingOptions& options) {
-  AddBuildOptions(app, options.module);
-  AddInvocation(app, options.invocation);
+  AddBuildOptions(app, options.job.workload.module.build);
+  AddWorkload(app, options.job);
   app.get_option("--dim")
       ->type_name("NAME=N,...")
       ->description(
@@ -305,7 +310,7 @@ void AddTiming(CLI::App& app, TimingOptions& options) {
   app.add_option("--reference-function", options.reference_function, "By default, FUNCTION")
       ->type_name("NAME")
       ->needs(reference);
-  app.add_flag("--reference-on-device", options.bench.reference_on_device,
+  app.add_flag("--reference-on-device", options.job.workload.check.reference_on_device,
                "Give it tensors on --device, though it is no kernel")
       ->needs(reference);
   app.add_option("--flops", options.bench.flops, "Operations in a call, for GFLOP/s: 2*m*n*k")
@@ -320,10 +325,12 @@ void AddTiming(CLI::App& app, TimingOptions& options) {
       ->group("Pools");
 }
 
-Command BenchCommand(CLI::App& parent, const CommonOptions& common) {
+Subcommand BenchCommand(CLI::App& parent, const CommonOptions& common) {
   CLI::App* app = parent.add_subcommand("bench", "Time a function, and check its results");
   const auto options = std::make_shared<TimingOptions>();
-  app->add_option("MODULE", options->module.name, kModuleHelp)->type_name("")->required();
+  app->add_option("MODULE", options->job.workload.module.name, kModuleHelp)
+      ->type_name("")
+      ->required();
   AddTiming(*app, *options);
   AddParsed(*app, "--precision", "PERCENT", "Stop when the interval is this tight (default 1%)",
             [options](const std::string& text) { options->bench.precision = ParsePercent(text); })
@@ -334,10 +341,12 @@ Command BenchCommand(CLI::App& parent, const CommonOptions& common) {
   return {app, [&common, options] { return RunTiming(common, *options); }};
 }
 
-Command CompareCommand(CLI::App& parent, const CommonOptions& common) {
+Subcommand CompareCommand(CLI::App& parent, const CommonOptions& common) {
   CLI::App* app = parent.add_subcommand("compare", "Say whether B is faster than A");
   const auto options = std::make_shared<TimingOptions>();
-  app->add_option("MODULE_A", options->module.name, kModuleHelp)->type_name("")->required();
+  app->add_option("MODULE_A", options->job.workload.module.name, kModuleHelp)
+      ->type_name("")
+      ->required();
   app->add_option("MODULE_B", options->module_b, "Another, or the same")->type_name("")->required();
   AddTiming(*app, *options);
   app->get_option("FUNCTION")->description("The function's name, or NAME_A:NAME_B");
@@ -355,7 +364,7 @@ Command CompareCommand(CLI::App& parent, const CommonOptions& common) {
   return {app, [&common, options] { return RunTiming(common, *options); }};
 }
 
-Command ReportCommand(CLI::App& parent) {
+Subcommand ReportCommand(CLI::App& parent) {
   CLI::App* app = parent.add_subcommand("report", "Turn saved results into one HTML page");
   const auto options = std::make_shared<ReportOptions>();
   app->add_option("FILE", options->files, "JSON from bench or compare")->type_name("")->required();
@@ -365,7 +374,7 @@ Command ReportCommand(CLI::App& parent) {
   return {app, [options] { return RunReport(*options); }, /*uses_server=*/false};
 }
 
-Command PoolCommand(CLI::App& parent, CommonOptions& common) {
+Subcommand PoolCommand(CLI::App& parent, CommonOptions& common) {
   CLI::App* app =
       parent.add_subcommand("pool", "Show a pool's devices, their holders and its queue");
   AddPoolOptions(*app, common.pool)[0]->required();
@@ -374,7 +383,7 @@ Command PoolCommand(CLI::App& parent, CommonOptions& common) {
   return {app, [&common] { return RunPool(common.pool, common.json); }, /*uses_server=*/false};
 }
 
-Command KeygenCommand(CLI::App& parent) {
+Subcommand KeygenCommand(CLI::App& parent) {
   CLI::App* app = parent.add_subcommand("keygen", "Make credentials for a server and its clients");
   const auto options = std::make_shared<KeygenOptions>();
   app->add_option("DIR", options->folder, "A new folder, or one to add to")
@@ -392,7 +401,7 @@ Command KeygenCommand(CLI::App& parent) {
   return {app, [options] { return RunKeygen(*options); }, /*uses_server=*/false};
 }
 
-Command DeployCommand(CLI::App& parent) {
+Subcommand DeployCommand(CLI::App& parent) {
   CLI::App* app = parent.add_subcommand("deploy", "Install and start a server, through ssh");
   const auto options = std::make_shared<DeployOptions>();
   app->add_option("DEVICE", options->destination, "[USER@]HOST[:PORT], for ssh")
@@ -418,7 +427,7 @@ Command DeployCommand(CLI::App& parent) {
 
 // CLI11 would take -inf and -.5 for flags, and split [1,2] into two values. A leading space hides
 // them from it, and an ARG ignores that space.
-std::string Shield(const std::string& word) {
+std::string HideFromParser(const std::string& word) {
   const bool misread = word.starts_with("-.") || word == "-inf" || word == "-nan" ||
                        (word.starts_with('[') && word.ends_with(']'));
   return misread ? " " + word : word;
@@ -450,20 +459,20 @@ ExitStatus ParseAndRun(const std::vector<std::string>& words) {
   CommonOptions common;
   // Not CLI11's envname, by which the commands that were not chosen would override the flag.
   if (const char* server = std::getenv("FARCALL_SERVER")) common.server = server;
-  const Command commands[] = {
+  const Subcommand commands[] = {
       InfoCommand(app, common),    FunctionsCommand(app, common),
       CallCommand(app, common),    BenchCommand(app, common),
       CompareCommand(app, common), ReportCommand(app),
       KeygenCommand(app),          DeployCommand(app),
       PoolCommand(app, common),
   };
-  for (const Command& command : commands) {
+  for (const Subcommand& command : commands) {
     if (command.uses_server) AddCommonOptions(*command.app, common);
   }
 
   try {
     std::vector<std::string> reversed;
-    std::transform(words.rbegin(), words.rend(), std::back_inserter(reversed), Shield);
+    std::transform(words.rbegin(), words.rend(), std::back_inserter(reversed), HideFromParser);
     app.parse(reversed);
   } catch (const CLI::Success& request) {
     std::ostringstream text;
@@ -473,14 +482,14 @@ ExitStatus ParseAndRun(const std::vector<std::string>& words) {
   } catch (const CLI::ParseError& error) {
     throw UsageError(app, error);
   }
-  for (const Command& command : commands) {
+  for (const Subcommand& command : commands) {
     if (command.app->parsed()) return command.run();
   }
   throw Error(ErrorKind::kBadArgument, "a command is required; see farcall --help");
 }
 
 // `words` are searched for --json because the error may be that they could not be parsed.
-ExitStatus Report(const Error& error, const std::vector<std::string>& words) {
+ExitStatus ReportError(const Error& error, const std::vector<std::string>& words) {
   PrintNote(Interrupted() ? "interrupted" : error.what());
   if (std::ranges::count(words, "--json") != 0) {
     Catch([&] { PrintJson({{"error", ErrorFields(error)}}); }).IgnoreError();
@@ -492,12 +501,12 @@ ExitStatus Main(const std::vector<std::string>& words) {
   try {
     return ParseAndRun(words);
   } catch (const Error& error) {
-    return Report(error, words);
+    return ReportError(error, words);
   } catch (const std::bad_alloc&) {
-    return Report(Error(ErrorKind::kBadArgument, "the data does not fit in this machine's memory"),
-                  words);
+    return ReportError(
+        Error(ErrorKind::kBadArgument, "the data does not fit in this machine's memory"), words);
   } catch (const std::exception& error) {
-    return Report(Error(ErrorKind::kInternal, error.what()), words);
+    return ReportError(Error(ErrorKind::kInternal, error.what()), words);
   }
 }
 

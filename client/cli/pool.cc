@@ -6,8 +6,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "client/cli/console.h"
-#include "client/cli/format.h"
-#include "client/cli/refuse.h"
+#include "client/cli/json.h"
+#include "client/workload/refuse.h"
 #include "common/pool/records.h"
 
 namespace farcall::cli {

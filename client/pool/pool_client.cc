@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "client/credentials.h"
+#include "client/transport/credentials.h"
 
 namespace farcall::client {
 namespace {

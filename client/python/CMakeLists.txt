@@ -9,11 +9,12 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(farcall_python NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN farcall
-  ext/bench.cc ext/client.cc ext/convert.cc ext/module.cc ext/pool.cc ext/session.cc)
+  ext/bench.cc ext/client.cc ext/convert.cc ext/module.cc ext/pool.cc ext/results.cc
+  ext/session.cc ext/workload.cc)
 target_compile_options(nanobind-static PRIVATE -w)
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)
 target_compile_definitions(farcall_python PRIVATE FARCALL_VERSION="${PROJECT_VERSION}")
-target_link_libraries(farcall_python PRIVATE farcall_client farcall_compile)
+target_link_libraries(farcall_python PRIVATE farcall_client)
 
 # Only the entry point is exported, so that nothing clashes with another package's copy of gRPC,
 # protobuf or abseil.

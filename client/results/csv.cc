@@ -39,7 +39,7 @@ std::string ToCsv(std::span<const Record> records) {
       "warnings,net_mean_ns\r\n";
   for (const Record& record : records) {
     const std::map<std::string, int64_t> sizes = SizesOf(record);
-    for (const Side& side : record.sides) {
+    for (const RecordSide& side : record.sides) {
       const BenchResult& r = side.result;
       const bool is_b = &side != record.sides.data();
       std::vector<std::string> row = {CsvText(side.module), CsvText(side.function),

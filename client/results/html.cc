@@ -161,7 +161,7 @@ std::string Distribution(const Record& record) {
   const Axis time = {DrawnRange(record.sides), TickTime};
   std::vector<std::vector<int>> counts;
   double tallest = 5;
-  for (const Side& side : record.sides) {
+  for (const RecordSide& side : record.sides) {
     counts.push_back(Histogram(side.result.samples_ns, time.range, kBins));
     tallest =
         std::max<double>(tallest, *std::max_element(counts.back().begin(), counts.back().end()));
@@ -245,7 +245,7 @@ std::vector<Curve> CurvesOver(const std::string& dimension, std::span<const Reco
     const auto swept = rest.extract(dimension);
     if (swept.empty()) continue;
     const auto size = static_cast<double>(swept.mapped());
-    for (const Side& side : record.sides) {
+    for (const RecordSide& side : record.sides) {
       const std::string name = Cat(SideText(side), " ", PointText(rest));
       auto curve = std::find_if(curves.begin(), curves.end(), [&](const Curve& known) {
         return known.name == name && !known.points.contains(size);
@@ -292,7 +292,7 @@ std::string Table(const Overview& overview, const Record* first) {
   return html + "</table></div>\n";
 }
 
-std::string FactList(const Side& side) {
+std::string FactList(const RecordSide& side) {
   std::string html = "<dl>";
   for (const auto& [label, fact] : Facts(side.result)) {
     html += Cat("<dt>", label, "</dt><dd>", Escape(fact), "</dd>");

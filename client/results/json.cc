@@ -166,7 +166,7 @@ Record ReadRecord(const Json& json) {
   if (json.contains("verdict")) record.comparison.emplace();
   record.sides.resize(record.comparison ? 2 : 1);
   RecordFields(Reader{json}, record);
-  for (const Side& side : record.sides) {
+  for (const RecordSide& side : record.sides) {
     const std::vector<double>& samples = side.result.samples_ns;
     const auto is_time = [](double ns) { return ns >= 0 && ns <= kLargest; };
     if (samples.empty() || !std::all_of(samples.begin(), samples.end(), is_time)) {
@@ -201,7 +201,7 @@ std::string Dump(const Json& json) {
 // One entry for each benchmark, at the median. Dashboards key on the name, and would take raw
 // samples for as many benchmarks.
 Json GoogleEntry(const Record& record, size_t side_index, size_t index) {
-  const Side& side = record.sides[side_index];
+  const RecordSide& side = record.sides[side_index];
   const BenchResult& result = side.result;
   std::string name = side.function;
   if (record.comparison) name += side_index == 0 ? "/A" : "/B";
@@ -234,6 +234,18 @@ std::string ToJson(std::span<const Record> records) {
     RecordFields(Writer{alone ? json : json["results"].emplace_back()}, record);
   }
   return Dump(json);
+}
+
+absl::StatusOr<RetValue> FieldOf(const Record& record, std::string_view key) {
+  Json json;
+  RecordFields(Writer{json}, record);
+  try {
+    const Json& field = json.at(Json::json_pointer(Cat("/", key)));
+    if (field.is_boolean()) return RetValue(field.get<bool>());
+    return field.is_string() ? RetValue(field.get<std::string>()) : RetValue(field.get<double>());
+  } catch (const Json::exception&) {
+    return Failure(ErrorKind::kNotFound, "the record has no number, string or bool at '", key, "'");
+  }
 }
 
 absl::StatusOr<std::vector<Record>> FromJson(std::string_view text) {

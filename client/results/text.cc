@@ -160,7 +160,7 @@ std::string Detail(const Record& record) {
   const auto add = [&](std::string_view label, const std::string& fact) {
     absl::StrAppendFormat(&text, "  %-9s %s\n", std::string(label), Printable(fact));
   };
-  for (const Side& side : record.sides) {
+  for (const RecordSide& side : record.sides) {
     if (record.comparison) text += text.empty() ? "A: " : "B: ";
     text += Printable(Cat(SideText(side), size.empty() ? "" : ", ", size)) + "\n";
     for (const auto& [label, fact] : Facts(side.result)) {
@@ -181,7 +181,7 @@ std::string Listing(Overview overview) {
   for (size_t i = 0; i < rows.size(); ++i) {
     if (one_name) rows[i].erase(rows[i].begin());
     if (overview.records[0]->comparison) continue;
-    const std::span<const Side> sides = overview.records[i == 0 ? 0 : i - 1]->sides;
+    const std::span<const RecordSide> sides = overview.records[i == 0 ? 0 : i - 1]->sides;
     rows[i].push_back(i == 0 ? "" : Bars(sides[0].result, DrawnRange(sides), kTerminalBins / 2));
   }
   return one_name ? Cat(Printable(std::move(title)), "\n", Aligned(rows, "  ")) : Aligned(rows, "");
@@ -194,7 +194,7 @@ std::vector<std::pair<const char*, std::string>> Cells(const Record& record) {
   const size_t count = Warnings(record).size();
   const std::string warnings = count == 0 ? "" : Cat(count);
   // The server has a column of its own.
-  const auto name = [](Side side) {
+  const auto name = [](RecordSide side) {
     side.server.reset();
     return SideText(side);
   };
@@ -259,7 +259,7 @@ std::string SizeText(const Record& record) {
   return PointText(record.point.empty() ? record.sides[0].result.dimensions : record.point);
 }
 
-std::string SideText(const Side& side) {
+std::string SideText(const RecordSide& side) {
   const std::string flags =
       Cat(side.cflags, side.cflags.empty() || side.controls.empty() ? "" : "; ", side.controls);
   return Cat(side.function, " in ", side.module, flags.empty() ? "" : Cat(" (", flags, ")"),
@@ -353,9 +353,9 @@ std::vector<Overview> Overviews(std::span<const Record> records) {
   return overviews;
 }
 
-Interval DrawnRange(std::span<const Side> sides) {
+Interval DrawnRange(std::span<const RecordSide> sides) {
   Interval range = {HUGE_VAL, 0};
-  for (const Side& side : sides) {
+  for (const RecordSide& side : sides) {
     std::vector<double> sorted = side.result.samples_ns;
     std::sort(sorted.begin(), sorted.end());
     const double fence = stats::Quantile(sorted, 0.75) + 3 * side.result.iqr_ns;

@@ -17,7 +17,7 @@ std::string PointText(const std::map<std::string, int64_t>& point);
 // The swept dimensions, or else all of them.
 std::string SizeText(const Record& record);
 // "matmul in mm.c (-O3)"
-std::string SideText(const Side& side);
+std::string SideText(const RecordSide& side);
 // "B is slower: it takes 1.031 times as long as A (99% interval 1.027 to 1.034)"
 std::string VerdictText(const Comparison& comparison);
 
@@ -40,7 +40,7 @@ std::vector<Overview> Overviews(std::span<const Record> records);
 
 // The range in which to draw the sides' samples. It leaves out a far tail, which would squeeze the
 // rest into one bar, and is never empty.
-Interval DrawnRange(std::span<const Side> sides);
+Interval DrawnRange(std::span<const RecordSide> sides);
 // Samples outside the range are counted in the first or last bin.
 std::vector<int> Histogram(const std::vector<double>& samples, Interval range, int bins);
 

@@ -1,5 +1,5 @@
 // The client's connection, against a server that the test plays. There is no network or process.
-#include "client/connection.h"
+#include "client/session/connection.h"
 
 #include <future>
 #include <thread>
@@ -19,7 +19,7 @@ using testing::HasSubstr;
 using Scope = UnseenErrors::Scope;
 using Received = FakeServer::Received;
 
-class DataOutcome final : public Outcome {
+class DataReply final : public PendingReply {
  public:
   std::string data;
 
@@ -42,10 +42,10 @@ class ConnectionTest : public testing::Test {
     return *connection_;
   }
 
-  std::shared_ptr<DataOutcome> Send(v1::Operation operation = Call(), std::string_view data = {}) {
-    auto outcome = std::make_shared<DataOutcome>();
-    ThrowIfError(connection().Send(operation, data, outcome, Connection::Pace::kPipelined));
-    return outcome;
+  std::shared_ptr<DataReply> Send(v1::Operation operation = Call(), std::string_view data = {}) {
+    auto pending = std::make_shared<DataReply>();
+    ThrowIfError(connection().Send(operation, data, pending, Connection::Pace::kPipelined));
+    return pending;
   }
 
   static v1::Operation Call() {
@@ -63,9 +63,9 @@ class ConnectionTest : public testing::Test {
 
   // Sends an operation that succeeds, and gives what waiting for it does.
   absl::Status RoundTrip(Scope scope = Scope::kRelated, v1::Operation operation = Call()) {
-    const auto outcome = Send(std::move(operation));
-    Reply(outcome->id());
-    return connection().Wait(*outcome, scope);
+    const auto pending = Send(std::move(operation));
+    Reply(pending->id());
+    return connection().Wait(*pending, scope);
   }
 
   Received AwaitOperations(size_t count) {
@@ -105,7 +105,7 @@ TEST_F(ConnectionTest, AReleaseTravelsWithTheNextOperation) {
 
 TEST_F(ConnectionTest, LargeDataGoesAndComesAsChunks) {
   const std::string data = std::string(wire::kChunkSize, 'a') + "tail";
-  const auto outcome = Send(Call(), data);
+  const auto pending = Send(Call(), data);
   const Received received = AwaitOperations(1);
   EXPECT_EQ(received.operations[0].more_data(), data.size());
   EXPECT_EQ(received.chunks, data);
@@ -117,8 +117,8 @@ TEST_F(ConnectionTest, LargeDataGoesAndComesAsChunks) {
   server_.Respond(response);
   server_.RespondWithChunk("c");
   server_.RespondWithChunk("de");
-  EXPECT_TRUE(connection().Wait(*outcome).ok());
-  EXPECT_EQ(outcome->data, "abcde");
+  EXPECT_TRUE(connection().Wait(*pending).ok());
+  EXPECT_EQ(pending->data, "abcde");
 }
 
 TEST_F(ConnectionTest, AnUploadStaysWithinItsWindowAndAnInterruptAbandonsTheRest) {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/synchronization/mutex.h"
-#include "client/link.h"
+#include "client/transport/link.h"
 
 namespace farcall::client {
 

@@ -1,7 +1,7 @@
 // A server that stops reading costs the session, and never the client's thread.
 #include <csignal>
 
-#include "client/connection.h"
+#include "client/session/connection.h"
 #include "common/posix/process.h"
 #include "tests/client/test_session.h"
 
@@ -27,11 +27,11 @@ TEST(StoppedServer, AnUploadOverAUnixSocketGivesUp) {
   server.Signal(SIGSTOP);
   v1::Operation upload;
   upload.mutable_put_file()->set_name("large");
-  const auto outcome = std::make_shared<Outcome>();
+  const auto pending = std::make_shared<PendingReply>();
   EXPECT_TRUE(
-      connection->Send(upload, std::string(32 << 20, 'x'), outcome, Connection::Pace::kWaiting)
+      connection->Send(upload, std::string(32 << 20, 'x'), pending, Connection::Pace::kWaiting)
           .ok());
-  EXPECT_THAT([&] { ThrowIfError(connection->Wait(*outcome)); },
+  EXPECT_THAT([&] { ThrowIfError(connection->Wait(*pending)); },
               Fails(ErrorKind::kUnavailable, "has ended"));
   connection->Close();
 }

@@ -1,11 +1,10 @@
 // Values on the command line: ARGs above all, then the other small grammars that users type.
-#include "client/cli/argument.h"
+#include "farcall/argument.h"
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "client/cli/format.h"
-#include "client/cli/signature_flags.h"
 #include "client/compile/compile.h"
+#include "client/workload/sweep.h"
 #include "common/credentials/token_list.h"
 #include "common/types/tensor_spec.h"
 #include "common/wire/address.h"
@@ -29,7 +28,7 @@ bool RunOtherGrammars(const std::string& text) {
   compile::SplitWords(text).IgnoreError();
   wire::Address::Parse(text).IgnoreError();
   ParseDevice(text);
-  Catch([&] { cli::ParseDims({text}); }).IgnoreError();
+  Catch([&] { workload::Sweep({Dim::Parse(text)}, workload::NamesFor({})); }).IgnoreError();
   return types::ParseSpecs(text).ok() || credentials::ParseTokenList(text).ok();
 }
 
@@ -37,15 +36,14 @@ bool RunArgument(std::string_view input) {
   const std::string text(input);
   if (RunOtherGrammars(text)) return true;
   if (text.find('@') != std::string::npos) return false;  // It would open a file.
-  const auto argument = Catch([&] { return cli::Argument::Parse(text, 0); });
+  const auto argument = Catch([&] { return Argument::Parse(text); });
   if (!argument.ok() || !IsSmallArgument(text)) return argument.ok();
 
   const RetValue value = argument->Local();
-  cli::FormatJson(value);
-  const std::string printed = cli::FormatValue(value);
+  FormatJson(value);
+  const std::string printed = FormatValue(value);
   if (text.starts_with("str:") || printed.find("...") != std::string::npos) return true;
-  const auto again =
-      Catch([&] { return cli::FormatValue(cli::Argument::Parse(printed, 0).Local()); });
+  const auto again = Catch([&] { return FormatValue(Argument::Parse(printed).Local()); });
   Demand(again.ok() && *again == printed, Cat("what is printed reads back: ", printed));
   return true;
 }

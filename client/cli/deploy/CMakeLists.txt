@@ -12,5 +12,5 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
   install.sh service.sh ${PROJECT_SOURCE_DIR}/pyproject.toml)
 configure_file(built_in.h.in include/deploy_built_in.h @ONLY)
 
-farcall_library(farcall_deploy SOURCES deploy.cc parcel.cc DEPS farcall_commands)
+farcall_library(farcall_deploy SOURCES deploy.cc bundle.cc DEPS farcall_commands)
 target_include_directories(farcall_deploy SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/include)

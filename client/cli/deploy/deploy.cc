@@ -7,10 +7,11 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/console.h"
-#include "client/cli/deploy/parcel.h"
+#include "client/cli/deploy/bundle.h"
 #include "client/cli/keygen.h"
-#include "client/cli/refuse.h"
-#include "client/ssh.h"
+#include "client/compile/compile.h"
+#include "client/launch/ssh.h"
+#include "client/workload/refuse.h"
 #include "common/credentials/folder.h"
 #include "common/wire/address.h"
 
@@ -23,13 +24,13 @@ using client::SshDestination;
 constexpr char kNoListener[] = "none";
 constexpr std::chrono::seconds kTrialTime{5};
 
-// Describes the device, and then runs the install.sh of the parcel on its stdin: all in one login,
+// Describes the device, and then runs the install.sh of the bundle on its stdin: all in one login,
 // so that a password is asked for once.
 constexpr char kReceiveScript[] =
     R"(umask 077; test -d "$HOME/.farcall/credentials" && keys=yes || keys=no; )"
     R"(echo farcall-device $(uname -sm) $keys; )"
-    R"(parcel=$(mktemp -d "$HOME/.farcall-XXXXXX") || exit; trap : HUP PIPE; )"
-    R"(cd "$parcel" && tar -xof - && sh install; cd /; rm -rf "$parcel"; echo farcall-done)";
+    R"(bundle=$(mktemp -d "$HOME/.farcall-XXXXXX") || exit; trap : HUP PIPE; )"
+    R"(cd "$bundle" && tar -xof - && sh install; cd /; rm -rf "$bundle"; echo farcall-done)";
 
 struct DeviceFacts {
   std::string architecture;
@@ -130,13 +131,13 @@ std::string DescribeOutcome(const std::string& outcome, const SshDestination& de
 }
 
 // Returns the host of --listen, if it has one.
-std::string AddSettings(const DeployOptions& options, Parcel& parcel) {
-  if (options.sandbox) parcel.AddSetting("sandbox", {*options.sandbox});
+std::string AddSettings(const DeployOptions& options, Bundle& bundle) {
+  if (options.sandbox) bundle.AddSetting("sandbox", {*options.sandbox});
   if (options.server_flags) {
-    parcel.AddSetting("flags", ValueOrThrow(compile::SplitWords(*options.server_flags)));
+    bundle.AddSetting("flags", ValueOrThrow(compile::SplitWords(*options.server_flags)));
   }
   if (!options.listen) return "";
-  parcel.AddSetting("listen", {*options.listen});
+  bundle.AddSetting("listen", {*options.listen});
   if (options.listen == kNoListener) return "";
   return ValueOrThrow(wire::Address::Parse(*options.listen)).host;
 }
@@ -146,14 +147,14 @@ std::string AddSettings(const DeployOptions& options, Parcel& parcel) {
 ExitStatus RunDeploy(const DeployOptions& options) {
   const SshDestination destination = ValueOrThrow(SshDestination::Parse(options.destination));
   const std::set<std::string> runtimes(options.runtimes.begin(), options.runtimes.end());
-  for (const std::string& name : runtimes) Parcel::CheckRuntime(name);
+  for (const std::string& name : runtimes) Bundle::CheckRuntime(name);
   if (!options.from.empty() && !fs::exists(options.from)) {
     Refuse("--from: ", options.from, " does not exist");
   }
   const fs::path keys =
       options.keys.empty() ? DefaultKeysFolder(destination) : fs::path(options.keys);
-  Parcel parcel;
-  const std::string listen_host = AddSettings(options, parcel);
+  Bundle bundle;
+  const std::string listen_host = AddSettings(options, bundle);
 
   const TemporaryFolder scratch = ValueOrThrow(TemporaryFolder::Create());
   auto script = ValueOrThrow(
@@ -163,17 +164,17 @@ ExitStatus RunDeploy(const DeployOptions& options) {
                                 .log = scratch.path() / "log",
                                 .interrupted = Interrupted}));
   const DeviceFacts device = AwaitFacts(script);
-  const std::string release = parcel.AddArchive(options.from, device.architecture);
-  for (const std::string& name : runtimes) parcel.AddRuntime(name, device.architecture);
+  const std::string release = bundle.AddArchive(options.from, device.architecture);
+  for (const std::string& name : runtimes) bundle.AddRuntime(name, device.architecture);
   const std::string host = HostNameOf(destination);
   if (!device.has_credentials) {
     const fs::path server = keys / credentials::kServerFolder;
     if (!fs::exists(server)) MakeKeys(keys, {host, destination.host, listen_host});
-    parcel.AddCredentials(server);
+    bundle.AddCredentials(server);
   }
 
   ShowStatus(Cat("sending ", release));
-  parcel.SendTo(script.TakeInput());
+  bundle.SendTo(script.TakeInput());
   ShowStatus(Cat("installing ", release));
   const std::string outcome = ValueOrThrow(script.AwaitLine("farcall-installed "));
   ThrowIfError(script.AwaitLine("farcall-done").status());

@@ -1,7 +1,7 @@
 // The client: load modules on a device, call their functions, and move tensors and files.
 //
 //   farcall::Session session = farcall::Session::Connect("board:9470");
-//   farcall::PackedFunc matmul = session.Load("matmul.so")["matmul"];
+//   farcall::PackedFunc matmul = session.Load("matmul.cc")["matmul"];
 //   farcall::Tensor c = session.Download(matmul(a, b));
 //
 // Failure is thrown as a farcall::Error. A method that does not wait throws only for what it can
@@ -67,6 +67,20 @@ struct FunctionOptions {
   std::vector<std::string> block;
 };
 
+// How to turn source into a module. It is compiled on this machine, for the server's target.
+struct BuildOptions {
+  // Further sources, objects, archives or shared libraries to link.
+  std::vector<std::filesystem::path> sources;
+  // For compiling and linking both. They follow Farcall's own, and so override them.
+  std::vector<std::string> flags;
+  // One compiler for every language: {"clang"}, {"ccache", "g++"}. By default, one is picked.
+  std::vector<std::string> compiler;
+  // The device's headers and libraries.
+  std::filesystem::path sysroot;
+
+  bool operator==(const BuildOptions&) const = default;
+};
+
 struct DeviceInfo {
   DLDevice device = kCpu;
   std::string name;
@@ -122,8 +136,11 @@ class FARCALL_API Future : public ObjectRef {
   }
 };
 
+class Session;
+
 namespace client {
 class Connection;
+const std::shared_ptr<Connection>& ConnectionOf(const Session& session);
 }  // namespace client
 
 // One session on one server. It is thread-safe, and operations run in the order that they were
@@ -158,10 +175,12 @@ class FARCALL_API Session {
 
   // Modules. Each of these waits, but for SubmitLoad.
 
-  // Sends a file, unless the server has it cached, and loads it.
-  Module Load(const std::filesystem::path& file);
-  // The same without waiting, except to ask whether a file of more than 1 MiB is cached.
-  Module SubmitLoad(const std::filesystem::path& file);
+  // Sends a file, unless the server has it cached, and loads it. Source and objects are built
+  // first, and the compiler's warnings go to `on_stderr`. Any other file refuses `build`.
+  Module Load(const std::filesystem::path& file, const BuildOptions& build = {});
+  // The same without waiting, except to learn the target to build for, or to ask whether a file of
+  // more than 1 MiB is cached.
+  Module SubmitLoad(const std::filesystem::path& file, const BuildOptions& build = {});
   // A module that the server has registered.
   Module Find(const std::string& name);
   // A file in the session's folder.
@@ -231,6 +250,8 @@ class FARCALL_API Session {
   void RemoveFile(const std::string& name);
 
  private:
+  friend const std::shared_ptr<client::Connection>& client::ConnectionOf(const Session& session);
+
   explicit Session(std::shared_ptr<client::Connection> connection);
   const std::shared_ptr<client::Connection>& connection() const;
 

@@ -1,4 +1,6 @@
 // Benchmarks: keyword arguments in, and dicts out, which farcall/_bench.py makes into records.
+#include "client/python/ext/bench.h"
+
 #include <chrono>
 #include <cmath>
 
@@ -9,7 +11,6 @@
 #include <nanobind/stl/vector.h>
 
 #include "client/python/ext/bindings.h"
-#include "client/python/ext/convert.h"
 #include "common/value/status.h"
 
 namespace farcall::python {
@@ -43,6 +44,29 @@ bool Read(nb::handle value, std::optional<DLDevice>& field) {
   field = DeviceNamed(name);
   return true;
 }
+
+nb::dict ConditionFields(const Conditions& conditions) {
+  nb::dict fields;
+  fields["cpu"] = Text(conditions.cpu);
+  fields["emulated"] = conditions.emulated;
+  fields["governor"] = conditions.governor;
+  fields["frequency_hz"] = conditions.frequency_hz;
+  fields["temperature_c"] = conditions.temperature_c;
+  fields["steal_fraction"] = conditions.steal_fraction;
+  fields["wait_fraction"] = conditions.wait_fraction;
+  fields["context_switches"] = conditions.context_switches;
+  fields["counters"] = conditions.counters;
+  fields["runtime"] = conditions.runtime;
+  fields["threads"] = conditions.threads;
+  fields["accelerator"] = conditions.accelerator;
+  fields["accelerator_frequency_hz"] = conditions.accelerator_frequency_hz;
+  fields["accelerator_memory_frequency_hz"] = conditions.accelerator_memory_frequency_hz;
+  fields["accelerator_temperature_c"] = conditions.accelerator_temperature_c;
+  fields["accelerator_throttling"] = conditions.accelerator_throttling;
+  return fields;
+}
+
+}  // namespace
 
 BenchOptions ReadOptions(const nb::dict& given, Converter& converter) {
   const auto left = nb::borrow<nb::dict>(given.attr("copy")());
@@ -91,27 +115,6 @@ BenchOptions ReadOptions(const nb::dict& given, Converter& converter) {
   return options;
 }
 
-nb::dict Fields(const Conditions& conditions) {
-  nb::dict fields;
-  fields["cpu"] = Text(conditions.cpu);
-  fields["emulated"] = conditions.emulated;
-  fields["governor"] = conditions.governor;
-  fields["frequency_hz"] = conditions.frequency_hz;
-  fields["temperature_c"] = conditions.temperature_c;
-  fields["steal_fraction"] = conditions.steal_fraction;
-  fields["wait_fraction"] = conditions.wait_fraction;
-  fields["context_switches"] = conditions.context_switches;
-  fields["counters"] = conditions.counters;
-  fields["runtime"] = conditions.runtime;
-  fields["threads"] = conditions.threads;
-  fields["accelerator"] = conditions.accelerator;
-  fields["accelerator_frequency_hz"] = conditions.accelerator_frequency_hz;
-  fields["accelerator_memory_frequency_hz"] = conditions.accelerator_memory_frequency_hz;
-  fields["accelerator_temperature_c"] = conditions.accelerator_temperature_c;
-  fields["accelerator_throttling"] = conditions.accelerator_throttling;
-  return fields;
-}
-
 nb::dict Fields(const BenchResult& result) {
   nb::dict fields;
   fields["median_ns"] = result.median_ns;
@@ -133,7 +136,7 @@ nb::dict Fields(const BenchResult& result) {
   fields["dimensions"] = result.dimensions;
   fields["gflops"] = result.gflops;
   fields["gbytes_per_s"] = result.gbytes_per_s;
-  fields["conditions"] = Fields(result.conditions);
+  fields["conditions"] = ConditionFields(result.conditions);
   fields["warnings"] = result.warnings;
   return fields;
 }
@@ -150,13 +153,15 @@ nb::dict Fields(const CompareResult& result) {
   return fields;
 }
 
+namespace {
+
 // Converts the arguments and options, and gives them to `measure`.
 template <typename Measure>
 nb::dict Time(const Callable& function, const nb::tuple& args, const nb::dict& given,
               Measure measure) {
   Converter converter;
   const BenchOptions options = ReadOptions(given, converter);
-  Arguments arguments(function, args, /*may_move=*/false);
+  CallArguments arguments(function, args, /*may_move=*/false);
   return Fields(function.client->Use(
       [&](Session& session) { return measure(session, options, arguments.packed()); }));
 }

@@ -31,9 +31,9 @@ void TakeGil(PyThreadState* thread) {
 
 }  // namespace
 
-// One thread's stay in the library.
-struct Client::Turn {
-  // Runs `body` with the GIL, and keeps the first exception for when the stay ends.
+// One thread's call into the library, during which it does not hold the GIL.
+struct Client::LibraryCall {
+  // Runs `body` with the GIL, and keeps the first exception for when the call ends.
   void Attempt(absl::FunctionRef<void()> body) {
     EnterPython([&] {
       try {
@@ -45,12 +45,12 @@ struct Client::Turn {
   }
 
   Client* client;
-  Turn* outer;  // Set if a signal handler or callback is what called.
+  LibraryCall* outer;  // Set if a signal handler or callback is what called.
   PyThreadState* thread = nullptr;
   std::exception_ptr raised;
 };
 
-thread_local Client::Turn* Client::current_turn_ = nullptr;
+thread_local Client::LibraryCall* Client::current_call_ = nullptr;
 
 Client::~Client() {
   PyThreadState* thread = PyEval_SaveThread();
@@ -84,71 +84,79 @@ Session& Client::session() {
 }
 
 void Client::Run(absl::FunctionRef<void()> body) {
-  Turn turn{this, current_turn_};
-  current_turn_ = &turn;
-  turn.thread = PyEval_SaveThread();
+  LibraryCall call{this, current_call_};
+  current_call_ = &call;
+  call.thread = PyEval_SaveThread();
   std::exception_ptr failure;
   try {
     body();
   } catch (const std::exception&) {
     failure = std::current_exception();
   }
-  TakeGil(turn.thread);
-  if (has_news_) turn.Attempt([this] { Deliver(); });
-  current_turn_ = turn.outer;
-  if (turn.raised) std::rethrow_exception(turn.raised);
+  TakeGil(call.thread);
+  if (has_events_) call.Attempt([this] { Deliver(); });
+  current_call_ = call.outer;
+  if (call.raised) std::rethrow_exception(call.raised);
   if (failure) std::rethrow_exception(failure);
 }
 
+void Client::CallPython(absl::FunctionRef<void()> body) {
+  LibraryCall& call = *current_call_;
+  TakeGil(std::exchange(call.thread, nullptr));
+  call.Attempt(body);
+  call.thread = PyEval_SaveThread();
+  if (call.raised) throw Error(ErrorKind::kCancelled, "a callback raised an exception");
+}
+
 bool Client::Interrupted() {
-  Turn* turn = current_turn_;
-  if (turn == nullptr || turn->thread == nullptr) return false;
-  TakeGil(std::exchange(turn->thread, nullptr));
+  LibraryCall* call = current_call_;
+  if (call == nullptr || call->thread == nullptr) return false;
+  TakeGil(std::exchange(call->thread, nullptr));
   bool finished = false;
-  turn->Attempt([&] {
+  call->Attempt([&] {
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    if (turn->client->has_news_) turn->client->Deliver();
+    if (call->client->has_events_) call->client->Deliver();
     finished = true;
   });
-  turn->thread = PyEval_SaveThread();
+  call->thread = PyEval_SaveThread();
   return !finished;
 }
 
 void Client::QueueOutput(const char* stream, std::string_view text) {
-  const std::lock_guard lock(mutex_);
-  has_news_ = true;
-  if (news_.output_bytes >= kMaxQueuedOutput) {
-    news_.dropped_bytes += text.size();
+  const absl::MutexLock lock(&mutex_);
+  has_events_ = true;
+  if (events_.output_bytes >= kMaxQueuedOutput) {
+    events_.dropped_bytes += text.size();
     return;
   }
-  news_.output_bytes += text.size();
-  if (news_.output.empty() || news_.output.back().stream != stream)
-    news_.output.push_back({stream});
-  news_.output.back().text += text;
+  events_.output_bytes += text.size();
+  if (events_.output.empty() || events_.output.back().stream != stream)
+    events_.output.push_back({stream});
+  events_.output.back().text += text;
 }
 
 void Client::QueueProgress(uint64_t done, uint64_t total) {
-  const std::lock_guard lock(mutex_);
-  has_news_ = true;
-  news_.progress = {done, total};
+  const absl::MutexLock lock(&mutex_);
+  has_events_ = true;
+  events_.progress = {done, total};
 }
 
 void Client::Deliver() {
-  if (getpid() != process_) return;  // The news is the parent's, and the mutex may be held.
-  News news;
+  if (getpid() != process_) return;  // The events are the parent's, and the mutex may be held.
+  Events events;
   {
-    const std::lock_guard lock(mutex_);
-    has_news_ = false;
-    std::swap(news, news_);
+    const absl::MutexLock lock(&mutex_);
+    has_events_ = false;
+    std::swap(events, events_);
   }
-  if (news.dropped_bytes != 0) {
-    news.output.push_back({"stderr", "\nfarcall: " + std::to_string(news.dropped_bytes) +
-                                         " bytes of output were dropped\n"});
+  if (events.dropped_bytes != 0) {
+    events.output.push_back({"stderr", "\nfarcall: " + std::to_string(events.dropped_bytes) +
+                                           " bytes of output were dropped\n"});
   }
-  for (const auto& [stream, text] : news.output) {
+  for (const auto& [stream, text] : events.output) {
     self_.attr("_on_output")(stream, nb::bytes(text.data(), text.size()));
   }
-  if (news.progress) self_.attr("_on_progress")(news.progress->first, news.progress->second);
+  if (events.progress) self_.attr("_on_progress")(events.progress->first, events.progress->second);
 }
 
 }  // namespace farcall::python

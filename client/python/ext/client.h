@@ -8,7 +8,6 @@
 
 #include <atomic>
 #include <chrono>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <type_traits>
@@ -18,13 +17,14 @@
 #include <nanobind/nanobind.h>
 
 #include "absl/functional/function_ref.h"
+#include "absl/synchronization/mutex.h"
 #include "farcall/session.h"
 
 namespace farcall::python {
 
 namespace nb = nanobind;
 
-// Every method is called with the GIL.
+// It is the C++ half of a farcall.Session, which owns it. Any thread may call it, with the GIL.
 class Client {
  public:
   Client() = default;
@@ -50,8 +50,12 @@ class Client {
     }
   }
 
+  // For a callback of the library that runs on the thread that is in Use: runs `body` with the GIL.
+  // If that raises, this throws so that the library stops, and Use throws Python's exception.
+  static void CallPython(absl::FunctionRef<void()> body);
+
  private:
-  struct Turn;
+  struct LibraryCall;
 
   struct Output {
     const char* stream;  // Its name in `sys`.
@@ -59,7 +63,7 @@ class Client {
   };
 
   // What the callbacks have been told.
-  struct News {
+  struct Events {
     std::vector<Output> output;
     size_t output_bytes = 0;
     uint64_t dropped_bytes = 0;
@@ -75,14 +79,14 @@ class Client {
   void QueueProgress(uint64_t done, uint64_t total);
   static bool Interrupted();
 
-  static thread_local Turn* current_turn_;
+  static thread_local LibraryCall* current_call_;
 
   nb::handle self_;
   pid_t process_ = 0;
   bool closed_ = false;
-  std::atomic<bool> has_news_ = false;
-  std::mutex mutex_;
-  News news_;  // Guarded by mutex_.
+  std::atomic<bool> has_events_ = false;
+  absl::Mutex mutex_;
+  Events events_ ABSL_GUARDED_BY(mutex_);
   std::optional<Session> session_;
 };
 

@@ -61,7 +61,7 @@ Tensor Borrow(const nb::ndarray<nb::ro>& memory, std::optional<DLDataType> as = 
 
 // An instance of a Python subclass of T, made without running Python code.
 template <typename T>
-nb::object Instantiate(nb::handle type, Handle handle) {
+nb::object Instantiate(nb::handle type, RemoteValue handle) {
   nb::object instance = nb::inst_alloc(type);
   new (nb::inst_ptr<T>(instance)) T{std::move(handle)};
   nb::inst_mark_ready(instance);
@@ -72,6 +72,12 @@ nb::object Instantiate(nb::handle type, Handle handle) {
 nb::object Named(nb::handle type, std::string_view name) {
   return Checked(PyUnicode_Type.tp_new(reinterpret_cast<PyTypeObject*>(type.ptr()),
                                        nb::make_tuple(Text(name)).ptr(), nullptr));
+}
+
+// The data goes as bytes, because NumPy takes no bfloat16, float8 or vector through DLPack.
+nb::object ArrayOf(const Tensor& local) {
+  const nb::ndarray<nb::numpy, uint8_t> bytes(local.data(), {local.byte_size()}, OwnerOf(local));
+  return package.array(bytes, ToPython(local.dtype()), ToPython(local.shape()));
 }
 
 nb::object ListToPython(Client& client, const List& list) {
@@ -90,7 +96,7 @@ nb::object MapToPython(Client& client, const Map& map) {
 
 }  // namespace
 
-RetValue Handle::Get() const {
+RetValue RemoteValue::Get() const {
   if (value.is_null()) Refuse("the value was given up with farcall.move, and cannot be used again");
   return value;
 }
@@ -127,7 +133,7 @@ RetValue Converter::Convert(nb::handle value, int depth) {
   if (PyList_Check(raw) || PyTuple_Check(raw) || PyDict_Check(raw)) {
     return ConvertContainer(value, depth + 1);
   }
-  if (nb::isinstance<Handle>(value)) return nb::cast<const Handle&>(value).Get();
+  if (nb::isinstance<RemoteValue>(value)) return nb::cast<const RemoteValue&>(value).Get();
   return ConvertOther(value, depth);
 }
 
@@ -174,15 +180,16 @@ RetValue Converter::ConvertOther(nb::handle value, int depth) {
   }
 }
 
-Arguments::Arguments(const Handle& function, const nb::tuple& arguments, bool may_move) {
-  std::vector<std::pair<size_t, Handle*>> moves;
+CallArguments::CallArguments(const RemoteValue& function, const nb::tuple& arguments,
+                             bool may_move) {
+  std::vector<std::pair<size_t, RemoteValue*>> moves;
   values_.reserve(arguments.size());
   for (nb::handle argument : arguments) {
     try {
       if (argument.type().is(nb::type<Moved>())) {
         if (!may_move) Refuse("a benchmark calls many times, so nothing can be moved into it");
         argument = nb::cast<const Moved&>(argument).handle;
-        Handle& moved = nb::cast<Handle&>(argument);
+        RemoteValue& moved = nb::cast<RemoteValue&>(argument);
         if (moved.client != function.client) Refuse("the value belongs to another session");
         moves.emplace_back(values_.size(), &moved);
       }
@@ -201,7 +208,7 @@ Arguments::Arguments(const Handle& function, const nb::tuple& arguments, bool ma
 
 nb::object ToPython(Client& client, const RetValue& value, std::string label) {
   const auto handle = [&] {
-    return Handle{value, &client, nb::borrow(client.self()), std::move(label)};
+    return RemoteValue{value, &client, nb::borrow(client.self()), std::move(label)};
   };
   switch (value.type_code()) {
     case kFarcallNull:
@@ -225,14 +232,15 @@ nb::object ToPython(Client& client, const RetValue& value, std::string label) {
     case kFarcallMap:
       return MapToPython(client, value.As<Map>());
     case kFarcallTensor:
-      return Instantiate<Handle>(package.tensor, handle());
+      if (!value.As<Tensor>().is_remote()) return ArrayOf(value.As<Tensor>());
+      return Instantiate<RemoteValue>(package.tensor, handle());
     case kFarcallFunction:
       return Instantiate<Callable>(package.function, handle());
     case kFarcallModule:
-      return Instantiate<Handle>(package.module, handle());
+      return Instantiate<RemoteValue>(package.module, handle());
     case kFarcallObject:
-      return Instantiate<Handle>(value.IsObjectRef<Future>() ? package.future : package.object,
-                                 handle());
+      return Instantiate<RemoteValue>(value.IsObjectRef<Future>() ? package.future : package.object,
+                                      handle());
     case kFarcallPointer:  // A remote one comes as an object.
       break;
   }
@@ -247,6 +255,10 @@ nb::tuple ToPython(const Shape& shape) {
   nb::list sizes;
   for (const int64_t size : shape) sizes.append(size);
   return nb::tuple(sizes);
+}
+
+nb::capsule OwnerOf(const Tensor& tensor) {
+  return {new Tensor(tensor), [](void* owned) noexcept { delete static_cast<Tensor*>(owned); }};
 }
 
 nb::str Text(std::string_view bytes) {

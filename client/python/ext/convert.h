@@ -16,16 +16,17 @@ namespace farcall::python {
 
 // What the package's Python code gives the extension on import. It lasts as long as the process.
 struct Package {
-  nb::handle tensor, function, module, future, object;  // Subclasses of Handle.
+  nb::handle tensor, function, module, future, object;  // Subclasses of RemoteValue.
   nb::handle dtype, device;                             // Subclasses of str.
   nb::handle errors;                                    // The exception class for each kind's name.
   nb::handle simplify;  // Turns an argument of any other type into a known one, or raises.
+  nb::handle array;     // Makes a NumPy array from bytes, a dtype and a shape.
 };
 
 inline Package package;
 
 // A value on the device.
-struct Handle {
+struct RemoteValue {
   // A further reference, which a move on another thread cannot take away. Throws after a move.
   RetValue Get() const;
 
@@ -35,7 +36,7 @@ struct Handle {
   std::string label;   // The name of the module or function, where it has one.
 };
 
-struct Callable : Handle {};
+struct Callable : RemoteValue {};
 
 // What farcall.move gives.
 struct Moved {
@@ -68,9 +69,9 @@ class Converter {
 };
 
 // The arguments of one call. What farcall.move marks is taken only once all have converted.
-class Arguments {
+class CallArguments {
  public:
-  Arguments(const Handle& function, const nb::tuple& arguments, bool may_move = true);
+  CallArguments(const RemoteValue& function, const nb::tuple& arguments, bool may_move = true);
 
   PackedArgs packed() { return {reinterpret_cast<FarcallValue*>(values_.data()), values_.size()}; }
 
@@ -79,10 +80,14 @@ class Arguments {
   std::vector<RetValue> values_;
 };
 
+// A local tensor, which must be contiguous, becomes a NumPy array over the same memory.
 nb::object ToPython(Client& client, const RetValue& value, std::string label = "");
 nb::object ToPython(DLDataType dtype);
 nb::object ToPython(DLDevice device);
 nb::tuple ToPython(const Shape& shape);
+
+// Keeps the memory of `tensor` for as long as an array uses it.
+nb::capsule OwnerOf(const Tensor& tensor);
 
 // Bytes that are not UTF-8 become surrogates, as in a file's name, and so survive a round trip.
 nb::str Text(std::string_view bytes);

@@ -28,15 +28,15 @@ void TranslateError(const std::exception_ptr& thrown, void*) {
 
 void Register(nb::object tensor, nb::object function, nb::object module, nb::object future,
               nb::object object, nb::object dtype, nb::object device, nb::object errors,
-              nb::object simplify) {
-  package = {tensor.release(), function.release(), module.release(),
-             future.release(), object.release(),   dtype.release(),
-             device.release(), errors.release(),   simplify.release()};
+              nb::object simplify, nb::object array) {
+  package = {tensor.release(),   function.release(), module.release(), future.release(),
+             object.release(),   dtype.release(),    device.release(), errors.release(),
+             simplify.release(), array.release()};
 }
 
 nb::object Call(const Callable& self, const nb::args& args) {
   const auto function = self.Get().As<PackedFunc>();
-  Arguments arguments(self, args);
+  CallArguments arguments(self, args);
   return ToPython(*self.client, self.client->Use([&](Session&) {
     return function.CallPacked(arguments.packed());
   }));
@@ -44,25 +44,26 @@ nb::object Call(const Callable& self, const nb::args& args) {
 
 nb::object Submit(const Callable& self, const nb::args& args) {
   const auto function = self.Get().As<PackedFunc>();
-  Arguments arguments(self, args);
+  CallArguments arguments(self, args);
   const Future future = self.client->Use(
       [&](Session& session) { return session.SubmitPacked(function, arguments.packed()); });
   return ToPython(*self.client, future, self.label);
 }
 
-nb::object Result(const Handle& self) {
+nb::object Result(const RemoteValue& self) {
   const auto future = self.Get().As<Future>();
   return ToPython(*self.client, self.client->Use([&](Session&) { return future.Result(); }));
 }
 
-nb::str Signature(const Handle& self) {
+nb::str Signature(const RemoteValue& self) {
   const auto function = self.Get().As<PackedFunc>();
   return Text(self.client->Use([&](Session& session) { return session.SignatureOf(function); }));
 }
 
-nb::object FindFunction(const Handle& self, const std::string& name, const std::string& signature,
-                        std::optional<int64_t> timeout_ns, const nb::list& outputs, bool quantize,
-                        bool dequantize, int threads, const std::vector<std::string>& grid,
+nb::object FindFunction(const RemoteValue& self, const std::string& name,
+                        const std::string& signature, std::optional<int64_t> timeout_ns,
+                        const nb::list& outputs, bool quantize, bool dequantize, int threads,
+                        const std::vector<std::string>& grid,
                         const std::vector<std::string>& block) {
   const auto module = self.Get().As<Module>();
   FunctionOptions options = {.signature = signature,
@@ -79,7 +80,7 @@ nb::object FindFunction(const Handle& self, const std::string& name, const std::
   return ToPython(*self.client, function, name);
 }
 
-nb::list ListFunctions(const Handle& self) {
+nb::list ListFunctions(const RemoteValue& self) {
   const auto module = self.Get().As<Module>();
   nb::list functions;
   for (const FunctionInfo& function :
@@ -89,23 +90,14 @@ nb::list ListFunctions(const Handle& self) {
   return functions;
 }
 
-Tensor Download(const Handle& self) {
+Tensor Download(const RemoteValue& self) {
   const RetValue remote = self.Get();
   return self.client->Use([&](Session& session) { return session.Download(remote); });
 }
 
-nb::capsule OwnerOf(const Tensor& tensor) {
-  return {new Tensor(tensor), [](void* owned) noexcept { delete static_cast<Tensor*>(owned); }};
-}
+nb::object DownloadArray(const RemoteValue& self) { return ToPython(*self.client, Download(self)); }
 
-// The data goes as bytes, because NumPy takes no bfloat16, float8 or vector through DLPack.
-nb::tuple DownloadBytes(const Handle& self) {
-  const Tensor local = Download(self);
-  const nb::ndarray<nb::numpy, uint8_t> bytes(local.data(), {local.byte_size()}, OwnerOf(local));
-  return nb::make_tuple(bytes, ToPython(local.dtype()), ToPython(local.shape()));
-}
-
-nb::ndarray<nb::array_api> DownloadDlpack(const Handle& self) {
+nb::ndarray<nb::array_api> DownloadDlpack(const RemoteValue& self) {
   const Tensor local = Download(self);
   const std::vector<size_t> shape(local.dl().shape, local.dl().shape + local.ndim());
   const auto [code, bits, lanes] = local.dtype();
@@ -113,7 +105,7 @@ nb::ndarray<nb::array_api> DownloadDlpack(const Handle& self) {
 }
 
 template <bool kUpload>
-void Copy(const Handle& self, nb::handle other) {
+void Copy(const RemoteValue& self, nb::handle other) {
   Converter converter;
   const RetValue local = converter.LocalTensor(other);
   const RetValue remote = self.Get();
@@ -122,8 +114,8 @@ void Copy(const Handle& self, nb::handle other) {
 }
 
 // "<farcall.Tensor float32[2, 3] on cpu>". It never waits.
-nb::str Describe(nb::handle_t<Handle> self) {
-  const Handle& handle = nb::cast<const Handle&>(self);
+nb::str Describe(nb::handle_t<RemoteValue> self) {
+  const RemoteValue& handle = nb::cast<const RemoteValue&>(self);
   std::string detail = handle.label;
   if (handle.value.is_null()) {
     detail = "(moved)";
@@ -141,27 +133,31 @@ nb::str Describe(nb::handle_t<Handle> self) {
 // Lets the collector see a cycle such as session, progress callback, tensor, session.
 int Traverse(PyObject* self, visitproc visit, void* arg) {
   Py_VISIT(Py_TYPE(self));
-  if (nb::inst_ready(self)) Py_VISIT(nb::inst_ptr<Handle>(self)->session.ptr());
+  if (nb::inst_ready(self)) Py_VISIT(nb::inst_ptr<RemoteValue>(self)->session.ptr());
   return 0;
 }
 
 void BindValues(nb::module_& module) {
   static const PyType_Slot kSlots[] = {{Py_tp_traverse, reinterpret_cast<void*>(&Traverse)}, {}};
-  const auto tensor = [](const Handle& self) { return self.Get().As<Tensor>(); };
+  const auto tensor = [](const RemoteValue& self) { return self.Get().As<Tensor>(); };
 
-  nb::class_<Handle>(module, "Handle", nb::type_slots(kSlots))
-      .def_ro("session", &Handle::session, "The session that the value belongs to.")
+  nb::class_<RemoteValue>(module, "Handle", nb::type_slots(kSlots))
+      .def_ro("session", &RemoteValue::session, "The session that the value belongs to.")
       .def("__repr__", &Describe)
       .def("__reduce__",
-           [](const Handle&) {
+           [](const RemoteValue&) {
              throw nb::type_error("a value on the device cannot be pickled or copied");
            })
-      .def_prop_ro("_type_key",
-                   [](const Handle& self) { return Text(self.Get().As<ObjectRef>().type_key()); })
-      .def_prop_ro("_shape", [=](const Handle& self) { return ToPython(tensor(self).shape()); })
-      .def_prop_ro("_dtype", [=](const Handle& self) { return ToPython(tensor(self).dtype()); })
-      .def_prop_ro("_device", [=](const Handle& self) { return ToPython(tensor(self).device()); })
-      .def("_download", &DownloadBytes)
+      .def_prop_ro(
+          "_type_key",
+          [](const RemoteValue& self) { return Text(self.Get().As<ObjectRef>().type_key()); })
+      .def_prop_ro("_shape",
+                   [=](const RemoteValue& self) { return ToPython(tensor(self).shape()); })
+      .def_prop_ro("_dtype",
+                   [=](const RemoteValue& self) { return ToPython(tensor(self).dtype()); })
+      .def_prop_ro("_device",
+                   [=](const RemoteValue& self) { return ToPython(tensor(self).device()); })
+      .def("_download", &DownloadArray)
       .def("_export", &DownloadDlpack)
       .def("_copy_to", &Copy<false>)
       .def("_copy_from", &Copy<true>, "local"_a.none())
@@ -171,7 +167,7 @@ void BindValues(nb::module_& module) {
            "quantize"_a, "dequantize"_a, "threads"_a, "grid"_a, "block"_a)
       .def("_functions", &ListFunctions);
 
-  nb::class_<Callable, Handle>(module, "Callable", nb::type_slots(kSlots))
+  nb::class_<Callable, RemoteValue>(module, "Callable", nb::type_slots(kSlots))
       .def("__call__", &Call,
            "Calls the function and waits. A local tensor among the arguments is uploaded.")
       .def("submit", &Submit,
@@ -189,7 +185,7 @@ void Bind(nb::module_& module) {
 
   module.attr("version") = FARCALL_VERSION;
   module.def("register", &Register, nb::kw_only(), "tensor"_a, "function"_a, "module"_a, "future"_a,
-             "object"_a, "dtype"_a, "device"_a, "errors"_a, "simplify"_a);
+             "object"_a, "dtype"_a, "device"_a, "errors"_a, "simplify"_a, "array"_a);
   module.def("parse_dtype", [](const std::string& name) {
     const DLDataType dtype = DataTypeNamed(name);
     return nb::make_tuple(ToString(dtype), dtype.bits, dtype.lanes);
@@ -198,6 +194,8 @@ void Bind(nb::module_& module) {
   BindValues(module);
   BindSession(module);
   BindBench(module);
+  BindResults(module);
+  BindWorkload(module);
   BindPool(module);
 }
 

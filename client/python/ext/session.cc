@@ -3,7 +3,6 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "client/compile/compile.h"
 #include "client/python/ext/bindings.h"
 #include "client/python/ext/convert.h"
 
@@ -67,26 +66,14 @@ nb::object Find(Client& self, const std::string& name) {
   return Make(self, find, name);
 }
 
-nb::object Load(Client& self, const Path& file, bool wait) {
+nb::object Load(Client& self, const Path& file, const std::vector<Path>& sources,
+                const std::vector<std::string>& flags, const std::vector<std::string>& compiler,
+                const Path& sysroot, bool wait) {
+  const BuildOptions build = {sources, flags, compiler, sysroot};
   const auto load = [&](Session& session) {
-    return wait ? session.Load(file) : session.SubmitLoad(file);
+    return wait ? session.Load(file, build) : session.SubmitLoad(file, build);
   };
   return Make(self, load, file.filename());
-}
-
-// Gives the module, and the compiler's warnings.
-nb::tuple BuildAndLoad(Client& self, const std::vector<Path>& files,
-                       const compile::Command& compiler, const std::vector<std::string>& flags,
-                       const Path& sysroot, bool wait) {
-  std::string warnings;
-  const auto load = [&](Session& session) {
-    const compile::Library library =
-        ValueOrThrow(compile::BuildFor(session, files, {compiler, flags, sysroot}));
-    warnings = library.warnings;
-    return wait ? session.Load(library.path) : session.SubmitLoad(library.path);
-  };
-  const nb::object module = Make(self, load, files.at(0).filename());
-  return nb::make_tuple(module, nb::bytes(warnings.data(), warnings.size()));
 }
 
 nb::object LoadFromFolder(Client& self, const Path& name) {
@@ -155,7 +142,6 @@ void RemoveFile(Client& self, const Path& name) {
 }  // namespace
 
 void BindSession(nb::module_& module) {
-  module.def("needs_building", &compile::NeedsBuilding);
   nb::class_<Client>(module, "Session")
       .def(nb::init<>())
       .def_prop_ro("_closed", &Client::closed)
@@ -169,7 +155,6 @@ void BindSession(nb::module_& module) {
       .def("_usage", &GetUsage)
       .def("_find", &Find)
       .def("_load", &Load)
-      .def("_build_and_load", &BuildAndLoad)
       .def("_load_from_folder", &LoadFromFolder)
       .def("_load_from_device", &LoadFromDevice)
       .def("_upload", &Upload)

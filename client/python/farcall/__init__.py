@@ -7,7 +7,7 @@ with farcall.connect("board:9470") as session:  # or farcall.local()
 
 from farcall import _arrays, _core
 from farcall._arrays import Device, DType
-from farcall._bench import BenchOptions, BenchResult, CompareResult, Conditions, compare
+from farcall._bench import BenchOptions, BenchResult, CompareResult, Conditions
 from farcall._errors import (
     BadArgumentError,
     BadModuleError,
@@ -26,12 +26,15 @@ from farcall._errors import (
     WrongResultError,
 )
 from farcall._pool import Pool, PooledSession, PoolStatus
+from farcall._results import GateResult, Record, RecordSide, Results, report
 from farcall._session import DeviceInfo, ServerInfo, Session, Usage, connect, local
-from farcall._values import Function, Future, Module, Object, Tensor, move
+from farcall._values import Function, Future, Module, Object, Tensor, compare, move
+from farcall._workload import Argument, FunctionDescription, Workload, describe
 
 __version__: str = _core.version
 
 __all__ = [
+    "Argument",
     "BadArgumentError",
     "BadModuleError",
     "BenchOptions",
@@ -45,7 +48,9 @@ __all__ = [
     "DeviceInfo",
     "Error",
     "Function",
+    "FunctionDescription",
     "Future",
+    "GateResult",
     "InternalError",
     "LostError",
     "Module",
@@ -56,7 +61,10 @@ __all__ = [
     "PoolStatus",
     "PooledSession",
     "RaisedError",
+    "Record",
+    "RecordSide",
     "RefusedError",
+    "Results",
     "ServerInfo",
     "Session",
     "Tensor",
@@ -64,11 +72,14 @@ __all__ = [
     "UnavailableError",
     "UnsupportedError",
     "Usage",
+    "Workload",
     "WrongResultError",
     "compare",
     "connect",
+    "describe",
     "local",
     "move",
+    "report",
 ]
 
 _core.register(
@@ -81,4 +92,5 @@ _core.register(
     device=Device,
     errors={error.kind: error for error in Error.__subclasses__()},
     simplify=_arrays.simplify,
+    array=_arrays.from_bytes,
 )

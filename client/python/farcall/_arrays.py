@@ -88,6 +88,11 @@ def numpy_dtype(dtype: DType) -> np.dtype[Any]:
     return np.dtype((scalar, (dtype.lanes,))) if dtype.lanes > 1 else np.dtype(scalar)
 
 
+def from_bytes(data: Array, dtype: DType, shape: tuple[int, ...]) -> Array:
+    """The array over the bytes of a tensor that has been downloaded."""
+    return np.ndarray(shape, numpy_dtype(dtype), data)
+
+
 def is_exportable(array: Array) -> bool:
     """Whether DLPack can describe the array's memory as it lies."""
     whole_steps = all(stride % array.itemsize == 0 for stride in array.strides)

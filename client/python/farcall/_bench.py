@@ -4,13 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+from typing import Any, Literal, TypedDict
 
 from farcall import _core
-from farcall._errors import BadArgumentError
-
-if TYPE_CHECKING:
-    from farcall._values import Function
 
 # A result shows its mean beside its median when they differ by more than this fraction.
 _NOTABLE = 0.02
@@ -56,7 +52,7 @@ class BenchOptions(TypedDict, total=False):
     flops: str
     bytes: str
     expect: object
-    reference: Function | None
+    reference: _core.Callable | None
     reference_on_device: bool
     rtol: float | None
     atol: float | None
@@ -165,18 +161,7 @@ def bench_result(fields: dict[str, Any]) -> BenchResult:
     return BenchResult(**fields)
 
 
-def compare(
-    a: Function, b: Function, *args: object, **options: Unpack[BenchOptions]
-) -> CompareResult:
-    """Times two functions of one session by turns, on the same arguments.
-
-    The verdict says whether `b` is faster than `a`. See `BenchOptions` for the options.
-    """
-    for name, function in (("a", a), ("b", b)):
-        if not isinstance(function, _core.Callable):
-            raise BadArgumentError(
-                f"{name} must be a farcall.Function, not a {type(function).__qualname__}"
-            )
-    fields = _core.compare(a, b, args, options)
+def compare_result(fields: dict[str, Any]) -> CompareResult:
+    """The record for what the extension reports."""
     fields.update(a=bench_result(fields["a"]), b=bench_result(fields["b"]))
     return CompareResult(**fields)

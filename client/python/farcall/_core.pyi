@@ -16,9 +16,29 @@ version: str
 register: _Callable[..., None]
 parse_dtype: _Callable[[str], tuple[str, int, int]]  # The full name, the bits and the lanes.
 parse_device: _Callable[[str], str]
-needs_building: _Callable[[StrPath], bool]
 bench: _Callable[[Callable, tuple[object, ...], farcall.BenchOptions], dict[str, Any]]
 compare: _Callable[[Callable, Callable, tuple[object, ...], farcall.BenchOptions], dict[str, Any]]
+
+# A record goes in as its JSON, and comes out as a dict of its fields.
+format_results: _Callable[[list[str], str], str]
+save_results: _Callable[[list[str], StrPath], None]
+read_results: _Callable[[StrPath], list[dict[str, Any]]]
+warnings_of: _Callable[[list[str]], list[str]]
+gate: _Callable[[list[str], float], tuple[Any, list[str]]]
+report: _Callable[[Sequence[StrPath], str], str]
+
+call_workload: _Callable[[Session, dict[str, Any]], Any]
+time_workload: _Callable[
+    [
+        Session,
+        dict[str, Any],
+        dict[str, Any] | None,
+        farcall.BenchOptions,
+        _Callable[[dict[str, Any]], None],
+    ],
+    None,
+]
+describe: _Callable[[Session, dict[str, Any]], list[tuple[Any, ...]]]
 
 @type_check_only
 class _Type(type): ...
@@ -26,6 +46,10 @@ class _Type(type): ...
 @disjoint_base
 class View(metaclass=_Type):
     def __init__(self, source: object, dtype: str | None = None) -> None: ...
+
+@disjoint_base
+class Argument(metaclass=_Type):
+    def __init__(self, text: str) -> None: ...
 
 @disjoint_base
 class Moved(metaclass=_Type):
@@ -48,7 +72,7 @@ class Handle(metaclass=_Type):
     def _dtype(self) -> farcall.DType: ...
     @property
     def _device(self) -> farcall.Device: ...
-    def _download(self) -> tuple[Array, farcall.DType, tuple[int, ...]]: ...
+    def _download(self) -> Array: ...
     def _export(self) -> Any: ...
     def _copy_to(self, local: object) -> None: ...
     def _copy_from(self, local: object) -> None: ...
@@ -89,15 +113,15 @@ class Session(metaclass=_Type):
     def _devices(self) -> list[tuple[farcall.Device, str, int, int, str]]: ...
     def _usage(self) -> tuple[int, int, int, int, int]: ...
     def _find(self, name: str) -> farcall.Module: ...
-    def _load(self, file: StrPath, wait: bool) -> farcall.Module: ...
-    def _build_and_load(
+    def _load(
         self,
-        files: Sequence[StrPath],
-        compiler: Sequence[str],
+        file: StrPath,
+        sources: Sequence[StrPath],
         flags: Sequence[str],
+        compiler: Sequence[str],
         sysroot: StrPath,
         wait: bool,
-    ) -> tuple[farcall.Module, bytes]: ...
+    ) -> farcall.Module: ...
     def _load_from_folder(self, name: str) -> farcall.Module: ...
     def _load_from_device(self, path: StrPath) -> farcall.Module: ...
     def _upload(self, local: object, device: str) -> farcall.Tensor: ...

@@ -72,8 +72,9 @@ def _dimensions(shape: ShapeLike) -> list[int]:
     return sizes
 
 
-def _words(command: str | Sequence[str]) -> Sequence[str]:
-    return shlex.split(command) if isinstance(command, str) else command
+def words(command: str | Sequence[str]) -> list[str]:
+    """A string, split as a shell would split it, or words that are split already."""
+    return shlex.split(command) if isinstance(command, str) else list(command)
 
 
 class Session(_core.Session):
@@ -154,23 +155,10 @@ class Session(_core.Session):
 
         With `wait=False` a file's load is pipelined, and a failure is raised by its first use.
         """
-        if _core.needs_building(module):
-            flags = list(_words(cflags))
-            if Path(module).suffix != ".cl":
-                flags.append(f"-I{_PREFIX / 'share/farcall/include'}")
-            built, warnings = self._build_and_load(
-                [module, *more], _words(cc), flags, sysroot, wait
-            )
-            self._on_output("stderr", warnings)
-            return built
-        if more or cc or cflags or sysroot:
-            raise BadArgumentError(
-                f"{os.fspath(module)} is not source or an object, so it is not compiled and takes "
-                "no further files, cc, cflags or sysroot"
-            )
-        if isinstance(module, str) and "/" not in module and "." not in module:
-            return self._find(module)
-        return self._load(module, wait)
+        is_name = isinstance(module, str) and "/" not in module and "." not in module
+        if is_name and not (more or cc or cflags or sysroot):
+            return self._find(os.fspath(module))
+        return self._load(module, more, words(cflags), words(cc), sysroot, wait)
 
     def load_from_folder(self, name: str) -> Module:
         """Loads a file of the session's folder; see `put_file`. Waits."""

@@ -15,7 +15,7 @@ import numpy.typing as npt
 
 from farcall import _arrays, _core
 from farcall._arrays import Array, Device, DType
-from farcall._bench import BenchOptions, BenchResult, bench_result
+from farcall._bench import BenchOptions, BenchResult, CompareResult, bench_result, compare_result
 from farcall._errors import BadArgumentError
 
 _DLPACK_CPU = (1, 0)
@@ -29,7 +29,8 @@ def nanoseconds(timeout: float) -> int:
     return math.ceil(timeout * 1e9) if timeout * 1e9 < 2**62 else 0
 
 
-def _texts(given: str | int | Sequence[str | int]) -> list[str]:
+def texts(given: str | int | Sequence[str | int]) -> list[str]:
+    """One name, number or expression, or several, as a list of text."""
     return [str(each) for each in ([given] if isinstance(given, str | int) else given)]
 
 
@@ -44,8 +45,7 @@ class _Readable(_core.Handle):
         `out` must have the tensor's dtype and shape. The lanes of a vector dtype are a last axis.
         """
         if out is None:
-            data, dtype, shape = self._download()
-            return np.ndarray(shape, _arrays.numpy_dtype(dtype), data)
+            return self._download()
         if not isinstance(out, np.ndarray) or not out.flags.writeable:
             raise BadArgumentError("out must be a writable NumPy array")
         if _arrays.is_exportable(out) and not (isinstance(self, Tensor) and self.dtype.lanes > 1):
@@ -189,9 +189,9 @@ class Module(_core.Handle):
         float32, and `dequantize` returns quantised outputs so. `threads` is the runtime's.
         """
         limit = None if timeout is None else nanoseconds(timeout)
-        names = [text.encode(errors="surrogateescape") for text in _texts(outputs)]
+        names = [text.encode(errors="surrogateescape") for text in texts(outputs)]
         model = (names, quantize, dequantize, threads)
-        return self._function(name, signature or "", limit, *model, _texts(grid), _texts(block))
+        return self._function(name, signature or "", limit, *model, texts(grid), texts(block))
 
     def functions(self) -> dict[str, str | None]:
         """Each function's name, and its signature if it has one. Waits."""
@@ -214,6 +214,21 @@ class Object(_core.Handle):
     def type_key(self) -> str:
         """The name that its module gives its type."""
         return self._type_key
+
+
+def compare(
+    a: Function, b: Function, *args: object, **options: Unpack[BenchOptions]
+) -> CompareResult:
+    """Times two functions of one session by turns, on the same arguments.
+
+    The verdict says whether `b` is faster than `a`. See `BenchOptions` for the options.
+    """
+    for name, function in (("a", a), ("b", b)):
+        if not isinstance(function, _core.Callable):
+            raise BadArgumentError(
+                f"{name} must be a farcall.Function, not a {type(function).__qualname__}"
+            )
+    return compare_result(_core.compare(a, b, args, options))
 
 
 def move(value: Tensor | Future | Function | Module | Object) -> _core.Moved:

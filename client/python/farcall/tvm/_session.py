@@ -50,7 +50,7 @@ class RPCSession:
         name = target or Path(data).name
         self.session.put_file(data, name)
         self._forget(name)
-        if name.endswith(_UNLINKED):
+        if name.lower().endswith(_UNLINKED):
             copy = Path(tempfile.mkdtemp(dir=self._scratch), Path(name).name)
             self._unlinked[name] = shutil.copyfile(data, copy)
 

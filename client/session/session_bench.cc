@@ -1,0 +1,207 @@
+// Session::Bench and Session::Compare. The server does the work; this only translates.
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "client/session/remote.h"
+#include "common/types/generate.h"
+#include "common/types/parser.h"
+
+namespace farcall {
+namespace {
+
+using client::Connection;
+using client::Handle;
+
+class BenchReply final : public client::WholeReply {
+ public:
+  explicit BenchReply(std::function<void(const BenchProgress&)> on_progress)
+      : on_progress_(std::move(on_progress)) {}
+
+ private:
+  void OnProgress(const v1::BenchProgress& sent) override {
+    if (!on_progress_ || !v1::BenchProgress::Phase_IsValid(sent.phase())) return;
+    on_progress_({static_cast<BenchProgress::Phase>(sent.phase()), sent.samples(), sent.fraction(),
+                  sent.median_ns()});
+  }
+
+  const std::function<void(const BenchProgress&)> on_progress_;
+};
+
+// BenchOptions::flops or BenchOptions::bytes.
+class Work {
+ public:
+  // It finds what is wrong with `text` before any time is spent.
+  Work(const char* name, const std::string& text, Session& session, const PackedFunc& function)
+      : name_(name) {
+    if (text.empty()) return;
+    const absl::StatusOr<types::Expr> parsed = types::ParseExpr(text);
+    ThrowIfError(WithContext(parsed.status(), name));
+    expr_ = *parsed;
+    if (types::Unknowns(expr_).empty()) return;
+    const auto signature = types::Signature::Parse(session.SignatureOf(function));
+    std::vector<std::string> known;
+    if (signature.ok()) known = types::DimensionNames(*signature);
+    for (const types::ExprNode* unknown : types::Unknowns(expr_)) {
+      if (std::ranges::count(known, unknown->name) != 0) continue;
+      ThrowIfError(BadArgument(name, ": the function has no dimension ", unknown->name, "; it has ",
+                               known.empty() ? "none" : absl::StrJoin(known, ", ")));
+    }
+  }
+
+  // In billions a second. The times are good without it, so a failure is only a warning.
+  std::optional<double> Rate(BenchResult& result) const {
+    if (expr_ == nullptr || result.median_ns <= 0) return std::nullopt;
+    const absl::StatusOr<int64_t> amount = types::Evaluate(expr_, result.dimensions);
+    if (amount.ok() && *amount >= 0) return static_cast<double>(*amount) / result.median_ns;
+    result.warnings.push_back(
+        Cat(name_, " gives no rate: ", amount.ok() ? "it is negative" : amount.status().message()));
+    return std::nullopt;
+  }
+
+ private:
+  const char* name_;
+  types::Expr expr_;
+};
+
+uint64_t NotNegative(int64_t number, const char* name) {
+  if (number < 0) ThrowIfError(BadArgument(name, " must not be negative"));
+  return number;
+}
+
+void Encode(const BenchOptions& options, v1::BenchControls& out) {
+  // On the wire, zero would ask for the default.
+  if (options.budget.count() <= 0) ThrowIfError(BadArgument("the budget must be above zero"));
+  if (options.precision == 0) ThrowIfError(BadArgument("the precision must be above zero"));
+  out.set_precision(options.precision);
+  out.set_budget_ns(options.budget.count());
+  out.set_number(options.number);
+  out.set_repeat(options.repeat);
+  out.set_min_repeat_ns(NotNegative(options.min_repeat.count(), "min_repeat"));
+  out.set_cooldown_ns(NotNegative(options.cooldown.count(), "the cool-down"));
+  out.set_repeats_to_cooldown(options.repeats_to_cooldown);
+  out.set_cold_cache(options.cold_cache);
+  if (options.restore) out.set_restore(*options.restore);
+  for (const int cpu : options.cpus) out.add_cpus(NotNegative(cpu, "a CPU's number"));
+  out.set_threads(NotNegative(options.threads, "threads"));
+  out.set_fresh_worker(options.fresh_worker);
+  out.set_in_place(options.in_place);
+}
+
+Conditions Decode(const v1::Conditions& sent) {
+  Conditions made = {.cpu = sent.cpu(), .emulated = sent.emulated()};
+  if (sent.has_governor()) made.governor = sent.governor();
+  if (sent.has_frequency_hz()) made.frequency_hz = sent.frequency_hz();
+  if (sent.has_temperature_c()) made.temperature_c = sent.temperature_c();
+  if (sent.has_steal_fraction()) made.steal_fraction = sent.steal_fraction();
+  if (sent.has_wait_fraction()) made.wait_fraction = sent.wait_fraction();
+  if (sent.has_context_switches()) made.context_switches = sent.context_switches();
+  if (sent.has_runtime()) made.runtime = sent.runtime();
+  if (sent.has_threads()) made.threads = static_cast<int>(sent.threads());
+  if (sent.has_accelerator()) made.accelerator = sent.accelerator();
+  if (sent.has_accelerator_frequency_hz())
+    made.accelerator_frequency_hz = sent.accelerator_frequency_hz();
+  if (sent.has_accelerator_memory_frequency_hz())
+    made.accelerator_memory_frequency_hz = sent.accelerator_memory_frequency_hz();
+  if (sent.has_accelerator_temperature_c())
+    made.accelerator_temperature_c = sent.accelerator_temperature_c();
+  if (sent.has_accelerator_throttling())
+    made.accelerator_throttling = sent.accelerator_throttling();
+  made.counters.insert(sent.counters().begin(), sent.counters().end());
+  return made;
+}
+
+BenchResult Decode(const v1::Timing& sent) {
+  BenchResult result = {
+      .median_ns = sent.median_ns(),
+      .ci_ns = {sent.median_low_ns(), sent.median_high_ns()},
+      .mean_ns = sent.mean_ns(),
+      .min_ns = std::ranges::min(sent.samples_ns()),
+      .max_ns = std::ranges::max(sent.samples_ns()),
+      .iqr_ns = sent.iqr_ns(),
+      .outliers = sent.outliers(),
+      .samples_ns = {sent.samples_ns().begin(), sent.samples_ns().end()},
+      .number = sent.number(),
+      .warmup_calls = sent.warmup_calls(),
+      .checks = sent.checks(),
+      .stop_reason = v1::Timing::StopReason_IsValid(sent.stop_reason())
+                         ? static_cast<StopReason>(sent.stop_reason())
+                         : StopReason::kBudget,
+      .restored = {sent.restored().begin(), sent.restored().end()},
+      .dimensions = {sent.dimensions().begin(), sent.dimensions().end()},
+      .conditions = Decode(sent.conditions()),
+      .warnings = {sent.warnings().begin(), sent.warnings().end()},
+  };
+  if (sent.has_net_mean_ns()) {
+    result.net_mean_ns = sent.net_mean_ns();
+    result.net_mean_ci_ns = {sent.net_mean_low_ns(), sent.net_mean_high_ns()};
+  }
+  return result;
+}
+
+// Without `other`, only side A of the result is set.
+CompareResult Run(Session& session, const std::shared_ptr<Connection>& connection,
+                  const PackedFunc& function, const PackedFunc* other, const BenchOptions& options,
+                  PackedArgs args) {
+  const Handle& handle = Handle::Of(*connection, function);
+  v1::Operation operation = client::Timed(*connection, handle.timeout);
+  v1::Bench& bench = *operation.mutable_bench();
+  handle.Write(bench.mutable_function());
+  if (other != nullptr) Handle::Of(*connection, *other).Write(bench.mutable_other());
+  if (options.reference.defined()) {
+    Handle::Of(*connection, options.reference).Write(bench.mutable_reference());
+  }
+  Encode(options, *bench.mutable_controls());
+  if (options.device) wire::Encode(*options.device, bench.mutable_device());
+  if (options.rtol) bench.set_rtol(*options.rtol);
+  if (options.atol) bench.set_atol(*options.atol);
+  bench.set_reference_on_device(options.reference_on_device);
+  bench.set_progress(options.on_progress != nullptr);
+  const Work flops("flops", options.flops, session, function);
+  const Work bytes("bytes", options.bytes, session, function);
+
+  // The two lists share the operation's data, so they are encoded as one.
+  std::vector<FarcallValue> values;
+  for (size_t i = 0; i < args.size(); ++i) values.push_back(args[i].raw());
+  for (const RetValue& expected : options.expect) values.push_back(expected.raw());
+  wire::Values encoded;
+  client::EncodedArguments sent(connection, {values.data(), values.size()}, &encoded);
+  for (int i = 0; i < encoded.size(); ++i) {
+    (std::cmp_less(i, args.size()) ? bench.add_arguments() : bench.add_expect())->Swap(&encoded[i]);
+  }
+  const auto pending = std::make_shared<BenchReply>(options.on_progress);
+  ThrowIfError(connection->Send(operation, sent.data(), pending, Connection::Pace::kWaiting));
+  sent.Commit();
+  ThrowIfError(connection->Wait(*pending));
+
+  const v1::BenchReport& report = pending->reply.bench();
+  CompareResult result = {.ratio = report.ratio(),
+                          .ci = {report.ratio_low(), report.ratio_high()},
+                          .verdict_withheld = report.verdict_withheld(),
+                          .warnings = {report.warnings().begin(), report.warnings().end()}};
+  if (v1::BenchReport::Verdict_IsValid(report.verdict())) {
+    result.verdict = static_cast<Verdict>(report.verdict());
+  }
+  for (int i = 0; i < (other == nullptr ? 1 : 2); ++i) {
+    if (i >= report.timings_size() || report.timings(i).samples_ns().empty()) {
+      throw Error(ErrorKind::kInternal, "the server's report has no samples");
+    }
+    BenchResult& side = (i == 0 ? result.a : result.b) = Decode(report.timings(i));
+    side.gflops = flops.Rate(side);
+    side.gbytes_per_s = bytes.Rate(side);
+  }
+  return result;
+}
+
+}  // namespace
+
+BenchResult Session::BenchPacked(const PackedFunc& function, const BenchOptions& options,
+                                 PackedArgs args) {
+  return Run(*this, connection(), function, nullptr, options, args).a;
+}
+
+CompareResult Session::ComparePacked(const PackedFunc& a, const PackedFunc& b,
+                                     const BenchOptions& options, PackedArgs args) {
+  return Run(*this, connection(), a, &b, options, args);
+}
+
+}  // namespace farcall

@@ -1,0 +1,89 @@
+#include "client/workload/load.h"
+
+#include "client/compile/compile.h"
+#include "client/session/remote.h"
+#include "client/workload/option_names.h"
+#include "client/workload/refuse.h"
+
+namespace farcall::workload {
+namespace {
+
+constexpr std::string_view kDevicePrefix = "device:";
+
+LoadedModule BuildAndSend(Session& session, const std::filesystem::path& file,
+                          const BuildOptions& options, DLDevice device, const RunOptions& run) {
+  std::vector<std::filesystem::path> inputs = {file};
+  inputs.insert(inputs.end(), options.sources.begin(), options.sources.end());
+  if (run.on_status) {
+    const bool for_cpu = DefaultDevice(file).device_type == kDLCPU;
+    run.on_status(Cat("compiling for ", for_cpu ? session.Info().triple : ToString(device)));
+  }
+  const compile::Library library = ValueOrThrow(compile::BuildFor(
+      session, inputs,
+      {.compiler = options.compiler, .flags = options.flags, .sysroot = options.sysroot}, device));
+  if (run.on_status) run.on_status("");
+  const std::shared_ptr<client::Connection>& connection = client::ConnectionOf(session);
+  connection->PrintMessage(library.warnings);
+  return {client::SendModule(connection, library.path),
+          BuildInfo{library.commands, library.cached}};
+}
+
+}  // namespace
+
+LoadedModule LoadModule(Session& session, const ModuleSpec& spec, DLDevice device,
+                        const RunOptions& run) {
+  const std::string& name = spec.name;
+  if (IsFileName(name) && compile::NeedsBuilding(name)) {
+    return BuildAndSend(session, name, spec.build, device, run);
+  }
+  // It is no error, because a comparison may give the same options to source and to a library.
+  if (!spec.build.sources.empty() || !spec.build.flags.empty()) {
+    Note(session, Cat(name, " is not source, so ", NamesFor(run).build, " do not apply to it"));
+  }
+  if (IsFileName(name)) return {session.SubmitLoad(name)};
+  if (!name.starts_with(kDevicePrefix)) return {session.Find(name)};
+  return {session.LoadFromDevice(name.substr(kDevicePrefix.size()))};
+}
+
+bool IsFileName(const std::string& module) {
+  return !module.starts_with(kDevicePrefix) && module.find_first_of("/.") != std::string::npos;
+}
+
+DLDevice DefaultDevice(const std::string& module) {
+  const std::string kind = compile::ExtensionOf(module);
+  if (kind == ".cl") return {kDLOpenCL, 0};
+  const bool is_cuda = kind == ".cu" || kind == ".ptx" || kind == ".cubin";
+  return is_cuda ? DLDevice{kDLCUDA, 0} : kCpu;
+}
+
+DLDevice ChooseDevice(Session& session, std::optional<DLDevice> chosen, const std::string& module) {
+  if (!chosen) return DefaultDevice(module);
+  ThrowIfError(compile::RequireDevice(session, *chosen));
+  return *chosen;
+}
+
+void Note(Session& session, const std::string& text) {
+  client::ConnectionOf(session)->PrintMessage(Cat("farcall: ", text, "\n"));
+}
+
+}  // namespace farcall::workload
+
+namespace farcall {
+
+Module Session::Load(const std::filesystem::path& file, const BuildOptions& build) {
+  return client::AwaitLoad(SubmitLoad(file, build));
+}
+
+Module Session::SubmitLoad(const std::filesystem::path& file, const BuildOptions& build) {
+  if (compile::NeedsBuilding(file)) {
+    return workload::BuildAndSend(*this, file, build, kCpu, {}).module;
+  }
+  if (!build.sources.empty() || !build.flags.empty() || !build.compiler.empty() ||
+      !build.sysroot.empty()) {
+    Refuse(file.string(), " is not source or an object, so it is not compiled and takes no ",
+           "further files, compiler, flags or sysroot");
+  }
+  return client::SendModule(connection(), file);
+}
+
+}  // namespace farcall

@@ -1,0 +1,37 @@
+// Loads the module of a workload, whatever kind of name it has. Failure is thrown as a
+// farcall::Error. Any thread may call these functions.
+#ifndef FARCALL_CLIENT_WORKLOAD_LOAD_H_
+#define FARCALL_CLIENT_WORKLOAD_LOAD_H_
+
+#include <optional>
+#include <string>
+
+#include "farcall/workload.h"
+
+namespace farcall::workload {
+
+struct LoadedModule {
+  Module module;
+  std::optional<BuildInfo> build;
+};
+
+// Does not wait for a file to load, so an error may come from the module's first use. `device` is
+// the GPU to build a .cu file for.
+LoadedModule LoadModule(Session& session, const ModuleSpec& spec, DLDevice device,
+                        const RunOptions& run);
+
+// Whether the name is that of a file on this machine.
+bool IsFileName(const std::string& module);
+
+// The CPU or, if the module's extension is that of kernels, the first device of their kind.
+DLDevice DefaultDevice(const std::string& module);
+
+// `chosen`, once the server has shown that it has it, or else the module's default.
+DLDevice ChooseDevice(Session& session, std::optional<DLDevice> chosen, const std::string& module);
+
+// Writes "farcall: TEXT" to the session's stderr.
+void Note(Session& session, const std::string& text);
+
+}  // namespace farcall::workload
+
+#endif  // FARCALL_CLIENT_WORKLOAD_LOAD_H_

@@ -1,0 +1,344 @@
+#include "client/workload/npy.h"
+
+#include <algorithm>
+#include <bit>
+#include <charconv>
+#include <cmath>
+#include <cstring>
+#include <memory>
+#include <optional>
+
+#include "absl/strings/str_join.h"
+#include "client/compile/compile.h"
+#include "client/workload/refuse.h"
+#include "common/posix/file.h"
+#include "common/value/elements.h"
+
+namespace farcall::workload {
+namespace {
+
+namespace fs = std::filesystem;
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr std::string_view kMagic = "\x93NUMPY";
+// NumPy pads its header so that the data begins at a multiple of this.
+constexpr size_t kDataAlignment = 64;
+constexpr std::pair<char, uint8_t> kKinds[] = {
+    {'f', kDLFloat}, {'i', kDLInt}, {'u', kDLUInt}, {'c', kDLComplex}, {'b', internal::kBool}};
+
+// NumPy has no bfloat16, float8 or vector dtypes, and no way to tell a number from an array of rank
+// 0. A comment after the header's dict, which NumPy skips, says what such a file was saved from.
+constexpr std::string_view kOriginMark = "# farcall-v1 ";
+constexpr std::string_view kNumberOrigin = "number";
+
+struct Header {
+  DLDataType dtype = {};
+  Shape shape;
+  bool big_endian = false;
+  bool fortran_order = false;
+  std::string origin;  // A dtype's name, kNumberOrigin, or empty.
+};
+
+// `descr` is a byte order, a kind and a size in bytes: "<f4".
+DLDataType DataTypeOfDescr(std::string_view descr) {
+  const std::string_view type = descr.substr(std::min(descr.find_first_not_of("<>|="), size_t{1}));
+  const char kind = type.empty() ? '?' : type[0];
+  for (const auto& [letter, code] : kKinds) {
+    for (const int bytes : {1, 2, 4, 8, 16}) {
+      const DLDataType dtype = {code, static_cast<uint8_t>(8 * bytes), 1};
+      if (kind == letter && type.substr(1) == Cat(bytes) && internal::FindDataType(dtype)) {
+        return dtype;
+      }
+    }
+  }
+  if (kind == 'O') Refuse("it is an object array; convert it to numbers with astype");
+  if (kind == 'U' || kind == 'S') Refuse("it is a string array, and a tensor holds numbers");
+  if (kind == 'M' || kind == 'm') Refuse("it holds dates or times; convert it with astype('i8')");
+  if (type == "f16" || type == "f12" || type == "c32" || type == "c24") {
+    Refuse("it holds longdouble, which differs between CPUs; convert it to 64 bits with astype");
+  }
+  if (kind == 'V' || type == "f1") {
+    Refuse("its dtype '", descr, "' does not say what the bytes are, as with bfloat16 and float8; ",
+           "write it with tofile('x.bin') and pass it like 2x3xbf16=@x.bin");
+  }
+  Refuse("its dtype '", descr.substr(0, 32), "' is unknown");
+}
+
+// Reads the Python literal {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }.
+class HeaderParser {
+ public:
+  explicit HeaderParser(std::string_view text) : rest_(text) {}
+
+  Header Parse() {
+    std::optional<std::string_view> descr;
+    std::optional<bool> fortran_order;
+    std::optional<Shape> shape;
+    Expect("{");
+    Items("}", [&] {
+      const std::string_view key = String();
+      Expect(":");
+      if (key == "descr") {
+        if (Take("[")) Refuse("it is a structured array; save each field as an array of its own");
+        descr = String();
+      } else if (key == "fortran_order") {
+        fortran_order = Take("True");
+        if (!*fortran_order) Expect("False");
+      } else if (key == "shape") {
+        shape = Dimensions();
+      } else {
+        Damaged("it has an unknown key");
+      }
+    });
+    if (!descr || !fortran_order || !shape) Damaged("it lacks descr, fortran_order or shape");
+    if (descr->empty()) Damaged("descr is empty");
+    const std::string_view origin =
+        Take(kOriginMark) ? rest_.substr(0, rest_.find_first_of(" \r\n")) : "";
+    return {DataTypeOfDescr(*descr), *std::move(shape), descr->starts_with('>'), *fortran_order,
+            std::string(origin)};
+  }
+
+ private:
+  [[noreturn]] static void Damaged(std::string_view why) { Refuse("its header is damaged: ", why); }
+
+  void SkipSpace() {
+    rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r\n"), rest_.size()));
+  }
+
+  bool Take(std::string_view token) {
+    SkipSpace();
+    if (!rest_.starts_with(token)) return false;
+    rest_.remove_prefix(token.size());
+    return true;
+  }
+
+  void Expect(std::string_view token) {
+    if (!Take(token)) Damaged(Cat("expected ", token));
+  }
+
+  template <typename ReadItem>
+  void Items(std::string_view close, ReadItem read_item) {
+    while (!Take(close)) {
+      read_item();
+      if (!Take(",")) return Expect(close);
+    }
+  }
+
+  std::string_view String() {
+    const std::string_view quote = Take("\"") ? "\"" : (Expect("'"), "'");
+    const std::string_view text = rest_.substr(0, rest_.find(quote));
+    rest_.remove_prefix(text.size());
+    Expect(quote);
+    return text;
+  }
+
+  Shape Dimensions() {
+    Shape shape;
+    Expect("(");
+    Items(")", [&] {
+      if (shape.size() == internal::kMaxRank) Damaged("it has more than 64 dimensions");
+      const auto [end, error] =
+          std::from_chars(rest_.data(), rest_.data() + rest_.size(), shape.emplace_back());
+      if (error != std::errc()) Damaged("a dimension is not a 64-bit integer");
+      rest_.remove_prefix(end - rest_.data());
+      Take("L");  // Python 2 wrote 3L.
+    });
+    return shape;
+  }
+
+  std::string_view rest_;
+};
+
+// Removes the header from the front of `file`.
+Header TakeHeader(std::string_view& file) {
+  if (file.starts_with("PK")) {
+    Refuse("it is a .npz or other zip archive; unzip it and pass one of its .npy files");
+  }
+  if (!kMagic.starts_with(file.substr(0, kMagic.size()))) {
+    Refuse("it is not a .npy file; raw bytes need a shape and dtype, like 2x3xf32=@x.bin");
+  }
+  const auto take = [&](size_t size) {
+    if (file.size() < size) Refuse("it is truncated, inside its header");
+    return std::exchange(file, file.substr(size)).substr(0, size);
+  };
+  const int version = static_cast<uint8_t>(take(kMagic.size() + 2)[kMagic.size()]);
+  if (version < 1 || version > 3) Refuse("it has version ", version, "; only 1 to 3 are known");
+  const std::string_view length_bytes = take(version == 1 ? 2 : 4);
+  uint32_t length = 0;
+  std::memcpy(&length, length_bytes.data(), length_bytes.size());
+  return HeaderParser(take(length)).Parse();
+}
+
+// The tensor whose elements are `data`, which `file` keeps mapped.
+Tensor FromData(Header header, std::string_view data, std::shared_ptr<Mapping> file) {
+  const uint64_t size = internal::CheckedByteSize(header.shape, header.dtype);
+  const int ndim = static_cast<int>(header.shape.size());
+  DLTensor view = {const_cast<char*>(data.data()), kCpu, ndim, header.dtype, header.shape.data()};
+  if (data.size() != size) {
+    Refuse(data.size() < size ? "it is truncated: " : "it is too long: ",
+           internal::DescribeTensor(view), " takes ", size, " bytes, but it has ", data.size());
+  }
+  Shape strides(ndim, 1);
+  if (header.fortran_order) {
+    for (int i = 1; i < ndim; ++i) strides[i] = strides[i - 1] * header.shape[i - 1];
+    view.strides = strides.data();
+  }
+  Tensor mapped = Tensor::Wrap(view, std::move(file));
+  const size_t scalar_size = ScalarType(header.dtype).bits / 8;
+  const bool aligned = reinterpret_cast<uintptr_t>(data.data()) % scalar_size == 0;
+  if (size != 0 && aligned && !header.big_endian && mapped.is_contiguous()) return mapped;
+
+  Tensor copy = Tensor::Empty(header.shape, header.dtype);
+  CopyElements(mapped, copy);
+  char* bytes = BytesOf(copy).data();
+  for (uint64_t i = 0; header.big_endian && i < size; i += scalar_size) {
+    std::reverse(bytes + i, bytes + i + scalar_size);
+  }
+  return copy;
+}
+
+// The value that WriteNpy made `stored` from.
+RetValue Restore(const Tensor& stored, const std::string& origin) {
+  if (origin.empty()) return stored;
+  if (origin == kNumberOrigin && stored.ndim() == 0) {
+    if (internal::Same(stored.dtype(), DataTypeOf<bool>())) return BytesOf(stored)[0] != 0;
+    if (internal::Same(stored.dtype(), DataTypeOf<int64_t>())) return *stored.data<int64_t>();
+    if (internal::Same(stored.dtype(), DataTypeOf<double>())) return *stored.data<double>();
+  } else if (const std::optional<DLDataType> dtype = ParseDataType(origin)) {
+    if (const std::optional<Tensor> tensor = FromNumpyForm(stored, *dtype)) return *tensor;
+  }
+  Refuse("it holds ", ArgValue(stored).TypeName(),
+         ", which is not what its header's comment says; ", "save it again with NumPy");
+}
+
+template <typename Parse>
+RetValue Read(const fs::path& path, Parse parse) {
+  const auto file = std::make_shared<Mapping>(ValueOrThrow(Mapping::OfFile(path)));
+  try {
+    std::string_view data = file->view();
+    Header header = parse(data);
+    const std::string origin = header.origin;
+    return Restore(FromData(std::move(header), data, file), origin);
+  } catch (const Error& error) {
+    Refuse("cannot read ", path.string(), ": ", error.what());
+  }
+}
+
+// Always version 1: with 64 dimensions at most, the header's length fits its 16 bits.
+std::string HeaderOf(const Shape& shape, DLDataType dtype, std::string_view origin) {
+  const char kind = std::ranges::find(kKinds, dtype.code, &std::pair<char, uint8_t>::second)->first;
+  std::string text = Cat("{'descr': '", dtype.bits == 8 ? "|" : "<", std::string(1, kind),
+                         dtype.bits / 8, "', 'fortran_order': False, 'shape': (",
+                         absl::StrJoin(shape, ", "), shape.size() == 1 ? "," : "", "), }");
+  if (!origin.empty()) text += Cat(" ", kOriginMark, origin);
+  const size_t prefix = kMagic.size() + 4;
+  text.append(kDataAlignment - 1 - (prefix + text.size()) % kDataAlignment, ' ') += '\n';
+  const std::string version_and_length = {1, 0, static_cast<char>(text.size() & 0xff),
+                                          static_cast<char>(text.size() >> 8)};
+  return Cat(kMagic, version_and_length, text);
+}
+
+// A number is saved as a tensor of rank 0.
+Tensor TensorToWrite(const fs::path& path, ArgValue value) {
+  if (value.IsObjectRef<Tensor>()) {
+    if (value.As<Tensor>().is_remote()) {
+      Refuse("cannot save ", path.filename().string(),
+             ": the tensor is on the device; download it");
+    }
+    return Contiguous(value.As<Tensor>());
+  }
+  if (const auto flag = value.TryAsBool()) return Tensor::Of<bool>({}, {*flag});
+  if (const auto number = value.TryAsInt()) return Tensor::Of<int64_t>({}, {*number});
+  if (const auto number = value.TryAsFloat()) return Tensor::Of<double>({}, {*number});
+  Refuse("cannot save ", path.filename().string(), ": the result is ", value.TypeName(),
+         ", not a tensor or a number");
+}
+
+void Write(const fs::path& path, std::string_view header, const Tensor& tensor) {
+  const absl::Status status = [&]() -> absl::Status {
+    FARCALL_ASSIGN_OR_RETURN(OutputFile file, OutputFile::Create(path.parent_path()));
+    FARCALL_RETURN_IF_ERROR(file.Append(header));
+    FARCALL_RETURN_IF_ERROR(file.Append({BytesOf(tensor).data(), tensor.byte_size()}));
+    return file.Commit(path);
+  }();
+  if (!status.ok()) Refuse("cannot save ", path.string(), ": ", status.message());
+}
+
+}  // namespace
+
+Tensor ReadNpyArray(const fs::path& path) {
+  return Read(path, [](std::string_view& file) {
+    Header header = TakeHeader(file);
+    header.origin.clear();
+    return header;
+  });
+}
+
+Tensor ReadRaw(const fs::path& path, const Shape& shape, DLDataType dtype) {
+  return Read(path, [&](std::string_view) { return Header{dtype, shape}; });
+}
+
+bool NumpyHas(DLDataType dtype) {
+  return std::ranges::count(kKinds, dtype.code, &std::pair<char, uint8_t>::second) != 0;
+}
+
+std::optional<Tensor> FromNumpyForm(const Tensor& stored, DLDataType dtype) {
+  Shape shape = stored.shape();
+  if (dtype.lanes != 1) {
+    if (shape.empty() || shape.back() != dtype.lanes) return std::nullopt;
+    shape.pop_back();
+  }
+  const DLDataType lane = {dtype.code, dtype.bits, 1};
+  if (!internal::Same(stored.dtype(), NumpyHas(dtype) ? lane : DataTypeOf<float>())) {
+    return std::nullopt;
+  }
+  Tensor tensor = Tensor::Empty(shape, dtype);
+  if (NumpyHas(dtype)) {
+    std::ranges::copy(BytesOf(stored), BytesOf(tensor).begin());
+    return tensor;
+  }
+  const float* wide = stored.data<float>();
+  void* narrow = tensor.data();
+  for (int64_t i = 0, size = stored.size(); i < size; ++i) {
+    WriteScalar(lane, narrow, i, wide[i]);
+    const double kept = ReadScalar(lane, narrow, i);
+    if (kept != wide[i] && !(std::isnan(kept) && std::isnan(wide[i]))) return std::nullopt;
+  }
+  return tensor;
+}
+
+void WriteNpy(const fs::path& path, ArgValue value) {
+  const Tensor tensor = TensorToWrite(path, value);
+  const bool is_plain = NumpyHas(tensor.dtype()) && tensor.dtype().lanes == 1;
+  const std::string origin = !value.IsObjectRef<Tensor>() ? std::string(kNumberOrigin)
+                             : is_plain                   ? ""
+                                                          : ToString(tensor.dtype());
+  Shape shape = tensor.shape();
+  if (tensor.dtype().lanes != 1) shape.push_back(tensor.dtype().lanes);
+  if (NumpyHas(tensor.dtype())) return Write(path, HeaderOf(shape, tensor.dtype(), origin), tensor);
+  const Tensor wide = Tensor::Empty(shape, DataTypeOf<float>());
+  const DLDataType scalar = ScalarType(tensor.dtype());
+  const void* from = tensor.data();
+  int64_t index = 0;
+  std::generate_n(wide.data<float>(), wide.size(),
+                  [&] { return static_cast<float>(ReadScalar(scalar, from, index++)); });
+  Write(path, HeaderOf(shape, wide.dtype(), origin), wide);
+}
+
+void WriteRaw(const fs::path& path, ArgValue value) { Write(path, "", TensorToWrite(path, value)); }
+
+}  // namespace farcall::workload
+
+namespace farcall {
+
+RetValue ReadNpy(const std::filesystem::path& path) {
+  return workload::Read(path, workload::TakeHeader);
+}
+
+void SaveValue(const std::filesystem::path& path, ArgValue value) {
+  if (compile::ExtensionOf(path) == ".npy") return workload::WriteNpy(path, value);
+  if (compile::ExtensionOf(path) == ".bin") return workload::WriteRaw(path, value);
+  Refuse("cannot save ", path.string(), ": the name must end in .npy, or in .bin for raw bytes");
+}
+
+}  // namespace farcall

@@ -1,0 +1,190 @@
+// Bench and Compare of farcall/workload.h.
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
+#include "client/compile/compile.h"
+#include "client/results/text.h"
+#include "client/workload/expected.h"
+#include "client/workload/inputs.h"
+#include "client/workload/load.h"
+#include "client/workload/model.h"
+#include "client/workload/refuse.h"
+#include "client/workload/sweep.h"
+
+namespace farcall::workload {
+namespace {
+
+// The options that would make two runs of one function differ, as the command line spells them.
+std::string ControlsText(const BenchOptions& bench, const Workload& job,
+                         const FunctionOptions& lookup) {
+  std::vector<std::string> words;
+  if (bench.cold_cache) words.emplace_back("--cold-cache");
+  if (bench.restore) words.emplace_back(*bench.restore ? "--restore" : "--no-restore");
+  if (!bench.cpus.empty()) words.push_back(Cat("--cpus ", absl::StrJoin(bench.cpus, ",")));
+  if (bench.threads != 0) words.push_back(Cat("--threads ", bench.threads));
+  if (bench.cooldown.count() != 0) {
+    words.push_back(Cat("--cooldown ", absl::FormatDuration(absl::FromChrono(bench.cooldown))));
+  }
+  const ModelOptions& model = job.options.model;
+  for (const std::string& output : model.outputs) words.push_back(Cat("--output ", output));
+  if (model.quantize) words.emplace_back("--quantize");
+  if (model.dequantize) words.emplace_back("--dequantize");
+  if (job.inputs.seed != 0) words.push_back(Cat("--seed ", job.inputs.seed));
+  if (!lookup.grid.empty()) words.push_back(Cat("--grid ", absl::StrJoin(lookup.grid, ",")));
+  if (!lookup.block.empty()) words.push_back(Cat("--block ", absl::StrJoin(lookup.block, ",")));
+  return absl::StrJoin(words, " ");
+}
+
+// `given`, with what it leaves out taken from the workload.
+Implementation Complete(Implementation given, const Workload& job) {
+  if (given.function.empty()) given.function = job.function;
+  if (!given.module.name.empty()) return given;
+  given.module.name = job.module.name;
+  if (given.module.build == BuildOptions()) given.module.build = job.module.build;
+  return given;
+}
+
+// One run of Bench or Compare, on the stack of the thread that asked for it.
+class TimingRun {
+ public:
+  TimingRun(Session& session, const Workload& job, BenchOptions options, const RunOptions& run)
+      : session_(session), job_(job), run_(run), options_(std::move(options)) {}
+
+  // Without `other`, it is a benchmark.
+  std::vector<Record> Run(const std::optional<Implementation>& other) {
+    Validate(job_, run_);
+    if (!job_.check.output_specs.empty()) {
+      Refuse("only a single call takes ", names_.output_specs, "; leave them out to time it");
+    }
+    const InputMaker inputs(job_, names_);
+    device_ = ChooseDevice(session_, job_.device, job_.module.name);
+    modules_ = {job_.module.name};
+    if (other) modules_.push_back(other->module.name);
+    std::optional<Implementation> reference;
+    if (job_.check.reference) {
+      reference = Complete(*job_.check.reference, job_);
+      modules_.push_back(reference->module.name);
+    }
+
+    sides_.push_back(Load({job_.module, job_.function}));
+    if (other) sides_.push_back(Load(*other));
+    std::vector<Dim> dims = job_.inputs.dims;
+    if (UsesSavedSizes(job_.inputs, OptionsFor(job_.module.name, modules_, job_.options))) {
+      const auto graph = FetchGraph(job_.module.name, sides_[0].module, job_.function);
+      if (graph) dims = WithSavedSizes(std::move(dims), *graph);
+    }
+    SetCheck(reference);
+
+    std::vector<Record> records;
+    for (const Point& point : Sweep(dims, names_)) {
+      const absl::Status status = Catch([&] {
+        records.push_back(
+            Measure(inputs.Make(session_, sides_[0].function, point.dims, device_), point));
+      });
+      ThrowIfError(point.swept.empty() ? status
+                                       : WithContext(status, results::PointText(point.swept)));
+      if (run_.on_record) run_.on_record(records.back());
+    }
+    return records;
+  }
+
+ private:
+  struct LoadedFunction {
+    Module module;
+    PackedFunc function;
+    RecordSide side;  // All but the result.
+  };
+
+  LoadedFunction Load(const Implementation& code, bool is_reference = false) {
+    const std::string& name = code.module.name;
+    FunctionOptions lookup = OptionsFor(name, modules_, job_.options);
+    // Beside kernels, code for the CPU has no use for their sizes.
+    const auto has_kernels = [](const std::string& file) {
+      return DefaultDevice(file).device_type != kDLCPU;
+    };
+    if (!has_kernels(name) && (is_reference || std::ranges::any_of(modules_, has_kernels))) {
+      lookup.grid.clear();
+      lookup.block.clear();
+    }
+    const LoadedModule loaded = LoadModule(session_, code.module, device_, run_);
+    RecordSide side = {.module = name,
+                       .function = code.function,
+                       .controls = ControlsText(options_, job_, lookup)};
+    if (loaded.build) {
+      side.cflags = compile::JoinWords(code.module.build.flags);
+      side.commands = loaded.build->commands;
+    }
+    return {loaded.module, session_.Function(loaded.module, code.function, lookup),
+            std::move(side)};
+  }
+
+  void SetCheck(const std::optional<Implementation>& reference) {
+    const Check& check = job_.check;
+    if (!check.expect.empty()) options_.expect = ExpectedValues(session_, job_);
+    if (check.rtol) options_.rtol = check.rtol;
+    if (check.atol) options_.atol = check.atol;
+    if (!reference) return;
+    if (reference->module.name == job_.module.name && reference->function == job_.function) {
+      Note(session_, Cat("the reference is ", job_.function, " in ", job_.module.name,
+                         " itself, so the checks cannot show that it is right; ",
+                         names_.reference_function, " names another"));
+    }
+    options_.reference = Load(*reference, /*is_reference=*/true).function;
+    options_.reference_on_device = check.reference_on_device;
+  }
+
+  Record Measure(std::vector<RetValue> arguments, const Point& point) {
+    Record record = {
+        .date = absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::Now(), absl::UTCTimeZone()),
+        .device = ToString(device_),
+        .server_version = session_.Info().version,
+        .point = point.swept};
+    BenchOptions options = options_;
+    // With no tensor to show where the function works, the server needs to be told.
+    const auto is_tensor = [](const RetValue& value) { return value.IsObjectRef<Tensor>(); };
+    if (!options.device && std::ranges::none_of(arguments, is_tensor)) options.device = device_;
+    for (const RetValue& argument : arguments) {
+      record.arguments.push_back(is_tensor(argument) ? argument.TypeName() : FormatValue(argument));
+    }
+    for (const LoadedFunction& loaded : sides_) record.sides.push_back(loaded.side);
+    if (run_.on_start) run_.on_start(record);
+    if (sides_.size() == 1) {
+      record.sides[0].result = session_.BenchPacked(sides_[0].function, options, Pack(arguments));
+      return record;
+    }
+    CompareResult result =
+        session_.ComparePacked(sides_[0].function, sides_[1].function, options, Pack(arguments));
+    record.sides[0].result = std::move(result.a);
+    record.sides[1].result = std::move(result.b);
+    record.comparison = {result.ratio, result.ci, result.verdict, std::move(result.warnings),
+                         result.verdict_withheld};
+    return record;
+  }
+
+  Session& session_;
+  const Workload& job_;
+  const RunOptions& run_;
+  const OptionNames& names_ = NamesFor(run_);
+  BenchOptions options_;
+  DLDevice device_ = kCpu;
+  std::vector<std::string> modules_;  // The names of all that take part, the reference's too.
+  std::vector<LoadedFunction> sides_;
+};
+
+}  // namespace
+}  // namespace farcall::workload
+
+namespace farcall {
+
+std::vector<Record> Bench(Session& session, const Workload& workload, const BenchOptions& options,
+                          const RunOptions& run) {
+  return workload::TimingRun(session, workload, options, run).Run(std::nullopt);
+}
+
+std::vector<Record> Compare(Session& session, const Workload& workload, const Implementation& b,
+                            const BenchOptions& options, const RunOptions& run) {
+  return workload::TimingRun(session, workload, options, run).Run(workload::Complete(b, workload));
+}
+
+}  // namespace farcall
