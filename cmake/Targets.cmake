@@ -10,7 +10,7 @@ endfunction()
 function(farcall_plugin name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;DEPS")
   add_library(farcall_${name} MODULE ${arg_SOURCES})
-  target_link_libraries(farcall_${name} PRIVATE farcall_runtime_library ${arg_DEPS})
+  target_link_libraries(farcall_${name} PRIVATE farcall_plugin_support ${arg_DEPS})
   set_target_properties(farcall_${name} PROPERTIES
     PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/farcall)
   add_dependencies(farcall_plugins farcall_${name})

@@ -1,7 +1,10 @@
 # Where ./dev puts the packages that have other projects' headers.
 file(GLOB site_packages ${PROJECT_SOURCE_DIR}/.venv/lib/python*/site-packages)
 
+add_subdirectory(plugin)
 add_subdirectory(devices)
+add_subdirectory(call)
+add_subdirectory(linker)
 add_subdirectory(loaders)
 
 farcall_proto_library(farcall_ipc_proto

@@ -1,4 +1,5 @@
-farcall_library(farcall_devices SOURCES cpu.cc cpu_name.cc registry.cc DEPS farcall_posix)
+farcall_library(farcall_devices SOURCES cpu.cc cpu_name.cc registry.cc
+  DEPS farcall_plugin_support)
 
 # A plug-in needs its driver's headers and none of its libraries, so this machine's headers serve a
 # cross build too.

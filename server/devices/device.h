@@ -96,16 +96,19 @@ class Accelerator : public Device {
 // A contiguous tensor that owns `memory`, which is also its `data`.
 inline Tensor WrapMemory(const std::shared_ptr<void>& memory, DLDevice place, const Shape& shape,
                          DLDataType dtype) {
-  Tensor tensor = Tensor::Wrap({memory.get(), place, static_cast<int>(shape.size()), dtype,
-                                const_cast<int64_t*>(shape.data())},
-                               memory);
-  tensor.get()->host = memory.get();  // A module that returns it can still be unloaded.
-  return tensor;
+  return Tensor::Wrap({memory.get(), place, static_cast<int>(shape.size()), dtype,
+                       const_cast<int64_t*>(shape.data())},
+                      memory);
 }
 
-// A plug-in's entry point. It lists its devices, which are never destroyed, or says why it cannot.
-using OpenDriver = void(absl::StatusOr<std::vector<Accelerator*>>* found);
-inline constexpr const char* kOpenDriver = "farcall_open_driver";
+// The object of an accelerator's plug-in.
+class Driver {
+ public:
+  virtual ~Driver() = default;
+
+  // Lists its devices, which are never destroyed, or says why it cannot.
+  virtual absl::StatusOr<std::vector<Accelerator*>> Open() = 0;
+};
 
 }  // namespace farcall::server
 

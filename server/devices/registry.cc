@@ -1,13 +1,11 @@
 #include "server/devices/registry.h"
 
-#include <dlfcn.h>
-
 #include <atomic>
 #include <map>
 #include <mutex>
 
-#include "common/posix/file.h"
 #include "server/devices/cpu.h"
+#include "server/plugin/plugin.h"
 
 namespace farcall::server {
 namespace {
@@ -27,21 +25,17 @@ Registry& TheRegistry() {
   return *registry;
 }
 
-Accelerators OpenPlugin(DLDeviceType type) {
+Accelerators OpenDriver(DLDeviceType type) {
   const auto* kind = std::ranges::find(internal::kDevices, type, &internal::NamedDevice::type);
   if (type == kDLCPU || kind == std::end(internal::kDevices)) {
     return absl::NotFoundError("it knows cpu, cuda:N and opencl:N");
   }
-  const std::filesystem::path file =
-      OwnFolder().parent_path() / "lib/farcall" / Cat(kind->name, ".so");
-  void* plugin = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* open = plugin == nullptr ? nullptr : dlsym(plugin, kOpenDriver);
-  if (open == nullptr) {
-    return absl::NotFoundError(Cat("it lacks the plug-in lib/farcall/", kind->name, ".so (",
-                                   dlerror(), "); install a server that was built with it"));
+  const absl::StatusOr<Driver*> driver = OpenPlugin<Driver>(kind->name);
+  if (!driver.ok()) {
+    return absl::NotFoundError(
+        Cat("it ", driver.status().message(), "; install a server that was built with it"));
   }
-  Accelerators found;
-  reinterpret_cast<OpenDriver*>(open)(&found);
+  Accelerators found = (*driver)->Open();
   if (found.ok() && found->empty()) return absl::NotFoundError("the driver finds none");
   return found;
 }
@@ -55,7 +49,7 @@ Accelerators OpenOnce(DLDevice wanted) {
   const std::lock_guard lock(registry.mutex);
   if (registry.off) return NoSuchDevice(wanted, "its owner gave --no-accelerators");
   const auto [entry, is_new] = registry.by_type.try_emplace(wanted.device_type);
-  if (is_new) entry->second = OpenPlugin(wanted.device_type);
+  if (is_new) entry->second = OpenDriver(wanted.device_type);
   if (entry->second.ok()) return entry->second;
   return NoSuchDevice(wanted, entry->second.status().message());
 }

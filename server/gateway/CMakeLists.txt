@@ -7,7 +7,7 @@ pkg_check_modules(event REQUIRED IMPORTED_TARGET GLOBAL libevent)
 farcall_library(farcall_gateway
   SOURCES
     arena.cc content_cache.cc executor.cc gateway.cc handle_table.cc peer.cc residents.cc
-    session.cc session_files.cc worker_process.cc
+    module_tracker.cc session.cc session_files.cc worker_process.cc
     device_inventory.cc authenticator.cc journal.cc lifetime.cc listener.cc local_user.cc log.cc
     session_registry.cc server_folder.cc spare_executor.cc
     grants.cc limits/affinity_supervisor.cc limits/capacity.cc

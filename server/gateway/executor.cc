@@ -72,19 +72,23 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(const Config& config,
 }
 
 absl::StatusOr<std::unique_ptr<Executor>> Executor::CreateSibling(
-    std::vector<std::string> environment) {
+    std::vector<std::string> environment, std::span<const RetValue> benchmarked) {
   FARCALL_ASSIGN_OR_RETURN(TemporaryFolder folder, TemporaryFolder::Create(own_folder()));
   FARCALL_ASSIGN_OR_RETURN(std::shared_ptr<Arena> arena, Arena::Create(budget()));
   std::unique_ptr<Executor> sibling(
       new Executor(config_, monitor_, std::move(folder), std::move(arena)));
   sibling->files_folder_ = files_folder_;
   sibling->environment_ = std::move(environment);
+  for (const RetValue& function : benchmarked) {
+    sibling->modules_.AddBenchmarked(Resident::Of(function)->name,
+                                     Resident::Of(function)->signature);
+  }
   sibling->Attach(*watcher_, catalog_);
   FARCALL_RETURN_IF_ERROR(sibling->StartWorker());
   return sibling;
 }
 
-void Executor::Attach(Watcher& watcher, Catalog catalog) {
+void Executor::Attach(Watcher& watcher, ModuleCatalog catalog) {
   watcher_ = &watcher;
   catalog_ = std::move(catalog);
   if (worker_ != nullptr) enrolment_ = watcher.Enroll(worker_->process());
@@ -107,7 +111,9 @@ void Executor::DiscardWorker(const absl::Status& cause) {
   worker_.reset();
   hello_.reset();
   const std::string_view message(cause.message().data(), cause.message().size());
-  residents_.OnWorkerGone(message.substr(0, std::min(message.find('\n'), kLongestCause)));
+  const std::string_view summary = message.substr(0, std::min(message.find('\n'), kLongestCause));
+  residents_.OnWorkerGone(summary);
+  modules_.OnWorkerGone(summary);
 }
 
 absl::StatusOr<const v1::ServerInfo*> Executor::Ready(uint64_t operation) {
@@ -201,8 +207,7 @@ absl::StatusOr<RetValue> Executor::Make(const Recipe& recipe, Activity activity)
   std::string name;
   if (const auto* module = std::get_if<ModuleSource>(&recipe)) {
     name = module->name;
-    job.task.mutable_load()->set_name(name);
-    job.task.mutable_load()->set_path(module->path.string());
+    FARCALL_RETURN_IF_ERROR(modules_.PrepareLoad(*module, job.task.mutable_load()));
   } else {
     const auto& function = std::get<FunctionSource>(recipe);
     name = function.request.name();
@@ -378,6 +383,7 @@ absl::Status Executor::AwaitAnswer(const Job& job, ipc::Answer& answer, std::str
     if (!answer.has_need()) break;
     Grant(answer.need(), job);
   }
+  modules_.OnAnswer(job.task, answer, Resident::Of(job.subject));
   has_run_code_ = true;
   return absl::OkStatus();
 }
@@ -406,11 +412,10 @@ void Executor::Grant(const ipc::Need& need, const Job& job) {
       grant->set_offset(block->offset);
       return absl::OkStatus();
     }
+    if (need.has_library()) return modules_.GrantLibrary(need.library(), catalog_, grant);
     if (!catalog_) return Failure(ErrorKind::kNotFound, "no modules can be found yet");
     FARCALL_ASSIGN_OR_RETURN(const ModuleSource source, catalog_(need.module()));
-    grant->mutable_module()->set_name(source.name);
-    grant->mutable_module()->set_path(source.path.string());
-    return absl::OkStatus();
+    return modules_.PrepareLoad(source, grant->mutable_module());
   }();
   if (!status.ok()) wire::Encode(status, grant->mutable_error());
   worker_->Send(task);

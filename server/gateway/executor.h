@@ -10,6 +10,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "server/gateway/grants.h"
+#include "server/gateway/module_tracker.h"
 #include "server/gateway/residents.h"
 #include "server/gateway/worker_process.h"
 
@@ -38,8 +39,6 @@ class Executor {
  public:
   // Takes the outcome of one job: its answer's value, and the answer for what else it holds.
   using Done = absl::FunctionRef<void(Job&, absl::StatusOr<RetValue>, const ipc::Answer&)>;
-  // Says what Module::Find gives for a name.
-  using Catalog = std::function<absl::StatusOr<ModuleSource>(const std::string&)>;
 
   // Starts a worker, which dies with the calling thread, and does not wait for it. The arguments
   // must outlive the executor. Its folder is made in `parent`.
@@ -49,11 +48,13 @@ class Executor {
                                                           const std::filesystem::path& parent);
 
   // Another, with memory of its own, but this one's watcher, catalog and working directory. It must
-  // not outlive this one. `environment` is for its workers.
-  absl::StatusOr<std::unique_ptr<Executor>> CreateSibling(std::vector<std::string> environment);
+  // not outlive this one. `environment` is for its workers, and `benchmarked` has the functions
+  // that they are started for, as values of this executor.
+  absl::StatusOr<std::unique_ptr<Executor>> CreateSibling(std::vector<std::string> environment,
+                                                          std::span<const RetValue> benchmarked);
 
   // `watcher` must outlive the executor.
-  void Attach(Watcher& watcher, Catalog catalog);
+  void Attach(Watcher& watcher, ModuleCatalog catalog);
 
   // Waits until there is a worker, starting one if need be. Gives what it said of the machine.
   absl::StatusOr<const v1::ServerInfo*> Ready(uint64_t operation = 0);
@@ -127,7 +128,8 @@ class Executor {
   Residents residents_;
   Watcher nobody_;
   Watcher* watcher_ = &nobody_;
-  Catalog catalog_;
+  ModuleCatalog catalog_;
+  ModuleTracker modules_;
   std::unique_ptr<WorkerProcess> worker_;
   std::shared_ptr<void> enrolment_;      // Of `worker_`, with the watcher.
   std::optional<v1::ServerInfo> hello_;  // Of `worker_`, once it is ready.

@@ -6,7 +6,6 @@
 #ifndef FARCALL_SERVER_GATEWAY_RESIDENT_H_
 #define FARCALL_SERVER_GATEWAY_RESIDENT_H_
 
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -15,16 +14,9 @@
 #include "farcall/tensor.h"
 #include "farcall/v1/session.pb.h"
 #include "server/gateway/arena.h"
+#include "server/gateway/module_source.h"
 
 namespace farcall::server {
-
-// What a module is loaded from.
-struct ModuleSource {
-  std::string name;
-  std::filesystem::path path;   // Empty for "builtin".
-  std::shared_ptr<void> lease;  // Keeps an uploaded file on disk.
-  std::string sha256;           // Of an uploaded file, in hex.
-};
 
 // What a function is looked up by.
 struct FunctionSource {

@@ -265,7 +265,11 @@ absl::StatusOr<RetValue> Session::Make(const v1::Operation& operation) {
     FARCALL_ASSIGN_OR_RETURN(ModuleSource source, files_.ResolveModule(operation.load()));
     peer_.journal().OnLoad(source);
     absl::StatusOr<RetValue> module = executor_->Load(source, ActivityOf(operation));
-    if (!module.ok()) peer_.journal().OnLoadFailed(source, module.status());
+    if (module.ok()) {
+      files_.Publish(source);
+    } else {
+      peer_.journal().OnLoadFailed(source, module.status());
+    }
     return module;
   }
   const v1::FindFunction& find = operation.find_function();

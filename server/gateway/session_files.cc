@@ -104,17 +104,27 @@ absl::StatusOr<std::shared_ptr<SessionFiles::Blob>> SessionFiles::Receive(
   return blob;
 }
 
-absl::StatusOr<ModuleSource> SessionFiles::FindRegistered(const std::string& name) const {
+absl::StatusOr<ModuleSource> SessionFiles::FindRegistered(const std::string& name) {
+  if (const auto known = registered_.find(name); known != registered_.end()) return known->second;
   FARCALL_ASSIGN_OR_RETURN(ModuleSource source, gateway_.FindRegistered(name));
+  source.history->is_registered = true;
   // One that is not listed is a runtime's registry, which can load any library on the device.
   const auto& listed = gateway_.info().modules();
-  if (!peer_.caller().preloaded_only || std::ranges::count(listed, name) != 0) return source;
+  if (!peer_.caller().preloaded_only || std::ranges::count(listed, name) != 0) {
+    return registered_[name] = std::move(source);
+  }
   return Failure(ErrorKind::kRefused, "the token '", peer_.caller().name,
                  "' is limited to preloaded modules, and '", name, "' is not one");
 }
 
 absl::StatusOr<ModuleSource> SessionFiles::ResolveModule(const v1::Load& load) {
-  if (load.has_registered()) return FindRegistered(load.registered());
+  if (load.has_registered()) {
+    // A client that asks again for a module whose state was lost gets it afresh.
+    std::erase_if(registered_, [&](const auto& entry) {
+      return entry.first == load.registered() && entry.second.history->cause_of_loss;
+    });
+    return FindRegistered(load.registered());
+  }
   if (load.has_device_path()) return gateway_.FindOnDevice(load.device_path());
   std::string name = load.has_file() ? load.file() : load.name();
   if (name.empty()) name = "module";
@@ -133,18 +143,25 @@ absl::StatusOr<ModuleSource> SessionFiles::ResolveModule(const v1::Load& load) {
   } else {
     return BadArgument("a Load must say what to load");
   }
-  std::erase_if(modules_, [](const auto& entry) { return entry.second.expired(); });
-  modules_[name] = blob;
   return ModuleSource{name, blob->path, blob, blob->path.filename()};
 }
 
-absl::StatusOr<ModuleSource> SessionFiles::FindModule(const std::string& name) const {
-  if (const auto found = modules_.find(name); found != modules_.end()) {
-    if (const std::shared_ptr<Blob> blob = found->second.lock()) {
-      return ModuleSource{name, blob->path, blob, blob->path.filename()};
-    }
-  }
-  return FindRegistered(name);
+void SessionFiles::Publish(const ModuleSource& source) {
+  std::erase_if(modules_, [](const auto& entry) { return entry.second.history.expired(); });
+  Published published = {source, source.lease, source.history};
+  published.source.lease = nullptr;
+  published.source.history = nullptr;
+  if (!source.history->is_registered) modules_.insert_or_assign(source.name, published);
+  if (!source.history->soname.empty()) modules_.insert_or_assign(source.history->soname, published);
+}
+
+absl::StatusOr<ModuleSource> SessionFiles::FindModule(const std::string& name) {
+  const auto found = modules_.find(name);
+  if (found == modules_.end() || found->second.history.expired()) return FindRegistered(name);
+  ModuleSource source = found->second.source;
+  source.lease = found->second.lease.lock();
+  source.history = found->second.history.lock();
+  return source;
 }
 
 absl::Status SessionFiles::Put(const v1::PutFile& put) {

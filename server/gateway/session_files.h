@@ -27,8 +27,11 @@ class SessionFiles {
   absl::StatusOr<v1::FileList> List() const;
   absl::Status Remove(const std::string& name);
 
-  // An upload that the session still holds, or else a registered module.
-  absl::StatusOr<ModuleSource> FindModule(const std::string& name) const;
+  // Makes a module that has loaded the one that its name means, and its soname if it has one.
+  void Publish(const ModuleSource& source);
+  // The last module that was published by that name, if the session still holds it, or else a
+  // registered one.
+  absl::StatusOr<ModuleSource> FindModule(const std::string& name);
 
  private:
   // Content in the gateway's own folder, which nothing changes. It is removed with its last user.
@@ -36,9 +39,15 @@ class SessionFiles {
     std::filesystem::path path;
     uint64_t size;
   };
+  // A ModuleSource that keeps nothing alive.
+  struct Published {
+    ModuleSource source;  // Without its lease and history.
+    std::weak_ptr<void> lease;
+    std::weak_ptr<ModuleHistory> history;
+  };
   using Pieces = absl::FunctionRef<absl::Status(wire::DataSink)>;
 
-  absl::StatusOr<ModuleSource> FindRegistered(const std::string& name) const;
+  absl::StatusOr<ModuleSource> FindRegistered(const std::string& name);
   absl::StatusOr<std::shared_ptr<Blob>> Receive(const v1::Content& content);
   absl::StatusOr<std::shared_ptr<Blob>> Write(uint64_t size, Pieces pieces,
                                               const std::string& expected_digest);
@@ -50,11 +59,13 @@ class SessionFiles {
   Gateway& gateway_;
   const Executor& executor_;
   Peer& peer_;
-  std::map<std::string, std::weak_ptr<Blob>> blobs_;    // By digest.
-  std::map<std::string, std::weak_ptr<Blob>> modules_;  // By name.
+  std::map<std::string, std::weak_ptr<Blob>> blobs_;  // By digest.
+  std::map<std::string, Published> modules_;          // By name.
   uint64_t blob_bytes_ = 0;
   std::map<std::string, uint64_t> file_sizes_;  // Of the files that were put.
   uint64_t file_bytes_ = 0;
+  // By name. It is last, because what they need may be blobs.
+  std::map<std::string, ModuleSource> registered_;
 };
 
 }  // namespace farcall::server

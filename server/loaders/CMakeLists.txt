@@ -1,17 +1,21 @@
-pkg_check_modules(ffi REQUIRED IMPORTED_TARGET libffi)
+# What a loader implements and may use.
+farcall_library(farcall_loader_interface SOURCES packed_module.cc DEPS farcall_linker)
 
-farcall_library(farcall_callable
-  SOURCES callable.cc frame.cc plain_callable.cc
-  DEPS farcall_types PkgConfig::ffi)
+# What the worker uses. It links every loader.
+farcall_library(farcall_loaders SOURCES module_table.cc session_module.cc unknown_file.cc
+  DEPS farcall_loader_interface)
 
-farcall_library(farcall_elf SOURCES elf.cc DEPS farcall_value)
+# farcall_loader(NAME SOURCES file... DEPS target...): the target farcall_NAME_loader.
+function(farcall_loader name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;DEPS")
+  farcall_library(farcall_${name}_loader SOURCES ${arg_SOURCES}
+    DEPS farcall_loader_interface ${arg_DEPS})
+  target_link_libraries(farcall_loaders PRIVATE farcall_${name}_loader)
+endfunction()
 
-farcall_library(farcall_runtime_library SOURCES runtime_library.cc DEPS farcall_posix)
-
-farcall_library(farcall_loaders
-  SOURCES kernels.cc loader.cc native.cc unique_symbols.cc
-  DEPS farcall_callable farcall_devices farcall_elf farcall_model farcall_posix)
-
-add_subdirectory(litert)
-add_subdirectory(model)
-add_subdirectory(tvm)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS loaders.def)
+file(STRINGS loaders.def loaders REGEX "^FARCALL_LOADER")
+list(TRANSFORM loaders REPLACE "^FARCALL_LOADER\\(([a-z0-9_]+)\\).*" "\\1")
+foreach(loader IN LISTS loaders)
+  add_subdirectory(${loader})
+endforeach()

@@ -14,7 +14,7 @@
 #include <string_view>
 
 #include "absl/debugging/symbolize.h"
-#include "server/loaders/library_names.h"
+#include "server/linker/shared_library.h"
 #include "server/worker/guard_pages.h"
 
 namespace farcall::server {
@@ -53,7 +53,7 @@ struct CodePlace {
   std::string_view file;  // Empty if the code is in none.
   bool in_module = false;
   ptrdiff_t offset = 0;
-  const char* exported = nullptr;  // The function's name, if the file exports it.
+  const char* function = nullptr;  // Its mangled name, if that is known.
 };
 
 CodePlace PlaceOf(const char* pc) {
@@ -61,10 +61,10 @@ CodePlace PlaceOf(const char* pc) {
   if (dladdr(pc, &found) == 0) return {};
   const std::string_view path = found.dli_fname;
   const std::string_view file = path.substr(path.rfind('/') + 1);
-  const auto module = library_names.find(file);
-  const bool in_module = module != library_names.end();
-  return {in_module ? module->second : file, in_module,
-          pc - static_cast<const char*>(found.dli_fbase), found.dli_sname};
+  const auto [module, function] = SharedLibrary::Describe(pc);
+  return {module.empty() ? file : module, !module.empty(),
+          pc - static_cast<const char*>(found.dli_fbase),
+          function.empty() ? found.dli_sname : function.data()};
 }
 
 // Gives the offset in the file, which addr2line takes, and never the address.
@@ -72,8 +72,8 @@ void SayFrame(const char* pc) {
   char name[256];
   Say("  at ");
   const CodePlace place = PlaceOf(pc);
-  // Symbolize knows static functions too, but under qemu it finds none.
-  const char* function = absl::Symbolize(pc, name, sizeof(name)) ? name : place.exported;
+  // Symbolize demangles, but it finds nothing under qemu, or in a file that has been removed.
+  const char* function = absl::Symbolize(pc, name, sizeof(name)) ? name : place.function;
   Say(function != nullptr ? function : "?");
   if (!place.file.empty()) {
     Say(" (");

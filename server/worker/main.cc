@@ -9,6 +9,7 @@
 #include "common/wire/codec.h"
 #include "server/devices/registry.h"
 #include "server/ipc/launch.h"
+#include "server/linker/variable_watch.h"
 #include "server/worker/last_words.h"
 #include "server/worker/machine.h"
 #include "server/worker/sandbox/sandbox.h"
@@ -38,6 +39,7 @@ absl::Status Run(int argc, char** argv) {
     return ErrnoFailure(Cat("cannot enter ", launch->folder.string()));
   }
 
+  OpenPageMap();
   if (!launch->accelerators) TurnAcceleratorsOff();
   GatewayLink gateway(control, Fd(ipc::kDoorbellFd), Duration(launch->poll_ns));
   ipc::Answer first;

@@ -58,10 +58,11 @@ absl::StatusOr<ObjectTable::Entry> ObjectTable::Describe(ArgValue value, v1::Obj
   Entry entry = {RetValue(value)};
   out->mutable_ref()->set_handle(NextId());
   if (value.type_code() == kFarcallFunction) {
-    FARCALL_ASSIGN_OR_RETURN(entry.callable, MakeCallable("closure", value, ""));
+    FARCALL_ASSIGN_OR_RETURN(entry.callable, CallableOf(value.As<PackedFunc>()));
     out->set_kind(v1::Object::FUNCTION);
     out->set_signature(entry.callable->signature());
   } else if (value.type_code() == kFarcallModule) {
+    entry.module = SessionModule::Of(value.As<Module>());
     out->set_kind(v1::Object::MODULE);
   } else {
     out->set_kind(v1::Object::OPAQUE);
@@ -83,6 +84,13 @@ absl::Status ObjectTable::Encode(ArgValue value, v1::Value* out, std::string& da
   return absl::OkStatus();
 }
 
+void ObjectTable::EncodeModule(const std::shared_ptr<const SessionModule>& module, v1::Value* out) {
+  v1::Object* object = out->mutable_object();
+  object->set_kind(v1::Object::MODULE);
+  object->mutable_ref()->set_handle(NextId());
+  entries_[object->ref().handle()] = {.value = module->AsValue(), .module = module};
+}
+
 void ObjectTable::EncodeFunction(const std::shared_ptr<const Callable>& callable,
                                  const std::string& name, v1::Value* out) {
   v1::Object* object = out->mutable_object();
@@ -99,9 +107,10 @@ void ObjectTable::Release(uint64_t id) {
   }
 }
 
-absl::StatusOr<Module> ObjectTable::FindModule(uint64_t id) {
+absl::StatusOr<std::shared_ptr<const SessionModule>> ObjectTable::FindModule(uint64_t id) {
   FARCALL_ASSIGN_OR_RETURN(const Entry* entry, Find(id));
-  return Catch([&] { return entry->value.As<Module>(); });
+  if (entry->module == nullptr) return BadArgument(entry->value.TypeName(), " is not a module");
+  return entry->module;
 }
 
 absl::StatusOr<std::shared_ptr<const Callable>> ObjectTable::FindCallable(uint64_t id) {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "server/loaders/callable.h"
+#include "server/loaders/session_module.h"
 #include "server/worker/shared_tensors.h"
 
 namespace farcall::server {
@@ -35,20 +35,22 @@ class ObjectTable {
 
   // Holds the objects in `value`. If it fails, it holds none of them.
   absl::Status Encode(ArgValue value, v1::Value* out, std::string& data);
+  void EncodeModule(const std::shared_ptr<const SessionModule>& module, v1::Value* out);
   void EncodeFunction(const std::shared_ptr<const Callable>& callable, const std::string& name,
                       v1::Value* out);
 
   void Release(uint64_t id);
 
-  absl::StatusOr<Module> FindModule(uint64_t id);
+  absl::StatusOr<std::shared_ptr<const SessionModule>> FindModule(uint64_t id);
   absl::StatusOr<std::shared_ptr<const Callable>> FindCallable(uint64_t id);
   std::string FunctionName(uint64_t id);
 
  private:
   struct Entry {
     RetValue value;
-    std::shared_ptr<const Callable> callable;  // Of a function.
-    std::string name;                          // Of a function that was looked up.
+    std::shared_ptr<const Callable> callable;     // Of a function.
+    std::string name;                             // Of a function that was looked up.
+    std::shared_ptr<const SessionModule> module;  // Of a module.
   };
 
   absl::StatusOr<Entry*> Find(uint64_t id);

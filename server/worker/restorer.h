@@ -6,7 +6,7 @@
 #include <memory>
 #include <span>
 
-#include "server/loaders/callable.h"
+#include "server/call/callable.h"
 
 namespace farcall::server {
 

@@ -7,6 +7,9 @@
 namespace farcall::server {
 namespace {
 
+// Its address tells a tensor that Borrow made.
+constexpr char kSharedTensorKey[] = "farcall.Tensor";
+
 // Enough for the temporaries of one call, and little enough not to matter to the quota.
 constexpr size_t kMostBlocksKept = 16;
 constexpr uint64_t kMostBytesKept = 256 << 20;
@@ -21,7 +24,7 @@ Tensor SharedTensors::Borrow(uint64_t offset, const wire::Layout& layout) {
     dropped_.push_back(block);
   });
   Tensor tensor = Tensor::Wrap(layout.View(arena_.data() + offset), loan);
-  tensor.get()->host = this;
+  tensor.get()->type_key = kSharedTensorKey;
   return tensor;
 }
 
@@ -62,7 +65,7 @@ std::optional<Overrun> SharedTensors::FindOverrun() {
 }
 
 absl::StatusOr<Tensor> SharedTensors::Share(const Tensor& tensor) {
-  if (tensor.get()->host == this) return tensor;
+  if (tensor.get()->type_key == +kSharedTensorKey) return tensor;
   FARCALL_ASSIGN_OR_RETURN(const wire::Layout layout,
                            wire::Layout::Of(tensor.shape(), tensor.dtype(), kCpu));
   FARCALL_ASSIGN_OR_RETURN(Tensor copy, Allocate(layout));

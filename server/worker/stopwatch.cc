@@ -70,7 +70,8 @@ absl::StatusOr<RetValue> Stopwatch::Bind(std::shared_ptr<const Callable> callabl
     FARCALL_ASSIGN_OR_RETURN(const DLDevice named, wire::Decode(bind.device()));
     FARCALL_ASSIGN_OR_RETURN(made->device_, FindDevice(named));
   }
-  FARCALL_ASSIGN_OR_RETURN(made->invocation_, made->callable_->Bind(made->arguments_.packed()));
+  FARCALL_ASSIGN_OR_RETURN(made->invocation_,
+                           made->callable_->BindForTiming(made->arguments_.packed()));
   made->operands_ = made->invocation_->Operands();
   std::vector<RetValue> operands;
   for (const auto& [name, role, tensor] : made->operands_) {
@@ -93,6 +94,7 @@ Stopwatch::~Stopwatch() {
 
 absl::Status Stopwatch::Pin(const ipc::Bind& bind) {
   if (bind.cpus().empty()) return absl::OkStatus();
+  cpu_override_.emplace();
   // Read only once, because the other side of a comparison may have pinned this worker already.
   static const cpu_set_t allowed = Affinity();
   cpu_set_t wanted = {};
@@ -109,6 +111,7 @@ absl::Status Stopwatch::Pin(const ipc::Bind& bind) {
 }
 
 absl::StatusOr<RetValue> Stopwatch::Run(const ipc::Batch& batch, ipc::Lap& lap) {
+  FARCALL_RETURN_IF_ERROR(invocation_->BeforeBatch(batch.inspect()));
   // One of its other threads may be on that CPU, and would then wait for this one.
   if (batch.has_cpu() && !HasOtherThreads()) MoveTo(batch.cpu());
   const uint64_t begin = NowNs();

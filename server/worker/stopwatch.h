@@ -9,6 +9,7 @@
 #include <optional>
 #include <vector>
 
+#include "server/call/module_context.h"
 #include "server/devices/cpu.h"
 #include "server/ipc/worker.pb.h"
 #include "server/worker/meters.h"
@@ -58,6 +59,7 @@ class Stopwatch {
   std::unique_ptr<Restorer> restorer_;  // Null until the gateway names tensors to restore.
   uint64_t quickest_refill_ns_ = UINT64_MAX;
   uint64_t refill_delay_ns_ = 0;  // How much longer than that this batch's refills took, in all.
+  std::optional<ModuleContext::CpuOverride> cpu_override_;
   std::optional<cpu_set_t> unpinned_;
   Meters meters_;
 };

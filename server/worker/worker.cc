@@ -9,10 +9,8 @@
 #include "absl/strings/escaping.h"
 #include "common/types/wire.h"
 #include "common/value/elements.h"
+#include "server/call/frame.h"
 #include "server/devices/registry.h"
-#include "server/loaders/frame.h"
-#include "server/loaders/loader.h"
-#include "server/loaders/native.h"
 #include "server/worker/guard_pages.h"
 #include "server/worker/machine.h"
 #include "server/worker/stopwatch.h"
@@ -22,9 +20,16 @@ namespace {
 
 Worker* the_worker = nullptr;
 
-absl::StatusOr<Module> Load(const ipc::Load& load) {
-  if (load.path().empty()) return BuiltinModule(load.name());
-  return LoadModule(load.name(), load.path());
+LoadRequest RequestOf(const ipc::Load& load) {
+  return {load.id(), load.name(), load.path(), load.keep(), load.threads()};
+}
+
+void ReportChangedModules(const ipc::Task& task, ipc::Answer& answer) {
+  if (task.has_call() || task.has_batch()) {
+    ModuleContext::TakeChangedModules([&](uint64_t id) { answer.add_changed_modules(id); });
+  } else {
+    ModuleContext::ForgetRuns();
+  }
 }
 
 // One that does not parse is still listed, so that its author can see it.
@@ -59,6 +64,7 @@ void Worker::Serve() {
     std::string data;
     gateway_.Receive(task, data);
     for (const uint64_t id : task.release()) objects_.Release(id);
+    SharedLibrary::UnloadReleased();
     gateway_.Begin();
     answer.Clear();
     if (const absl::Status status = Run(task, data, answer); !status.ok()) {
@@ -73,6 +79,7 @@ void Worker::Serve() {
     }
     if (__fpending(stdout) != 0) fflush(stdout);
     tensors_.ReportDropped(answer);
+    ReportChangedModules(task, answer);
     gateway_.Answer(answer, answer.has_value() ? data : std::string_view());
     if (answer.spent()) _exit(EXIT_FAILURE);
   }
@@ -86,15 +93,14 @@ absl::Status Worker::Run(const ipc::Task& task, std::string& data, ipc::Answer& 
     case ipc::Task::kBind:
     case ipc::Task::kBatch:
       return Time(task, data, answer);
-    case ipc::Task::kLoad: {
-      FARCALL_ASSIGN_OR_RETURN(const Module module, Load(task.load()));
-      return objects_.Encode(module, answer.mutable_value(), data);
-    }
+    case ipc::Task::kLoad:
+      return Load(task.load(), answer);
     case ipc::Task::kFind:
       return Find(task, answer);
     case ipc::Task::kList:
       return List(task, answer);
     case ipc::Task::kAllocate: {
+      ModuleContext::OfWorker().Prepare();  // A driver's threads inherit the settings.
       FARCALL_ASSIGN_OR_RETURN(const wire::Layout layout, wire::Decode(task.allocate()));
       FARCALL_ASSIGN_OR_RETURN(const Tensor tensor, Allocate(layout));
       return objects_.Encode(tensor, answer.mutable_value(), data);
@@ -104,6 +110,7 @@ absl::Status Worker::Run(const ipc::Task& task, std::string& data, ipc::Answer& 
     case ipc::Task::kGuard:
       return Guard(task, data, answer);
     case ipc::Task::kListDevices:
+      ModuleContext::OfWorker().Prepare();
       ListAccelerators(answer.mutable_devices());
       return absl::OkStatus();
     default:
@@ -147,34 +154,51 @@ absl::Status Worker::Time(const ipc::Task& task, std::string& data, ipc::Answer&
   return objects_.Encode(result, answer.mutable_value(), data);
 }
 
+absl::Status Worker::Load(const ipc::Load& load, ipc::Answer& answer) {
+  FARCALL_ASSIGN_OR_RETURN(const auto module, modules_.Load(RequestOf(load)));
+  if (const auto library = module->library()) answer.set_soname(library->elf().soname);
+  objects_.EncodeModule(module, answer.mutable_value());
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::optional<LoadRequest>> Worker::FindLibrary(uint64_t user,
+                                                               const std::string& name) {
+  ipc::Answer need;
+  need.mutable_need()->mutable_library()->set_user(user);
+  need.mutable_need()->mutable_library()->set_name(name);
+  FARCALL_ASSIGN_OR_RETURN(const ipc::Grant grant, gateway_.Ask(need));
+  if (!grant.has_module()) return std::nullopt;
+  return RequestOf(grant.module());
+}
+
 absl::Status Worker::Find(const ipc::Task& task, ipc::Answer& answer) {
-  FARCALL_ASSIGN_OR_RETURN(const Module module, objects_.FindModule(task.subject()));
+  FARCALL_ASSIGN_OR_RETURN(const auto module, objects_.FindModule(task.subject()));
   const v1::FindFunction& find = task.find();
   const auto texts = [](const auto& sent) {
     return std::vector<std::string>(sent.begin(), sent.end());
   };
   const v1::ModelOptions& model = find.model();
-  const Lookup lookup = {
+  const FunctionRequest request = {
       find.name(),
       find.signature(),
       {texts(model.outputs()), model.quantize(), model.dequantize(), model.threads()},
       {texts(find.launch().grid()), texts(find.launch().block())}};
-  FARCALL_ASSIGN_OR_RETURN(auto callable, FindFunction(module, lookup));
+  FARCALL_ASSIGN_OR_RETURN(auto callable, module->FindFunction(request));
   objects_.EncodeFunction(callable, find.name(), answer.mutable_value());
   return absl::OkStatus();
 }
 
 absl::Status Worker::List(const ipc::Task& task, ipc::Answer& answer) {
-  FARCALL_ASSIGN_OR_RETURN(const Module module, objects_.FindModule(task.subject()));
-  FARCALL_ASSIGN_OR_RETURN(const auto names, Catch([&] { return module.FunctionNames(); }));
+  FARCALL_ASSIGN_OR_RETURN(const auto module, objects_.FindModule(task.subject()));
+  FARCALL_ASSIGN_OR_RETURN(const auto functions, module->ListFunctions());
   v1::FunctionList* list = answer.mutable_functions();
-  for (const std::string& name : names) {
+  for (const auto& [name, signature] : functions) {
     v1::FunctionList::Function* function = list->add_functions();
     function->set_name(name);
-    DescribeSignature(DeclaredSignature(module, name), *function);
+    DescribeSignature(signature, *function);
   }
   if (list->ByteSizeLong() <= wire::kMaxValueSize) return absl::OkStatus();
-  return Failure(ErrorKind::kOverQuota, "the module's ", names.size(),
+  return Failure(ErrorKind::kOverQuota, "the module's ", functions.size(),
                  " functions are too many to list; each can still be called by name");
 }
 
@@ -221,10 +245,9 @@ int Worker::FindModule(const char* name, FarcallValue* result) {
   return internal::Guard(result, [&] {
     ipc::Answer need;
     need.mutable_need()->set_module(name);
-    Module module = ValueOrThrow(Load(ValueOrThrow(the_worker->gateway_.Ask(need)).module()));
-    // Its globals must last from one lookup to the next.
-    if (NativeLibrary* library = NativeLibrary::Of(module)) library->KeepForever();
-    return module;
+    LoadRequest request = RequestOf(ValueOrThrow(the_worker->gateway_.Ask(need)).module());
+    request.keep = true;  // Its variables must last from one lookup to the next.
+    return ValueOrThrow(the_worker->modules_.Load(request))->AsValue();
   });
 }
 

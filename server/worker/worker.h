@@ -2,8 +2,11 @@
 #ifndef FARCALL_SERVER_WORKER_WORKER_H_
 #define FARCALL_SERVER_WORKER_WORKER_H_
 
+#include <functional>
+#include <optional>
 #include <string>
 
+#include "server/loaders/module_table.h"
 #include "server/worker/gateway_link.h"
 #include "server/worker/object_table.h"
 #include "server/worker/shared_tensors.h"
@@ -21,6 +24,8 @@ class Worker {
   absl::Status Run(const ipc::Task& task, std::string& data, ipc::Answer& answer);
   absl::Status Call(const ipc::Task& task, std::string& data, ipc::Answer& answer);
   absl::Status Time(const ipc::Task& task, std::string& data, ipc::Answer& answer);
+  absl::Status Load(const ipc::Load& load, ipc::Answer& answer);
+  absl::StatusOr<std::optional<LoadRequest>> FindLibrary(uint64_t user, const std::string& name);
   absl::Status Find(const ipc::Task& task, ipc::Answer& answer);
   absl::Status List(const ipc::Task& task, ipc::Answer& answer);
   absl::Status Copy(const ipc::Task& task);
@@ -34,6 +39,7 @@ class Worker {
 
   GatewayLink& gateway_;
   SharedTensors tensors_;
+  ModuleTable modules_{std::bind_front(&Worker::FindLibrary, this)};
   ObjectTable objects_{tensors_};
 };
 

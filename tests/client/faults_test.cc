@@ -98,9 +98,8 @@ TEST_F(Faults, InABatchNothingRunsTwiceAndOnlyDependentCallsAreSkipped) {
   EXPECT_EQ(*ReadFile(folder.path() / "log"), "ab");
 }
 
-TEST_F(Faults, TensorsStayAsTheDeadKernelLeftThemAndGlobalsAreFresh) {
+TEST_F(Faults, TensorsStayAsTheDeadKernelLeftThem) {
   const PackedFunc count_calls = fixtures_["count_calls"];
-  count_calls();
   const Tensor returned = fixtures_["iota"](2);
   EXPECT_THAT([&] { faults_["writes_then_aborts"](returned); }, Fails(kCrashed));
   EXPECT_THAT(ValuesOf(session_.Download(returned)), ElementsAre(99, 1));
@@ -112,7 +111,9 @@ TEST_F(Faults, ClosuresAndObjectsAreLostAndSaySo) {
   const RetValue counter = fixtures_["make_counter"]();
   EXPECT_THAT([&] { faults_["aborts"](); }, Fails(kCrashed));
   EXPECT_THAT([&] { closure(1); }, Fails(kLost, "a returned function was lost"));
-  EXPECT_THAT([&] { fixtures_["bump"](counter); },
+  // Making a counter has changed one of the module's variables.
+  EXPECT_THAT([&] { fixtures_["bump"](counter); }, Fails(kLost, "make_counter had changed"));
+  EXPECT_THAT([&] { session_.Find("builtin")["echo"](counter); },
               Fails(kLost, "the object test.Counter was lost"));
 }
 

@@ -1,6 +1,6 @@
 farcall_test(arena_test SOURCES arena_test.cc DEPS farcall_gateway)
 farcall_test(bench_test SOURCES bench_test.cc DEPS farcall_gateway)
-farcall_test(callable_test SOURCES callable_test.cc DEPS farcall_callable)
+farcall_test(callable_test SOURCES callable_test.cc DEPS farcall_call)
 farcall_test(meters_test
   SOURCES meters_test.cc ${PROJECT_SOURCE_DIR}/server/worker/meters.cc DEPS farcall_ipc)
 

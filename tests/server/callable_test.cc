@@ -1,5 +1,5 @@
 // Binding and running packed and plain C functions, in this process.
-#include "server/loaders/callable.h"
+#include "server/call/callable.h"
 
 #include <gmock/gmock.h>
 

@@ -1,6 +1,6 @@
 #include "server/devices/cuda/api.h"
 
-#include "server/loaders/runtime_library.h"
+#include "server/plugin/runtime_library.h"
 
 namespace farcall::server::cuda {
 

@@ -3,7 +3,7 @@
 #include <nvml.h>
 
 #include "absl/strings/str_join.h"
-#include "server/loaders/runtime_library.h"
+#include "server/plugin/runtime_library.h"
 
 namespace farcall::server::cuda {
 namespace {

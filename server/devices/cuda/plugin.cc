@@ -1,5 +1,7 @@
 // NVIDIA's GPUs. Each is used through its primary context, which CUDA's runtime uses too, so a
 // module's own CUDA code can take these tensors and this stream.
+#include "server/plugin/plugin.h"
+
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -190,10 +192,13 @@ absl::StatusOr<std::vector<Accelerator*>> FindAll() {
   return all;
 }
 
+class CudaDriver final : public Driver {
+ public:
+  absl::StatusOr<std::vector<Accelerator*>> Open() override { return FindAll(); }
+};
+
 }  // namespace
 
-extern "C" FARCALL_API void farcall_open_driver(absl::StatusOr<std::vector<Accelerator*>>* found) {
-  *found = FindAll();
-}
+FARCALL_PLUGIN(Driver, CudaDriver);
 
 }  // namespace farcall::server::cuda

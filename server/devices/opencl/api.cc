@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "server/loaders/runtime_library.h"
+#include "server/plugin/runtime_library.h"
 
 namespace farcall::server::opencl {
 

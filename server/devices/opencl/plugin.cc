@@ -1,5 +1,7 @@
 // OpenCL's devices: those of every platform, numbered in the driver's order. The `data` of a tensor
 // is its cl_mem.
+#include "server/plugin/plugin.h"
+
 #include <algorithm>
 
 #include "server/devices/opencl/program.h"
@@ -119,10 +121,13 @@ absl::StatusOr<std::vector<Accelerator*>> FindAll() {
   return all;
 }
 
+class OpenClDriver final : public Driver {
+ public:
+  absl::StatusOr<std::vector<Accelerator*>> Open() override { return FindAll(); }
+};
+
 }  // namespace
 
-extern "C" FARCALL_API void farcall_open_driver(absl::StatusOr<std::vector<Accelerator*>>* found) {
-  *found = FindAll();
-}
+FARCALL_PLUGIN(Driver, OpenClDriver);
 
 }  // namespace farcall::server::opencl

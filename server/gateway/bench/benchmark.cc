@@ -83,6 +83,9 @@ BoundFunction::Options OptionsOf(const v1::BenchControls& controls, const BenchV
     if (controls.threads() == 0) break;
     options.environment.push_back(Cat(runtime, "_NUM_THREADS=", controls.threads()));
   }
+  options.threads = controls.threads();
+  options.benchmarked = values.functions;
+  if (values.reference) options.benchmarked.push_back(*values.reference);
   options.bind.set_restore_in_place(controls.in_place() || controls.cold_cache());
   options.bind.set_counters(!controls.in_place());
   *options.bind.mutable_cpus() = controls.cpus();
@@ -202,6 +205,7 @@ class Benchmark {
   absl::Status StartReference(ArgValue function) {
     const BoundFunction::Options options = {
         .own_worker = true,
+        .benchmarked = options_.benchmarked,
         .may_share_worker = true,
         .device = options_.device,
         .on_host = !reference_on_device_ && !IsKernel(function)};

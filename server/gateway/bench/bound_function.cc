@@ -72,7 +72,7 @@ absl::StatusOr<std::unique_ptr<BoundFunction>> BoundFunction::Create(
 
 absl::Status BoundFunction::StartOwnWorker() {
   FARCALL_ASSIGN_OR_RETURN(std::unique_ptr<Executor> own,
-                           home_.CreateSibling(options_.environment));
+                           home_.CreateSibling(options_.environment, options_.benchmarked));
   if (options_.device.device_type != kDLCPU && !options_.on_host) {
     // The session's worker has the device open. A GPU in exclusive mode admits no second process.
     FARCALL_ASSIGN_OR_RETURN(const wire::Layout probe,
@@ -121,7 +121,9 @@ absl::StatusOr<RetValue> BoundFunction::Bring(ArgValue object) {
   if (own_executor_ == nullptr) return RetValue(object);
   const Recipe& recipe = Resident::Of(object)->recipe;
   if (const auto* module = std::get_if<ModuleSource>(&recipe)) {
-    return executor_->Load(*module, lease_.ActivityFor(name_));
+    ModuleSource source = *module;
+    source.threads = options_.threads;
+    return executor_->Load(std::move(source), lease_.ActivityFor(name_));
   }
   if (const auto* function = std::get_if<FunctionSource>(&recipe)) {
     FARCALL_ASSIGN_OR_RETURN(RetValue module, Bring(function->module));

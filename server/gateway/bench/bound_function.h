@@ -14,10 +14,10 @@
 #include "absl/functional/function_ref.h"
 #include "common/types/range.h"
 #include "common/types/signature.h"
+#include "server/call/callable.h"
 #include "server/gateway/bench/device_lease.h"
 #include "server/gateway/executor.h"
 #include "server/ipc/guards.h"
-#include "server/loaders/callable.h"
 
 namespace farcall::server {
 
@@ -57,6 +57,8 @@ class BoundFunction {
   struct Options {
     bool own_worker = false;               // Run in a new worker, and not in the session's.
     std::vector<std::string> environment;  // Of that worker.
+    uint32_t threads = 0;                  // For a model there, or 0.
+    std::vector<RetValue> benchmarked;     // All the functions of the benchmark.
     // Use the session's worker instead, if no other process can open `device`.
     bool may_share_worker = false;
     DLDevice device = kCpu;  // Where the caller's tensors are.

@@ -57,5 +57,5 @@ def test_without_libtvm_runtime(library, start_server, runtime_folders, ffi_modu
 
 
 def test_a_missing_symbol_is_named_on_loading(library, session):
-    with pytest.raises(farcall.BadModuleError, match=r"lib\.so: undefined symbol: absent"):
+    with pytest.raises(farcall.BadModuleError, match=r"lib\.so .*undefined symbol: absent"):
         session.load(library("int absent(void);", "return absent();"))

@@ -1,0 +1,1 @@
+farcall_loader(builtin SOURCES loader.cc)

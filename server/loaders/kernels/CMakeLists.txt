@@ -1,0 +1,1 @@
+farcall_loader(kernels SOURCES loader.cc DEPS farcall_devices)

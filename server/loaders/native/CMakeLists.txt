@@ -1,0 +1,1 @@
+farcall_loader(native SOURCES loader.cc)
