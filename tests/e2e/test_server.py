@@ -4,14 +4,21 @@ import hashlib
 import os
 import signal
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from e2e.stock import UINT8, Error, Stream, ref
-from support import BUILD, module_path, run_farcall, wait_until
+from support import BUILD, Server, module_path, run_farcall, wait_until
 
 KIB = 1 << 10
+# Brings the interface "lo" up, by SIOCSIFFLAGS, and runs its arguments.
+WITH_LOOPBACK = """
+import fcntl, os, socket, struct, sys
+fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH22x", b"lo", 1))
+os.execv(sys.argv[1], sys.argv[1:])
+"""
 
 
 def refusal(*flags):
@@ -232,3 +239,15 @@ def test_stopping_the_server_ends_its_sessions(start_server):
         assert "the server was stopped" in client.stderr.read()
     assert not is_running(worker)
     assert list(server.cache.glob("sessions/*")) == []
+
+
+@pytest.mark.parametrize("wildcard", ["0.0.0.0", "[::]"])
+def test_a_wildcard_listens_on_ipv4_and_ipv6(tmp_path, wildcard):
+    # In a network of its own, where an open address reaches nobody.
+    own_network = ["unshare", "--map-root-user", "--net", sys.executable, "-c", WITH_LOOPBACK]
+    command = [*own_network, BUILD / "bin/farcall-server", "--insecure", "--listen"]
+    with Server([*command, f"{wildcard}:9470"], tmp_path) as server:
+        enter = ["nsenter", f"--target={server.process.pid}", "--user", "--net"]
+        enter += ["--preserve-credentials", BUILD / "bin/farcall", "call", "builtin", "echo", "5"]
+        for host in ("127.0.0.1:9470", "[::1]:9470"):
+            assert subprocess.check_output([*enter, "--server", host], text=True) == "5\n"
