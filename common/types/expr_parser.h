@@ -1,4 +1,4 @@
-// The part of the grammar that is arithmetic.
+// Parses the integer expressions in a signature, such as n-k+1.
 #ifndef FARCALL_COMMON_TYPES_EXPR_PARSER_H_
 #define FARCALL_COMMON_TYPES_EXPR_PARSER_H_
 
@@ -9,7 +9,8 @@
 
 namespace farcall::types {
 
-// Reads one expression from a scanner, and leaves what follows it.
+// Reads one expression from a scanner, and leaves what follows it. It borrows the scanner, and
+// lives on the stack of the thread that parses.
 class ExprParser {
  public:
   explicit ExprParser(Scanner& scanner) : scanner_(scanner) {}

@@ -1,4 +1,5 @@
-// The pass behind check.h: matches values with types, and remembers who bound what.
+// The work behind check.h. It matches values with types, and remembers which argument gave each
+// variable its value, so that an error can name it.
 #ifndef FARCALL_COMMON_TYPES_MATCHER_H_
 #define FARCALL_COMMON_TYPES_MATCHER_H_
 
@@ -23,7 +24,8 @@ struct Site {
   int axis = kNoAxis;
 };
 
-// It borrows the signature, the types and the values. A failure reads "must be ..., but is ...",
+// One check makes a matcher on its own stack, and no other thread may use it. It borrows the
+// signature, the types and the values. A failure reads "must be ..., but is ...",
 // after the parameter's name if there is a signature.
 class Matcher : private TypeFunctor<absl::Status(const Type&, const Site&)> {
  public:

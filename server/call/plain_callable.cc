@@ -125,9 +125,10 @@ RetValue ValueOf(Word word, const ffi_type* c_type, const types::Type& type) {
 // integer and floating-point registers independently, gives each further integer one word of the
 // stack, and lets a function ignore extra arguments. So one C call fits every signature that has
 // no more arguments of either class than this holds.
+template <size_t kIntegers, size_t kReals>
 class DirectCall {
  public:
-  // False if the function needs libffi.
+  // False if the function has more arguments than this holds, or the machine needs libffi.
   bool Prepare(const ffi_cif& cif, std::span<const Word> words) {
     size_t integers = 0;
     size_t reals = 0;
@@ -152,18 +153,20 @@ class DirectCall {
 
   // See Invocation::LoopOver. It drops the results too.
   Invocation::Loop LoopOver(void* address, const std::vector<TensorCopies>& all) const {
-    std::vector<std::pair<size_t, TensorCopies>> moved;
-    for (size_t i = 0; i < integers_.size(); ++i) {
+    DirectCall first = *this;
+    std::array<int64_t, kIntegers> strides = {};
+    for (size_t i = 0; i < kIntegers; ++i) {
       for (const TensorCopies& copies : all) {
-        if (integers_[i] == std::bit_cast<int64_t>(copies.original)) moved.emplace_back(i, copies);
+        if (integers_[i] != std::bit_cast<int64_t>(copies.original)) continue;
+        first.integers_[i] = std::bit_cast<int64_t>(copies.first);
+        strides[i] = static_cast<int64_t>(copies.stride);
       }
     }
-    return [call = *this, address, moved](uint64_t times) mutable {
-      for (uint64_t run = 0; run < times; ++run) {
-        for (const auto& [i, copies] : moved) {
-          call.integers_[i] = std::bit_cast<int64_t>(copies.first + run * copies.stride);
-        }
+    return [first, strides, address](uint64_t times) {
+      for (DirectCall call = first; times != 0; --times) {
         call.Run(address, 1);
+#pragma GCC unroll 16
+        for (size_t i = 0; i < kIntegers; ++i) call.integers_[i] += strides[i];
       }
       return absl::OkStatus();
     };
@@ -176,9 +179,14 @@ class DirectCall {
   static constexpr bool kHasThatConvention = false;
 #endif
 
-  std::array<int64_t, 16> integers_ = {};  // Enough for BLAS.
-  std::array<double, 8> reals_ = {};       // As many as there are registers.
+  std::array<int64_t, kIntegers> integers_ = {};
+  std::array<double, kReals> reals_ = {};
 };
+
+// Unused arguments cost a nanosecond or two, so most kernels get a call that fits in registers.
+using ShortCall = DirectCall<6, 2>;
+// This is enough for BLAS, and has as many floats as there are registers for them.
+using LongCall = DirectCall<16, 8>;
 
 class PlainInvocation final : public Frame {
  public:
@@ -206,16 +214,16 @@ class PlainInvocation final : public Frame {
   }
 
   absl::Status Run(uint64_t times) override {
-    if (DirectCall direct; times > 1 && direct.Prepare(cif_, words_)) {
-      direct.Run(address_, std::exchange(times, 1) - 1);
-    }
+    if (times > 1 && (RunDirectly<ShortCall>(times - 1) || RunDirectly<LongCall>(times - 1)))
+      times = 1;
     for (; times != 0; --times) ffi_call(&cif_, FFI_FN(address_), &returned_, addresses_.data());
     return absl::OkStatus();
   }
 
   Loop LoopOver(const std::vector<TensorCopies>& copies) override {
-    DirectCall direct;
-    return direct.Prepare(cif_, words_) ? direct.LoopOver(address_, copies) : nullptr;
+    if (ShortCall call; call.Prepare(cif_, words_)) return call.LoopOver(address_, copies);
+    if (LongCall call; call.Prepare(cif_, words_)) return call.LoopOver(address_, copies);
+    return nullptr;
   }
 
   absl::StatusOr<RetValue> TakeResult() override {
@@ -230,6 +238,15 @@ class PlainInvocation final : public Frame {
   }
 
  private:
+  // False if the arguments do not fit such a call.
+  template <typename Call>
+  bool RunDirectly(uint64_t times) const {
+    Call call;
+    if (!call.Prepare(cif_, words_)) return false;
+    call.Run(address_, times);
+    return true;
+  }
+
   ffi_cif& cif_;
   void* address_;
   std::vector<Word> words_;

@@ -173,8 +173,8 @@ class RebindingRestorer final : public Restorer {
       }
       if (!found) return absl::UnimplementedError("the tensor is inside a list or a map");
     }
-    FARCALL_ASSIGN_OR_RETURN(made.owned,
-                             call.callable.Bind({made.arguments.data(), made.arguments.size()}));
+    FARCALL_ASSIGN_OR_RETURN(
+        made.owned, call.callable.BindForTiming({made.arguments.data(), made.arguments.size()}));
     made.invocation = made.owned.get();
     calls_.push_back(std::move(made));
     return absl::OkStatus();
