@@ -38,5 +38,5 @@ lint() {
   configure build -DFARCALL_TESTS=ON
   ninja -C build --quiet farcall_generated
   tidy_units "$@" | xargs -r -d '\n' -n 1 -P "$(nproc)" clang-tidy-16 -p build --quiet \
-    --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
+    --extra-arg=-Wthread-safety --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
 }

@@ -12,28 +12,9 @@
 
 #include "common/value/status.h"
 #include "farcall/module.h"
+#include "server/ipc/operand.h"
 
 namespace farcall::server {
-
-// A tensor that a call is given, and what the function may do with it.
-struct Operand {
-  enum class Role {
-    kUnknown,  // No signature says.
-    kIn,
-    kOut,
-    kInOut,
-  };
-
-  std::string name;  // "w", or "argument 1"
-  Role role = Role::kUnknown;
-  Tensor tensor;
-};
-
-// What runs a model. Compiled code needs nothing, and leaves the name empty.
-struct RuntimeInUse {
-  std::string name;
-  int threads = 0;
-};
 
 // Copies of a host tensor's data, which lie `stride` bytes apart.
 struct TensorCopies {

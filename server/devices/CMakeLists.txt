@@ -1,5 +1,5 @@
 farcall_library(farcall_devices SOURCES cpu.cc cpu_name.cc registry.cc
-  DEPS farcall_plugin_support)
+  DEPS farcall_plugin_support absl::synchronization)
 
 # A plug-in needs its driver's headers and none of its libraries, so this machine's headers serve a
 # cross build too.

@@ -2,8 +2,8 @@
 
 #include <atomic>
 #include <map>
-#include <mutex>
 
+#include "absl/synchronization/mutex.h"
 #include "server/devices/cpu.h"
 #include "server/plugin/plugin.h"
 
@@ -13,10 +13,10 @@ namespace {
 using Accelerators = absl::StatusOr<std::vector<Accelerator*>>;
 
 struct Registry {
-  std::mutex mutex;
-  bool off = false;
-  std::map<DLDeviceType, Accelerators> by_type;
-  std::map<Accelerator*, DLDevice> in_use;
+  absl::Mutex mutex;
+  bool off ABSL_GUARDED_BY(mutex) = false;
+  std::map<DLDeviceType, Accelerators> by_type ABSL_GUARDED_BY(mutex);
+  std::map<Accelerator*, DLDevice> in_use ABSL_GUARDED_BY(mutex);
   std::atomic<bool> any_in_use = false;  // Every call asks.
 };
 
@@ -46,7 +46,7 @@ absl::Status NoSuchDevice(DLDevice place, absl::string_view why) {
 
 Accelerators OpenOnce(DLDevice wanted) {
   Registry& registry = TheRegistry();
-  const std::lock_guard lock(registry.mutex);
+  const absl::MutexLock lock(&registry.mutex);
   if (registry.off) return NoSuchDevice(wanted, "its owner gave --no-accelerators");
   const auto [entry, is_new] = registry.by_type.try_emplace(wanted.device_type);
   if (is_new) entry->second = OpenDriver(wanted.device_type);
@@ -56,7 +56,11 @@ Accelerators OpenOnce(DLDevice wanted) {
 
 }  // namespace
 
-void TurnAcceleratorsOff() { TheRegistry().off = true; }
+void TurnAcceleratorsOff() {
+  Registry& registry = TheRegistry();
+  const absl::MutexLock lock(&registry.mutex);
+  registry.off = true;
+}
 
 Accelerators AcceleratorsOf(DLDeviceType type) { return OpenOnce({type, 0}); }
 
@@ -68,7 +72,7 @@ absl::StatusOr<Accelerator*> FindAccelerator(DLDevice place) {
   }
   Accelerator* found = all[place.device_id];
   Registry& registry = TheRegistry();
-  const std::lock_guard lock(registry.mutex);
+  const absl::MutexLock lock(&registry.mutex);
   FARCALL_RETURN_IF_ERROR(WithContext(found->Activate(), ToString(place)));
   registry.in_use.emplace(found, place);
   registry.any_in_use = true;
@@ -83,7 +87,7 @@ absl::StatusOr<Device*> FindDevice(DLDevice place) {
 absl::Status SynchronizeAccelerators() {
   Registry& registry = TheRegistry();
   if (!registry.any_in_use) return absl::OkStatus();
-  const std::lock_guard lock(registry.mutex);
+  const absl::MutexLock lock(&registry.mutex);
   for (const auto& [accelerator, place] : registry.in_use) {
     FARCALL_RETURN_IF_ERROR(WithContext(accelerator->Synchronize(), ToString(place)));
   }

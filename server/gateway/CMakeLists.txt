@@ -4,24 +4,35 @@ farcall_proto_library(farcall_health GRPC ROOT ${GRPC_PROTO_DIR} PROTOS grpc/hea
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 pkg_check_modules(event REQUIRED IMPORTED_TARGET GLOBAL libevent)
 
+# Everything below the network, which the tests link without gRPC.
 farcall_library(farcall_gateway
   SOURCES
-    arena.cc content_cache.cc executor.cc gateway.cc handle_table.cc peer.cc residents.cc
-    module_tracker.cc session.cc session_files.cc worker_process.cc
-    device_inventory.cc authenticator.cc journal.cc lifetime.cc listener.cc local_user.cc log.cc
-    session_registry.cc server_folder.cc spare_executor.cc
-    grants.cc limits/affinity_supervisor.cc limits/capacity.cc
-    limits/cgroup.cc limits/resource_usage.cc limits/worker_limits.cc limits/worker_monitor.cc
-    bench/benchmark.cc bench/checker.cc bench/conditions.cc bench/bound_function.cc
-    bench/device_queue.cc bench/made_up_inputs.cc bench/result_content.cc
-    bench/sampler.cc bench/sample_stats.cc bench/device_lease.cc
+    auth/authenticator.cc auth/local_user.cc
+    session/arguments.cc session/call_batch.cc session/client_stream.cc session/content_cache.cc
+    session/gateway.cc session/operation_runner.cc session/server_folder.cc session/session.cc
+    session/session_control.cc session/session_files.cc session/session_log.cc
+    session/session_registry.cc session/tensor_operations.cc
+    bench/benchmark.cc bench/bound_function.cc bench/checker.cc bench/conditions.cc
+    bench/device_lease.cc bench/made_up_inputs.cc bench/result_content.cc bench/sample_stats.cc
+    bench/sampler.cc
+    executor/device_inventory.cc executor/device_scheduler.cc executor/executor.cc
+    executor/grants.cc executor/session_hooks.cc executor/spare_executor.cc
+    executor/worker_process.cc
+    state/arena.cc state/handle_table.cc state/module_tracker.cc state/worker_object_table.cc
+    limits/affinity_supervisor.cc limits/capacity.cc limits/cgroup.cc limits/memory_budget.cc
+    limits/resource_usage.cc
+    limits/worker_limits.cc limits/worker_monitor.cc
+    base/log.cc
   DEPS farcall_ipc farcall_sha256 farcall_stats farcall_types absl::str_format absl::flat_hash_map absl::time Threads::Threads
        absl::synchronization farcall_credentials nlohmann_json::nlohmann_json)
-set_source_files_properties(flags.cc gateway.cc PROPERTIES
+set_source_files_properties(main/flags.cc session/gateway.cc PROPERTIES
   COMPILE_DEFINITIONS FARCALL_VERSION="${PROJECT_VERSION}")
 
-add_executable(farcall-server metrics_exporter.cc grpc_authenticator.cc flags.cc grpc_probe.cc grpc_server.cc
-  grpc_stream.cc main.cc pool_membership.cc)
+add_executable(farcall-server
+  main/flags.cc main/grpc_probe.cc main/lifetime.cc main/main.cc main/metrics_exporter.cc
+  main/pool_membership.cc
+  transport/grpc_authenticator.cc transport/grpc_server.cc transport/grpc_stream.cc
+  transport/listener.cc)
 target_link_libraries(farcall-server PRIVATE
   farcall_gateway farcall_grpc farcall_health farcall_pool ${GRPC_REFLECTION} PkgConfig::event
   CLI11::CLI11)
@@ -30,5 +41,5 @@ if(grpc_VERSION VERSION_GREATER_EQUAL 1.65)
   target_link_libraries(farcall-server PRIVATE absl::log_initialize absl::log_sink_registry)
 endif()
 # CLI11 takes long to optimise, and runs once.
-set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(main/flags.cc PROPERTIES COMPILE_OPTIONS -O0)
 install(TARGETS farcall-server)

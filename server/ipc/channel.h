@@ -39,7 +39,7 @@ struct Control {
   Lane worker;
   alignas(64) TaskGate gate;
   // Text that a dying worker leaves: the cause on the first line, then a backtrace.
-  char last_words[8192];
+  char crash_report[8192];
 };
 
 // One side's end. It is not thread-safe.

@@ -27,7 +27,7 @@ void GatewayLink::Receive(ipc::Task& task, std::string& data) {
     std::tie(task, data) = std::move(set_aside_.front());
     set_aside_.pop_front();
   }
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   in_task_ = true;
 }
 
@@ -38,7 +38,7 @@ void GatewayLink::Begin() {
 void GatewayLink::Answer(const ipc::Answer& answer, std::string_view data) {
   // A function that forks may return twice. Only the parent goes on to serve.
   if (in_forked_child) _exit(EXIT_SUCCESS);
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   in_task_ = false;
   Write(answer, data);
 }
@@ -47,7 +47,7 @@ absl::StatusOr<ipc::Grant> GatewayLink::Ask(const ipc::Answer& need) {
   if (in_forked_child) {
     return Failure(ErrorKind::kUnsupported, "a forked child cannot make tensors or find modules");
   }
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   if (!in_task_) {
     return Failure(ErrorKind::kUnsupported, "tensors and modules can be had only during a call");
   }

@@ -3,17 +3,17 @@
 #define FARCALL_SERVER_WORKER_GATEWAY_LINK_H_
 
 #include <deque>
-#include <mutex>
 #include <string>
 #include <string_view>
 
+#include "absl/synchronization/mutex.h"
 #include "common/wire/stream.h"
 #include "server/ipc/channel.h"
 #include "server/ipc/worker.pb.h"
 
 namespace farcall::server {
 
-// When the gateway has gone, any method ends the process.
+// The worker's main function owns it. When the gateway has gone, any method ends the process.
 class GatewayLink {
  public:
   GatewayLink(ipc::Control& control, Fd doorbell, Duration poll);
@@ -38,8 +38,8 @@ class GatewayLink {
   // Tasks that came ahead of a grant.
   std::deque<std::pair<ipc::Task, std::string>> set_aside_;
   // Between tasks the main thread has the channel to itself. During one, this guards it.
-  std::mutex mutex_;
-  bool in_task_ = false;
+  absl::Mutex mutex_;
+  bool in_task_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace farcall::server

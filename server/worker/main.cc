@@ -10,7 +10,7 @@
 #include "server/devices/registry.h"
 #include "server/ipc/launch.h"
 #include "server/linker/variable_watch.h"
-#include "server/worker/last_words.h"
+#include "server/worker/crash_report.h"
 #include "server/worker/machine.h"
 #include "server/worker/sandbox/sandbox.h"
 #include "server/worker/worker.h"
@@ -28,13 +28,15 @@ absl::StatusOr<Mapping> MapInherited(int number) {
 absl::Status Run(int argc, char** argv) {
   const std::optional<ipc::Launch> launch = ipc::Launch::FromWords({argv + 1, argv + argc});
   if (!launch) return BadArgument("this program is a part of farcall-server, which starts it");
+  // Debian's abseil has this debugging aid on, and it takes a backtrace at every lock.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   fcntl(ipc::kDoorbellFd, F_SETFD, FD_CLOEXEC);
 
   FARCALL_ASSIGN_OR_RETURN(const Mapping control_memory, MapInherited(ipc::kControlFd));
   FARCALL_ASSIGN_OR_RETURN(Mapping arena, MapInherited(ipc::kArenaFd));
   auto& control = *reinterpret_cast<ipc::Control*>(control_memory.data());
-  LeaveLastWordsIn(control.last_words, argv[0]);
+  WriteCrashReportsTo(control.crash_report, argv[0]);
   if (chdir(launch->folder.c_str()) != 0) {
     return ErrnoFailure(Cat("cannot enter ", launch->folder.string()));
   }

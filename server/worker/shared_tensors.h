@@ -3,10 +3,10 @@
 #define FARCALL_SERVER_WORKER_SHARED_TENSORS_H_
 
 #include <atomic>
-#include <mutex>
 #include <optional>
 #include <vector>
 
+#include "absl/synchronization/mutex.h"
 #include "common/posix/file.h"
 #include "common/wire/codec.h"
 #include "server/worker/gateway_link.h"
@@ -15,7 +15,7 @@
 namespace farcall::server {
 
 // Only the gateway allocates. A block is on loan to the worker until its tensor dies and the worker
-// reports it dropped. It is thread-safe, and must outlive its tensors.
+// reports it dropped. The Worker owns it, any thread may call it, and it must outlive its tensors.
 class SharedTensors {
  public:
   SharedTensors(Mapping arena, GatewayLink& gateway)
@@ -57,11 +57,11 @@ class SharedTensors {
   std::atomic<bool> timing_ = false;
   std::atomic<bool> watching_ = false;  // Spares a call without tensors the mutex.
 
-  std::mutex mutex_;
-  OverrunDetector detector_{arena_.data()};
+  absl::Mutex mutex_;
+  OverrunDetector detector_ ABSL_GUARDED_BY(mutex_){arena_.data()};
   // Until they are reported, these serve again, so that a function that allocates in a timed loop
   // asks the gateway only once.
-  std::vector<Block> dropped_;
+  std::vector<Block> dropped_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace farcall::server

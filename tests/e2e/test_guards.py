@@ -14,7 +14,7 @@ SOURCE = """
 void twice(const float* x, float* y, long n) { for (long i = 0; i < n; ++i) y[i] = 2 * x[i]; }
 void nothing(const float* x, float* y, long n) {}
 void tiled(const float* x, float* y, long n) { twice(x, y, (n + 63) / 64 * 64); }
-void copies_one_more(const float* x, float* y, long n) { for (long i = 0; i <= n; ++i) y[i] = x[i]; }
+void copies_one_more(const float* x, float* y, long n) { for (; n >= 0; --n) y[n] = x[n]; }
 void adds_one_more(const float* x, float* y, long n) { twice(x, y, n); y[n] += x[n]; }
 void far(const float* x, float* y, long n) { twice(x, y, n); y[n + 100] = 1; }
 void very_far(const float* x, float* y, long n) { twice(x, y, n); y[n + 5000] = 1; }

@@ -6,7 +6,7 @@
 #include <iostream>
 #include <span>
 
-#include "server/gateway/session.h"
+#include "server/gateway/session/session.h"
 #include "tests/fuzz/target.h"
 
 namespace farcall::fuzz {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "common/posix/file.h"
-#include "server/gateway/gateway.h"
+#include "server/gateway/session/gateway.h"
 
 namespace farcall::fuzz {
 

@@ -1,6 +1,6 @@
 // A worker that answers anything, to a client that loads, calls, reads and times.
 #include "absl/strings/str_replace.h"
-#include "server/gateway/arena.h"
+#include "server/gateway/state/arena.h"
 #include "server/ipc/sparse_digest.h"
 #include "tests/fuzz/rig.h"
 #include "tests/fuzz/target.h"

@@ -1,4 +1,4 @@
-#include "server/gateway/arena.h"
+#include "server/gateway/state/arena.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

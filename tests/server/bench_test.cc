@@ -1,4 +1,4 @@
-// The parts of a benchmark that need no worker: the device's queue, and the sensors.
+// The parts of a benchmark that need no worker: the device's scheduler, and the sensors.
 #include <filesystem>
 #include <fstream>
 #include <thread>
@@ -7,7 +7,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "server/gateway/bench/conditions.h"
-#include "server/gateway/bench/device_queue.h"
+#include "server/gateway/executor/device_scheduler.h"
 
 namespace farcall::server {
 namespace {
@@ -21,18 +21,18 @@ absl::Status Doze(Clock::time_point) {
 
 absl::Status GiveUp(Clock::time_point) { return absl::CancelledError(); }
 
-TEST(DeviceQueue, GivesTurnsInTheOrderAsked) {
-  DeviceQueue queue;
-  DeviceQueue::Seat holder(queue, [] {});
+TEST(DeviceScheduler, GivesTurnsInTheOrderAsked) {
+  DeviceScheduler scheduler;
+  DeviceScheduler::Participant holder(scheduler, [] {});
   ASSERT_TRUE(holder.Acquire(GiveUp).ok());
   std::vector<int> order;
   std::atomic<int> in_line = 0;
   std::vector<std::jthread> sessions;
   for (int i = 0; i < 6; ++i) {
     sessions.emplace_back([&, i] {
-      DeviceQueue::Seat seat(queue, [] {});
+      DeviceScheduler::Participant participant(scheduler, [] {});
       bool counted = false;
-      const absl::Status status = seat.Acquire([&](Clock::time_point until) {
+      const absl::Status status = participant.Acquire([&](Clock::time_point until) {
         if (!std::exchange(counted, true)) ++in_line;
         return Doze(until);
       });
@@ -47,12 +47,12 @@ TEST(DeviceQueue, GivesTurnsInTheOrderAsked) {
   holder.Release();
 }
 
-TEST(DeviceQueue, ForgetsOneThatLeavesTheLineOrEnds) {
-  DeviceQueue queue;
-  DeviceQueue::Seat impatient(queue, [] {});
-  DeviceQueue::Seat next(queue, [] {});
+TEST(DeviceScheduler, ForgetsOneThatLeavesTheLineOrEnds) {
+  DeviceScheduler scheduler;
+  DeviceScheduler::Participant impatient(scheduler, [] {});
+  DeviceScheduler::Participant next(scheduler, [] {});
   {
-    DeviceQueue::Seat holder(queue, [] {});
+    DeviceScheduler::Participant holder(scheduler, [] {});
     ASSERT_TRUE(holder.Acquire(GiveUp).ok());
     EXPECT_FALSE(impatient.Acquire(GiveUp).ok());
     EXPECT_FALSE(next.Pass(GiveUp).ok());
@@ -60,10 +60,10 @@ TEST(DeviceQueue, ForgetsOneThatLeavesTheLineOrEnds) {
   EXPECT_TRUE(next.Acquire(GiveUp).ok());
 }
 
-TEST(DeviceQueue, StopsTheClocksOfAllButTheHolder) {
-  DeviceQueue queue;
-  DeviceQueue::Seat holder(queue, [] {});
-  DeviceQueue::Seat other(queue, [] {});
+TEST(DeviceScheduler, StopsTheClocksOfAllButTheHolder) {
+  DeviceScheduler scheduler;
+  DeviceScheduler::Participant holder(scheduler, [] {});
+  DeviceScheduler::Participant other(scheduler, [] {});
   ASSERT_TRUE(holder.Acquire(GiveUp).ok());
   std::this_thread::sleep_for(20ms);
   holder.Release();
@@ -73,11 +73,11 @@ TEST(DeviceQueue, StopsTheClocksOfAllButTheHolder) {
   EXPECT_GE(holder.Now(), real);
 }
 
-TEST(DeviceQueue, HoldsUpOnlyThoseWhoUseTheAccelerator) {
+TEST(DeviceScheduler, HoldsUpOnlyThoseWhoUseTheAccelerator) {
   constexpr DLDevice kFirst = {kDLCUDA, 0};
-  DeviceQueue queue;
-  DeviceQueue::Seat holder(queue, [] {});
-  DeviceQueue::Seat other(queue, [] {});
+  DeviceScheduler scheduler;
+  DeviceScheduler::Participant holder(scheduler, [] {});
+  DeviceScheduler::Participant other(scheduler, [] {});
   ASSERT_TRUE(holder.Acquire(GiveUp, kFirst).ok());
   EXPECT_TRUE(other.Pass(GiveUp).ok());
   EXPECT_FALSE(other.Acquire(GiveUp, kCpu).ok());  // It would stop the holder.

@@ -10,7 +10,7 @@
 #include <gtest/gtest.h>
 
 #include "common/value/elements.h"
-#include "server/gateway/gateway.h"
+#include "server/gateway/session/gateway.h"
 
 namespace farcall::server {
 namespace {
@@ -51,7 +51,7 @@ Program RandomProgram(uint32_t seed, int batches) {
 }
 
 // Stands in for the session, and injects a fault at each of the steps that it was given.
-class Saboteur final : public Watcher {
+class Saboteur final : public SessionHooks {
  public:
   void Arm(std::map<int, Fault> faults) {
     faults_ = std::move(faults);
@@ -101,7 +101,7 @@ class Saboteur final : public Watcher {
   std::map<int, Fault> faults_;
   const Process* worker_ = nullptr;
   int workers_ended_ = 0;
-  // Watcher::Now is const, and is a step too.
+  // SessionHooks::Now is const, and is a step too.
   mutable int steps_ = 0;
   mutable int blows_ = 0;
   mutable uint64_t cancelled_through_ = 0;
@@ -150,21 +150,21 @@ class Trial {
       const uint64_t operation = saboteur_.oldest_operation + jobs.size() - 1;
       const bool hangs = behaviour->error == ErrorKind::kTimedOut;
       job.task.set_call(true);
-      job.activity = {behaviour->name, operation,
-                      hangs ? Duration(std::chrono::milliseconds(2)) : std::chrono::hours(1)};
+      job.context = {behaviour->name, operation,
+                     hangs ? Duration(std::chrono::milliseconds(2)) : std::chrono::hours(1)};
       job.subject = functions_[behaviour->name];
       job.arguments = {runs_, operation};
       job.on_allocate = [this](const auto&) { saboteur_.Step(); };
     }
     const std::optional<int> closure_worker = closure_worker_;
     executor_->Run(jobs, [&](Job& job, const absl::StatusOr<RetValue>& outcome, const auto&) {
-      ASSERT_EQ(job.activity.operation, saboteur_.oldest_operation++);
-      const bool lost = job.activity.name == "closure" && closure_worker &&
+      ASSERT_EQ(job.context.operation, saboteur_.oldest_operation++);
+      const bool lost = job.context.name == "closure" && closure_worker &&
                         *closure_worker != saboteur_.workers_ended();
-      Compare(*batch[&job - jobs.data()], lost, job.activity.operation, outcome);
+      Compare(*batch[&job - jobs.data()], lost, job.context.operation, outcome);
       saboteur_.Step();
     });
-    EXPECT_EQ(saboteur_.oldest_operation, jobs.back().activity.operation + 1);
+    EXPECT_EQ(saboteur_.oldest_operation, jobs.back().context.operation + 1);
   }
 
   // The model. `lost` says that the function was made by a worker that has ended since.
@@ -194,7 +194,7 @@ class Trial {
   void Keep(uint64_t operation, const RetValue& result) {
     if (result.IsObjectRef<Tensor>()) {
       tensors_[operation] = result.As<Tensor>();
-    } else if (Resident::Of(result) != nullptr) {
+    } else if (WorkerObject::Of(result) != nullptr) {
       functions_["closure"] = result;
       closure_worker_ = saboteur_.workers_ended();
     } else {

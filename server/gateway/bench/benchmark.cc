@@ -33,9 +33,9 @@ absl::Status Validate(const v1::Bench& request, const BenchValues& values) {
   std::vector<RetValue> functions = values.functions;
   if (values.reference) functions.push_back(*values.reference);
   for (const RetValue& function : functions) {
-    const Resident* resident = Resident::Of(function);
-    if (resident == nullptr || resident->kind != v1::Object::FUNCTION) {
-      return BadArgument(Resident::NameOf(function), " cannot be called");
+    const WorkerObject* record = WorkerObject::Of(function);
+    if (record == nullptr || record->kind != v1::Object::FUNCTION) {
+      return BadArgument(WorkerObject::NameOf(function), " cannot be called");
     }
   }
   const v1::BenchControls& controls = request.controls();
@@ -105,7 +105,7 @@ DLDevice PlaceOf(const v1::Bench& request, const std::vector<RetValue>& argument
 }
 
 bool IsKernel(ArgValue function) {
-  const auto* source = std::get_if<FunctionSource>(&Resident::Of(function)->recipe);
+  const auto* source = std::get_if<FunctionSource>(&WorkerObject::Of(function)->recipe);
   return source != nullptr && source->request.has_launch();
 }
 
@@ -123,19 +123,19 @@ struct Side {
 
 class Benchmark {
  public:
-  Benchmark(const v1::Bench& request, const BenchValues& values, Activity activity, Executor& home,
-            Peer& peer)
+  Benchmark(const v1::Bench& request, const BenchValues& values, OperationContext context,
+            Executor& home, ScheduledHooks& hooks)
       : controls_(request.controls()),
         reference_on_device_(request.reference_on_device()),
         values_(values),
         home_(home),
         options_(OptionsOf(controls_, values, PlaceOf(request, values.arguments))),
-        lease_(peer, options_.device, activity, request.progress()),
+        lease_(hooks, options_.device, context, request.progress()),
         checker_(home.budget(), ToleranceOf(request), random_()) {
     if (request.has_device()) *options_.bind.mutable_device() = request.device();
     if (controls_.budget_ns() != 0) budget_ns_ = static_cast<double>(controls_.budget_ns());
-    if (activity.timeout != Duration::zero()) {
-      budget_ns_ = std::min(budget_ns_, static_cast<double>(activity.timeout.count()) / 2);
+    if (context.timeout != Duration::zero()) {
+      budget_ns_ = std::min(budget_ns_, static_cast<double>(context.timeout.count()) / 2);
     }
   }
 
@@ -454,17 +454,18 @@ class Benchmark {
 }  // namespace
 
 absl::StatusOr<v1::BenchReport> RunBenchmark(const v1::Bench& request, const BenchValues& values,
-                                             Activity activity, Executor& home, Peer& peer,
-                                             const v1::ServerInfo& machine) {
+                                             OperationContext context, Executor& home,
+                                             ScheduledHooks& hooks, const v1::ServerInfo& machine) {
   FARCALL_RETURN_IF_ERROR(Validate(request, values));
   FARCALL_RETURN_IF_ERROR(ToleranceOf(request).Validate());
   absl::StatusOr<v1::BenchReport> report =
-      Benchmark(request, values, activity, home, peer).Run(machine);
+      Benchmark(request, values, context, home, hooks).Run(machine);
   if (report.ok() || KindOf(report.status()) != ErrorKind::kTimedOut) return report;
   // Each job knew only what was left of the timeout.
-  return Failure(ErrorKind::kTimedOut, "the benchmark of ", Resident::NameOf(values.functions[0]),
-                 " timed out after ", absl::FormatDuration(absl::FromChrono(activity.timeout)),
-                 ", and was stopped", activity.limit);
+  return Failure(ErrorKind::kTimedOut, "the benchmark of ",
+                 WorkerObject::NameOf(values.functions[0]), " timed out after ",
+                 absl::FormatDuration(absl::FromChrono(context.timeout)), ", and was stopped",
+                 context.limit);
 }
 
 }  // namespace farcall::server

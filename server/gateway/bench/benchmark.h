@@ -14,8 +14,9 @@
 
 #include <vector>
 
-#include "server/gateway/executor.h"
-#include "server/gateway/peer.h"
+#include "server/gateway/executor/executor.h"
+#include "server/gateway/executor/operation_context.h"
+#include "server/gateway/executor/session_hooks.h"
 
 namespace farcall::server {
 
@@ -30,8 +31,8 @@ struct BenchValues {
 // It blocks until the benchmark ends, and only the session's thread may call it. `home` is the
 // session's executor. A failed check is kWrongResult.
 absl::StatusOr<v1::BenchReport> RunBenchmark(const v1::Bench& request, const BenchValues& values,
-                                             Activity activity, Executor& home, Peer& peer,
-                                             const v1::ServerInfo& machine);
+                                             OperationContext context, Executor& home,
+                                             ScheduledHooks& hooks, const v1::ServerInfo& machine);
 
 }  // namespace farcall::server
 

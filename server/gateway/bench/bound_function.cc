@@ -30,17 +30,17 @@ absl::Status CheckCanaries(const Arena::Block& block, std::string_view function,
 }
 
 // Null for a tensor on an accelerator.
-const Arena::Block* BlockOf(const Tensor& tensor) { return Resident::Of(tensor)->block.get(); }
+const Arena::Block* BlockOf(const Tensor& tensor) { return WorkerObject::Of(tensor)->block.get(); }
 
 }  // namespace
 
 bool IsPortable(ArgValue value) {
   bool portable = true;
   MapObjects(value, [&](ArgValue object) {
-    const Resident& resident = *Resident::Of(object);
-    const auto* function = std::get_if<FunctionSource>(&resident.recipe);
-    portable &= resident.kind == v1::Object::TENSOR ||
-                std::holds_alternative<ModuleSource>(resident.recipe) ||
+    const WorkerObject& record = *WorkerObject::Of(object);
+    const auto* function = std::get_if<FunctionSource>(&record.recipe);
+    portable &= record.kind == v1::Object::TENSOR ||
+                std::holds_alternative<ModuleSource>(record.recipe) ||
                 (function != nullptr && IsPortable(function->module));
     return RetValue();
   }).IgnoreError();
@@ -51,7 +51,7 @@ absl::StatusOr<std::unique_ptr<BoundFunction>> BoundFunction::Create(
     Executor& home, DeviceLease& lease, ArgValue function, std::span<const RetValue> arguments,
     const Options& options) {
   std::unique_ptr<BoundFunction> made(new BoundFunction(home, lease, options));
-  const std::string& name = Resident::Of(function)->name;
+  const std::string& name = WorkerObject::Of(function)->name;
   made->name_ = name.empty() ? "closure" : name;
   if (options.own_worker) FARCALL_RETURN_IF_ERROR(made->StartOwnWorker());
   FARCALL_ASSIGN_OR_RETURN(RetValue brought, made->Bring(function));
@@ -77,7 +77,7 @@ absl::Status BoundFunction::StartOwnWorker() {
     // The session's worker has the device open. A GPU in exclusive mode admits no second process.
     FARCALL_ASSIGN_OR_RETURN(const wire::Layout probe,
                              wire::Layout::Of({0}, DataTypeOf<uint8_t>(), options_.device));
-    const absl::Status opened = own->NewTensor(probe, lease_.ActivityFor(name_)).status();
+    const absl::Status opened = own->NewTensor(probe, lease_.ContextFor(name_)).status();
     if (!opened.ok() && KindOf(opened) == ErrorKind::kRaised) {
       if (options_.may_share_worker) return absl::OkStatus();
       return Failure(ErrorKind::kUnsupported,
@@ -93,7 +93,7 @@ absl::Status BoundFunction::StartOwnWorker() {
 }
 
 absl::Status BoundFunction::ReadSignature(ArgValue function, std::vector<RetValue> arguments) {
-  const auto signature = types::Signature::Parse(Resident::Of(function)->signature);
+  const auto signature = types::Signature::Parse(WorkerObject::Of(function)->signature);
   if (!signature.ok() || signature->plan().arguments.size() != arguments.size()) {
     return absl::OkStatus();
   }
@@ -119,18 +119,18 @@ RetValue BoundFunction::WithDeclaredPrecision(ArgValue result) const {
 absl::StatusOr<RetValue> BoundFunction::Bring(ArgValue object) {
   if (object.IsObjectRef<Tensor>()) return BringTensor(object);
   if (own_executor_ == nullptr) return RetValue(object);
-  const Recipe& recipe = Resident::Of(object)->recipe;
+  const Recipe& recipe = WorkerObject::Of(object)->recipe;
   if (const auto* module = std::get_if<ModuleSource>(&recipe)) {
     ModuleSource source = *module;
     source.threads = options_.threads;
-    return executor_->Load(std::move(source), lease_.ActivityFor(name_));
+    return executor_->Load(std::move(source), lease_.ContextFor(name_));
   }
   if (const auto* function = std::get_if<FunctionSource>(&recipe)) {
     FARCALL_ASSIGN_OR_RETURN(RetValue module, Bring(function->module));
     return executor_->FindFunction({std::move(module), function->request},
-                                   lease_.ActivityFor(name_));
+                                   lease_.ContextFor(name_));
   }
-  return Failure(ErrorKind::kUnsupported, Resident::NameOf(object),
+  return Failure(ErrorKind::kUnsupported, WorkerObject::NameOf(object),
                  " exists only in the session's own worker, but a reference, a thread count and a "
                  "fresh worker each need another");
 }
@@ -138,10 +138,10 @@ absl::StatusOr<RetValue> BoundFunction::Bring(ArgValue object) {
 absl::StatusOr<RetValue> BoundFunction::BringTensor(const Tensor& given) {
   Tensor& brought = brought_[given.get()];
   if (brought.defined()) return RetValue(brought);
-  const Activity activity = lease_.ActivityFor(name_);
-  FARCALL_ASSIGN_OR_RETURN(const Tensor original, home_.ToHost(given, activity));
+  const OperationContext context = lease_.ContextFor(name_);
+  FARCALL_ASSIGN_OR_RETURN(const Tensor original, home_.ToHost(given, context));
   const wire::Layout layout = wire::Layout::Of(options_.on_host ? original : given);
-  FARCALL_ASSIGN_OR_RETURN(brought, executor_->NewTensor(layout, activity, NextSpacing()));
+  FARCALL_ASSIGN_OR_RETURN(brought, executor_->NewTensor(layout, context, NextSpacing()));
   FARCALL_ASSIGN_OR_RETURN(const Tensor copy, HostMirrorOf(brought));
   inputs_.push_back({original, {"a tensor", Operand::Role::kIn, copy}});
   return RetValue(brought);
@@ -166,7 +166,7 @@ bool BoundFunction::IsMirror(const Tensor& host) const {
 absl::Status BoundFunction::Push() {
   for (const auto& [host, placed] : mirrors_) {
     Resume();
-    FARCALL_RETURN_IF_ERROR(executor_->Copy(host, placed, lease_.ActivityFor(name_)));
+    FARCALL_RETURN_IF_ERROR(executor_->Copy(host, placed, lease_.ContextFor(name_)));
   }
   return absl::OkStatus();
 }
@@ -174,14 +174,14 @@ absl::Status BoundFunction::Push() {
 absl::Status BoundFunction::Pull() {
   for (const auto& [host, placed] : mirrors_) {
     Resume();
-    FARCALL_RETURN_IF_ERROR(executor_->Copy(placed, host, lease_.ActivityFor(name_)));
+    FARCALL_RETURN_IF_ERROR(executor_->Copy(placed, host, lease_.ContextFor(name_)));
   }
   return absl::OkStatus();
 }
 
 absl::Status BoundFunction::Bind(RetValue function, const std::vector<RetValue>& arguments) {
   function_ = std::move(function);
-  Job job = {.activity = lease_.ActivityFor(name_), .subject = function_, .arguments = arguments};
+  Job job = {.context = lease_.ContextFor(name_), .subject = function_, .arguments = arguments};
   *job.task.mutable_bind() = options_.bind;
   job.spacing = [this] { return NextSpacing(); };
   FARCALL_ASSIGN_OR_RETURN(const RetValue answer, executor_->Run(std::move(job)));
@@ -225,14 +225,14 @@ absl::Status BoundFunction::TurnOnGuardPages() {
     const Arena::Block* block = BlockOf(tensor);
     if (block == nullptr || block->spacing != Spacing::kGuardPages) continue;
     FARCALL_ASSIGN_OR_RETURN(guard_pages_.emplace_back(),
-                             executor_->Guard(tensor, name, lease_.ActivityFor(name_)));
+                             executor_->Guard(tensor, name, lease_.ContextFor(name_)));
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<RetValue> BoundFunction::Run(Job job, const ipc::Batch& batch, Lap& lap) {
-  job.activity = lease_.ActivityFor(name_);
-  job.activity.may_poll = false;
+  job.context = lease_.ContextFor(name_);
+  job.context.may_poll = false;
   job.subject = function_;  // So that the log can name the module of a crash.
   job.arguments = {stopwatch_};
   *job.task.mutable_batch() = batch;
@@ -312,7 +312,7 @@ absl::StatusOr<RetValue> BoundFunction::Inspect(std::span<const Tensor> contents
   }
   if (ipc::SparseDigestOfResult(result, digest) == lap.reported.digest()) {
     FARCALL_RETURN_IF_ERROR(Pull());
-    return executor_->ToHost(result, lease_.ActivityFor(name_));
+    return executor_->ToHost(result, lease_.ContextFor(name_));
   }
   return Failure(ErrorKind::kWrongResult, name_,
                  " went on writing after it returned, so its time would leave out some of its work;"

@@ -14,10 +14,10 @@
 #include "absl/functional/function_ref.h"
 #include "common/types/range.h"
 #include "common/types/signature.h"
-#include "server/call/callable.h"
 #include "server/gateway/bench/device_lease.h"
-#include "server/gateway/executor.h"
+#include "server/gateway/executor/executor.h"
 #include "server/ipc/guards.h"
+#include "server/ipc/operand.h"
 
 namespace farcall::server {
 

@@ -96,7 +96,7 @@ absl::StatusOr<Tensor> Checker::NewTensor(const Tensor& like) {
 absl::StatusOr<RetValue> Checker::Keep(ArgValue value) {
   return MapObjects(value, [this](ArgValue object) -> absl::StatusOr<RetValue> {
     if (!object.IsObjectRef<Tensor>()) {
-      return BadArgument(Resident::NameOf(object), " cannot be compared with another result");
+      return BadArgument(WorkerObject::NameOf(object), " cannot be compared with another result");
     }
     FARCALL_ASSIGN_OR_RETURN(Tensor copy, NewTensor(object.As<Tensor>()));
     CopyElements(object.As<Tensor>(), copy);
@@ -108,7 +108,7 @@ absl::Status Checker::Expect(const std::vector<RetValue>& expected) {
   for (const RetValue& value : expected) {
     FARCALL_ASSIGN_OR_RETURN(expected_.emplace_back(), Keep(value));
     if (value.IsObjectRef<Tensor>() && value.value().v_object->ref_count == 1 &&
-        Resident::Of(value)->generation == 0) {
+        WorkerObject::Of(value)->generation == 0) {
       std::ranges::fill(BytesOf(value.As<Tensor>()), 0);
     }
   }

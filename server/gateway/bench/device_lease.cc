@@ -12,9 +12,9 @@ absl::Status DeviceLease::Begin() {
   bool told = !progress_;
   const auto sleep = [&](Clock::time_point until) {
     if (!std::exchange(told, true)) Report({});
-    return peer_.SleepUntil(until, activity_.operation);
+    return hooks_.SleepUntil(until, context_.operation);
   };
-  FARCALL_RETURN_IF_ERROR(peer_.seat().Acquire(sleep, device_));
+  FARCALL_RETURN_IF_ERROR(hooks_.participant().Acquire(sleep, device_));
   cpu_times_at_begin_ = CpuTimes::Read();
   began_ = next_report_ = Clock::now();
   return absl::OkStatus();
@@ -27,39 +27,39 @@ void DeviceLease::End() {
   if (const auto now = CpuTimes::Read(); now && cpu_times_at_begin_) {
     cpu_times_.AddSpan(*cpu_times_at_begin_, *now);
   }
-  overran_ |= !peer_.seat().holds();
-  peer_.seat().Release();
+  overran_ |= !hooks_.participant().holds();
+  hooks_.participant().Release();
 }
 
 absl::StatusOr<bool> DeviceLease::Share() {
-  if (activity_.timeout != Duration::zero() && spent() > activity_.timeout) {
+  if (context_.timeout != Duration::zero() && spent() > context_.timeout) {
     return Failure(ErrorKind::kTimedOut, "timed out");
   }
-  if (peer_.seat().holds() && !peer_.seat().ShouldYield()) return false;
+  if (hooks_.participant().holds() && !hooks_.participant().ShouldYield()) return false;
   End();
   FARCALL_RETURN_IF_ERROR(Begin());
   return true;
 }
 
 absl::Status DeviceLease::Pause(Duration length) {
-  if (activity_.timeout != Duration::zero()) length = std::min(length, activity_.timeout - spent());
+  if (context_.timeout != Duration::zero()) length = std::min(length, context_.timeout - spent());
   for (const Clock::time_point end = Clock::now() + length; Clock::now() < end;) {
-    FARCALL_RETURN_IF_ERROR(peer_.SleepUntil(end, activity_.operation));
+    FARCALL_RETURN_IF_ERROR(hooks_.SleepUntil(end, context_.operation));
   }
   return absl::OkStatus();
 }
 
-Activity DeviceLease::ActivityFor(std::string_view name) const {
-  Activity activity = {name, activity_.operation};
-  if (activity_.timeout != Duration::zero()) {
-    activity.timeout = std::max(activity_.timeout - spent(), Duration(1));
+OperationContext DeviceLease::ContextFor(std::string_view name) const {
+  OperationContext context = {name, context_.operation};
+  if (context_.timeout != Duration::zero()) {
+    context.timeout = std::max(context_.timeout - spent(), Duration(1));
   }
-  return activity;
+  return context;
 }
 
 void DeviceLease::Report(v1::BenchProgress progress) {
-  progress.set_id(activity_.operation);
-  peer_.Send(progress);
+  progress.set_id(context_.operation);
+  hooks_.OnProgress(progress);
   next_report_ = Clock::now() + kReportInterval;
 }
 

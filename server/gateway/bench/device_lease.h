@@ -3,7 +3,8 @@
 #define FARCALL_SERVER_GATEWAY_BENCH_DEVICE_LEASE_H_
 
 #include "server/gateway/bench/conditions.h"
-#include "server/gateway/peer.h"
+#include "server/gateway/executor/operation_context.h"
+#include "server/gateway/executor/session_hooks.h"
 
 namespace farcall::server {
 
@@ -14,9 +15,9 @@ namespace farcall::server {
 // One benchmark owns it, and only that session's thread may call it.
 class DeviceLease {
  public:
-  // `activity` is that of the whole benchmark. `peer` must outlive the lease.
-  DeviceLease(Peer& peer, DLDevice device, Activity activity, bool progress)
-      : peer_(peer), device_(device), activity_(activity), progress_(progress) {}
+  // `context` is that of the whole benchmark. `hooks` must outlive the lease.
+  DeviceLease(ScheduledHooks& hooks, DLDevice device, OperationContext context, bool progress)
+      : hooks_(hooks), device_(device), context_(context), progress_(progress) {}
   DeviceLease(const DeviceLease&) = delete;
   ~DeviceLease() { End(); }
 
@@ -30,8 +31,8 @@ class DeviceLease {
   // Sleeps, and keeps the device meanwhile.
   absl::Status Pause(Duration length);
 
-  // The activity of one job for the worker, with what is left of the benchmark's timeout.
-  Activity ActivityFor(std::string_view name) const;
+  // The context of one job for the worker, with what is left of the benchmark's timeout.
+  OperationContext ContextFor(std::string_view name) const;
 
   // Whether to call Report, which tells the client how far things are.
   bool report_due() const { return progress_ && Clock::now() >= next_report_; }
@@ -47,9 +48,9 @@ class DeviceLease {
  private:
   Duration spent() const { return began_ ? earlier_ + (Clock::now() - *began_) : earlier_; }
 
-  Peer& peer_;
+  ScheduledHooks& hooks_;
   const DLDevice device_;
-  const Activity activity_;
+  const OperationContext context_;
   const bool progress_;
   std::optional<Clock::time_point> began_;
   Duration earlier_{0};

@@ -125,7 +125,7 @@ void SampleStats::Write(const v1::ServerInfo& machine, const DeviceLease& lease,
     warn("the accelerator's clocks were held down by ", conditions.accelerator_throttling());
   }
   if (lease.overran()) {
-    warn("a sample outlasted its turn of ", DeviceQueue::kLongestTurn.count(),
+    warn("a sample outlasted its turn of ", DeviceScheduler::kLongestTurn.count(),
          " s, so other sessions ran during it");
   }
   if (samples_.size() < stats::kFewestForMedian) {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "server/gateway/log.h"
+#include "server/gateway/base/log.h"
 
 namespace farcall::server {
 namespace {
@@ -34,14 +34,14 @@ std::string OverDisk(const Config& config, uint64_t bytes) {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<WorkerLimits>> WorkerLimits::Create(
-    const Config& config, const std::filesystem::path& cgroup_parent, const Arena& arena,
+    const Config& config, const std::filesystem::path& cgroup_parent, TensorMemory tensors,
     const std::filesystem::path& folder) {
   // Or each new worker could write some more before it was stopped.
   if (const uint64_t bytes = BytesIn(folder); bytes > config.max_disk) {
     return Failure(ErrorKind::kOverQuota, OverDisk(config, bytes),
                    "; remove some, or open a new session");
   }
-  std::shared_ptr<WorkerLimits> limits(new WorkerLimits(config, arena, folder));
+  std::shared_ptr<WorkerLimits> limits(new WorkerLimits(config, tensors, folder));
   if (!cgroup_parent.empty()) {
     FARCALL_ASSIGN_OR_RETURN(
         limits->cgroup_,
@@ -68,8 +68,8 @@ void WorkerLimits::Release() {
 void WorkerLimits::OnWork() {
   busy_ = true;
   // A page of a tensor is charged to whichever side touches it first.
-  if (cgroup_ == nullptr || arena_.reach() <= allowed_for_tensors_) return;
-  allowed_for_tensors_ = arena_.reach() + kTensorStep;
+  if (cgroup_ == nullptr || tensors_.reach.load() <= allowed_for_tensors_) return;
+  allowed_for_tensors_ = tensors_.reach.load() + kTensorStep;
   cgroup_->SetMaxMemory(config_.max_worker_memory + allowed_for_tensors_).IgnoreError();
 }
 
@@ -112,8 +112,8 @@ bool WorkerLimits::Measure(const ProcessTable& processes, sigevent alarm) {
 WorkerLimits::Memory WorkerLimits::memory() {
   const absl::MutexLock lock(&mutex_);
   struct stat arena = {};
-  if (worker_ == nullptr || fstat(arena_.file().get(), &arena) != 0) return {};
-  return {std::min<uint64_t>(arena.st_blocks * S_BLKSIZE, arena_.reach()), other_memory_};
+  if (worker_ == nullptr || fstat(tensors_.file.get(), &arena) != 0) return {};
+  return {std::min<uint64_t>(arena.st_blocks * S_BLKSIZE, tensors_.reach.load()), other_memory_};
 }
 
 void WorkerLimits::StopForTotalMemory() {
@@ -135,7 +135,7 @@ void WorkerLimits::Stop(std::string breach) {
 
 std::string WorkerLimits::FindBreach(std::span<const pid_t> members) {
   struct stat arena = {};
-  fstat(arena_.file().get(), &arena);
+  fstat(tensors_.file.get(), &arena);
   const ResourceUsage usage = ResourceUsage::Of(members, arena);
   if (usage.threads > config_.max_processes ||
       (cgroup_ != nullptr && cgroup_->RanOutOfProcesses())) {
@@ -144,7 +144,7 @@ std::string WorkerLimits::FindBreach(std::span<const pid_t> members) {
 
   // The worker maps the whole arena, so it can touch more of it than it was given.
   const uint64_t shared = std::max<uint64_t>(usage.shared_bytes, arena.st_blocks * S_BLKSIZE);
-  const uint64_t not_tensors = shared - std::min(shared, arena_.reach());
+  const uint64_t not_tensors = shared - std::min(shared, tensors_.reach.load());
   other_memory_ = usage.private_bytes + not_tensors;
   if (other_memory_ > config_.max_worker_memory) return OverMemory(config_);
 

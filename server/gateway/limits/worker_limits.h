@@ -11,12 +11,17 @@
 #include "absl/synchronization/mutex.h"
 #include "common/posix/file.h"
 #include "common/posix/process.h"
-#include "server/gateway/arena.h"
-#include "server/gateway/config.h"
+#include "server/gateway/base/config.h"
 #include "server/gateway/limits/cgroup.h"
 #include "server/gateway/limits/resource_usage.h"
 
 namespace farcall::server {
+
+// What the limits must know of a worker's tensors, which count toward --max-memory instead.
+struct TensorMemory {
+  const Fd& file;
+  const std::atomic<uint64_t>& reach;  // No tensor has ever lain past this offset in the file.
+};
 
 // A WorkerProcess owns it, and calls it from the session's thread. The WorkerMonitor shares it for
 // the time of a measurement, and calls the last three methods from any thread.
@@ -27,9 +32,10 @@ class WorkerLimits {
     uint64_t other = 0;
   };
 
-  // `config` and `arena` must last until Release. It fails if `folder` is already over its limit.
+  // `config` and what `tensors` refers to must last until Release. It fails if `folder` is already
+  // over its limit.
   static absl::StatusOr<std::shared_ptr<WorkerLimits>> Create(
-      const Config& config, const std::filesystem::path& cgroup_parent, const Arena& arena,
+      const Config& config, const std::filesystem::path& cgroup_parent, TensorMemory tensors,
       const std::filesystem::path& folder);
 
   // For the worker to join. It may be empty.
@@ -56,15 +62,15 @@ class WorkerLimits {
   void StopForTotalMemory();
 
  private:
-  WorkerLimits(const Config& config, const Arena& arena, std::filesystem::path folder)
-      : config_(config), arena_(arena), folder_(std::move(folder)) {}
+  WorkerLimits(const Config& config, TensorMemory tensors, std::filesystem::path folder)
+      : config_(config), tensors_(tensors), folder_(std::move(folder)) {}
 
   std::string FindBreach(std::span<const pid_t> members) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Stop(std::string breach) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void CancelAlarm() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Config& config_;
-  const Arena& arena_;
+  const TensorMemory tensors_;
   const std::filesystem::path folder_;
   std::atomic<bool> busy_ = false;
   uint64_t allowed_for_tensors_ = 0;  // In the cgroup.

@@ -67,9 +67,9 @@ WorkerMonitor::~WorkerMonitor() {
 }
 
 absl::StatusOr<std::shared_ptr<WorkerLimits>> WorkerMonitor::AddWorker(
-    const Arena& arena, const std::filesystem::path& folder) {
+    TensorMemory tensors, const std::filesystem::path& folder) {
   FARCALL_ASSIGN_OR_RETURN(auto limits,
-                           WorkerLimits::Create(config_, cgroup_parent_, arena, folder));
+                           WorkerLimits::Create(config_, cgroup_parent_, tensors, folder));
   const absl::MutexLock lock(&workers_mutex_);
   std::erase_if(workers_, [](const std::weak_ptr<WorkerLimits>& old) { return old.expired(); });
   workers_.push_back(limits);

@@ -33,7 +33,7 @@ class WorkerMonitor {
   int affinity_socket() const { return affinity_->socket_for_workers(); }
 
   // For a worker that is about to start. See WorkerLimits::Create.
-  absl::StatusOr<std::shared_ptr<WorkerLimits>> AddWorker(const Arena& arena,
+  absl::StatusOr<std::shared_ptr<WorkerLimits>> AddWorker(TensorMemory tensors,
                                                           const std::filesystem::path& folder);
 
   // Comes after WorkerLimits::OnWork.

@@ -1,0 +1,132 @@
+// Gives each device to one benchmark at a time, in the order that they asked.
+//
+// Ordinary calls share a device and need no turn. During a turn, each other session that uses the
+// device has its workers stopped, its thread waits in Participant::Pass, and its clock stands
+// still. Every session uses the CPU. Between two turns those sessions get as long as the last turn
+// took, if they have work to do.
+#ifndef FARCALL_SERVER_GATEWAY_EXECUTOR_DEVICE_SCHEDULER_H_
+#define FARCALL_SERVER_GATEWAY_EXECUTOR_DEVICE_SCHEDULER_H_
+
+#include <atomic>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/synchronization/mutex.h"
+#include "common/posix/process.h"
+#include "common/wire/stream.h"
+#include "farcall/dtype.h"
+
+namespace farcall::server {
+
+// The Gateway owns it, and any thread may call it. It must outlive its participants.
+class DeviceScheduler {
+ public:
+  class Participant;
+
+  // A benchmark gives up its turn after this long, between samples, if anyone is waiting.
+  static constexpr std::chrono::seconds kSlice{1};
+  // After this long the turn is taken from it, so that a hung function cannot hold everyone up.
+  static constexpr std::chrono::seconds kLongestTurn{10};
+
+  // The benchmarks that wait for a turn.
+  size_t length() {
+    const absl::MutexLock lock(&mutex_);
+    return line_.size();
+  }
+
+  // Whether a benchmark has its turn now, on any device.
+  bool in_use() {
+    const absl::MutexLock lock(&mutex_);
+    return !holders_.empty();
+  }
+
+ private:
+  void EndTurn(Participant& holder) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void StopAndResume() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::optional<Clock::time_point> EndOfTurns(
+      absl::FunctionRef<bool(const Participant&)> in_the_way) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool OthersAtWork(const Participant& participant) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  absl::Mutex mutex_;
+  std::vector<Participant*> participants_ ABSL_GUARDED_BY(mutex_);
+  std::deque<Participant*> line_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Participant*> holders_ ABSL_GUARDED_BY(mutex_);
+  // By device. Ordinary work may delay its next turn until then.
+  std::map<std::string, Clock::time_point> open_until_ ABSL_GUARDED_BY(mutex_);
+};
+
+// The place of one session, or of the gateway's own workers. Whoever made it owns it, and calls it
+// from one thread.
+class DeviceScheduler::Participant {
+ public:
+  // Sleeps until the time given or until `wake` is called. A failure ends the wait.
+  using Sleep = absl::FunctionRef<absl::Status(Clock::time_point)>;
+
+  // `wake` is called from any thread.
+  Participant(DeviceScheduler& scheduler, std::function<void()> wake);
+  Participant(const Participant&) = delete;
+  Participant& operator=(const Participant&) = delete;
+  ~Participant();
+
+  // Has `worker` stopped during others' turns, for as long as the token lives.
+  std::shared_ptr<void> Enroll(const Process& worker);
+  // Whether the session has operations to run.
+  void set_busy(bool busy);
+
+  // From now on it waits for the turns on this accelerator too.
+  void Use(DLDevice device);
+  // The same for every device, for a worker that opens all the drivers.
+  void UseAllDevices();
+  // Waits while another session has one of its devices.
+  absl::Status Pass(Sleep sleep) { return stopped_ ? AwaitOpening(sleep) : absl::OkStatus(); }
+  // A clock that stands still meanwhile.
+  Clock::time_point Now() const { return Clock::now() - Duration{stopped_ns_}; }
+
+  absl::Status Acquire(Sleep sleep, DLDevice device = kCpu);
+  // Does nothing if the turn has been taken away.
+  void Release();
+  bool holds() const { return holds_; }
+  // Whether the slice is over and someone is waiting.
+  bool ShouldYield();
+
+ private:
+  friend class DeviceScheduler;
+
+  absl::Status AwaitOpening(Sleep sleep);
+  std::optional<Clock::time_point> TryAcquire();
+  bool StopsFor(const Participant& holder) const {
+    return &holder != this && (uses_all_ || uses_.contains(holder.wanted_));
+  }
+  bool ConflictsWith(const Participant& other) const {
+    return StopsFor(other) || other.StopsFor(*this);
+  }
+
+  DeviceScheduler& scheduler_;
+  const std::function<void()> wake_;
+  std::atomic<bool> busy_ = false;
+  std::atomic<bool> busy_lately_ = false;
+  // Every operation reads these, so they can be read without the mutex.
+  std::atomic<bool> holds_ = false;
+  std::atomic<bool> stopped_ = false;
+  std::atomic<int64_t> stopped_ns_ = 0;  // In all the stops that have ended.
+  // The scheduler's mutex guards these. They have no annotation, because the analysis cannot tell
+  // that the scheduler which reaches into a participant is that participant's `scheduler_`.
+  std::vector<const Process*> workers_;
+  bool in_line_ = false;
+  std::set<std::string> uses_ = {ToString(kCpu)};
+  bool uses_all_ = false;
+  std::string wanted_;  // The device that it holds, or is in line for.
+  Clock::time_point turn_began_;
+  Clock::time_point stop_began_;
+};
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_GATEWAY_EXECUTOR_DEVICE_SCHEDULER_H_

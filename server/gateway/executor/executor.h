@@ -1,0 +1,143 @@
+// Runs code for a session: one arena, one folder, and a worker that is replaced when it dies.
+#ifndef FARCALL_SERVER_GATEWAY_EXECUTOR_EXECUTOR_H_
+#define FARCALL_SERVER_GATEWAY_EXECUTOR_EXECUTOR_H_
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "server/gateway/executor/grants.h"
+#include "server/gateway/executor/worker_process.h"
+#include "server/gateway/state/module_tracker.h"
+#include "server/gateway/state/worker_object_table.h"
+
+namespace farcall::server {
+
+// One task for the worker, with the values that it names. They are written into `task` only when it
+// is sent, because a crash ahead of it changes what the worker calls them.
+struct Job {
+  ipc::Task task;
+  OperationContext context;
+  RetValue subject;
+  // An argument of the first job of a batch that has no other reference is moved to the callee.
+  std::vector<RetValue> arguments;
+  // Chooses for each block that the worker asks for. Without it, they have only canaries.
+  std::function<Spacing()> spacing;
+  // Sees each block that the worker asks for, before the worker does.
+  std::function<void(const std::shared_ptr<Arena::Block>&)> on_allocate;
+};
+
+// `value`, with `replace` applied to everything in it that is held by handle.
+absl::StatusOr<RetValue> MapObjects(ArgValue value,
+                                    absl::FunctionRef<absl::StatusOr<RetValue>(ArgValue)> replace);
+
+// A Session owns one, and so does each side of a benchmark that has its own worker. Only the
+// session's thread calls it. It must outlive the values that it makes.
+class Executor {
+ public:
+  // Takes the outcome of one job: its answer's value, and the answer for what else it holds.
+  using Done = absl::FunctionRef<void(Job&, absl::StatusOr<RetValue>, const ipc::Answer&)>;
+
+  // Starts a worker, which dies with the calling thread, and does not wait for it. The arguments
+  // must outlive the executor. Its folder is made in `parent`.
+  static absl::StatusOr<std::unique_ptr<Executor>> Create(const Config& config,
+                                                          MemoryBudget& budget,
+                                                          WorkerMonitor& monitor,
+                                                          const std::filesystem::path& parent);
+
+  // Another, with memory of its own, but this one's hooks, catalog and working directory. It must
+  // not outlive this one. `environment` is for its workers, and `benchmarked` has the functions
+  // that they are started for, as values of this executor.
+  absl::StatusOr<std::unique_ptr<Executor>> CreateSibling(std::vector<std::string> environment,
+                                                          std::span<const RetValue> benchmarked);
+
+  // `hooks` must outlive the executor.
+  void Attach(SessionHooks& hooks, ModuleCatalog catalog);
+
+  // Waits until there is a worker, starting one if need be. Gives what it said of the machine.
+  absl::StatusOr<const v1::ServerInfo*> Ready(uint64_t operation = 0);
+
+  // `context` matters only on an accelerator, where the worker does the work.
+  absl::StatusOr<Tensor> NewTensor(const wire::Layout& layout, OperationContext context = {},
+                                   Spacing spacing = Spacing::kCanaries);
+  // Has the guard pages of a host tensor fault, for as long as the result lives. The tensor must
+  // have been made with Spacing::kGuardPages. A crash there calls it `name`.
+  absl::StatusOr<RetValue> Guard(const Tensor& tensor, const std::string& name,
+                                 OperationContext context);
+  // Between a host tensor and one of its size on an accelerator, either way.
+  absl::Status Copy(const Tensor& from, const Tensor& to, OperationContext context);
+  // `value`, fit for the gateway to read: with a copy on the host in place of each tensor that is
+  // on an accelerator. It fails if an overrun has reached one of the others.
+  absl::StatusOr<RetValue> ToHost(ArgValue value, OperationContext context);
+  absl::StatusOr<v1::DeviceList> ListAccelerators(OperationContext context);
+
+  absl::StatusOr<RetValue> Load(ModuleSource source, OperationContext context);
+  absl::StatusOr<RetValue> FindFunction(FunctionSource source, OperationContext context);
+  absl::StatusOr<v1::FunctionList> ListFunctions(RetValue module, OperationContext context);
+
+  // Runs the jobs in order, sending as many at once as it can. Each gets one call of `done`, after
+  // its arguments have been dropped. If the worker dies, the jobs that it had not begun go to a new
+  // one. No job is begun twice.
+  void Run(std::span<Job> jobs, Done done);
+  absl::StatusOr<RetValue> Run(Job job, ipc::Answer* answer = nullptr);
+
+  // Has the worker release what the gateway has dropped. Jobs do this as they go.
+  void FlushReleases();
+  // Signals the worker, if there is one, and all that it has started.
+  void Signal(int signal) const;
+  // Keeps the monitor of limits out of the time that the next job takes.
+  void BeforeSample() const { monitor_.BeforeSample(); }
+  // False if a file that the worker was granted has been replaced since this was made.
+  bool has_current_grants() const { return grants_version_ == GrantsVersion(config_); }
+  const Config& config() const { return config_; }
+
+  // The worker's working directory, and a folder beside it for the gateway's own files.
+  std::filesystem::path files_folder() const { return files_folder_; }
+  const std::filesystem::path& own_folder() const { return folder_.path(); }
+  MemoryBudget& budget() const { return objects_.arena().budget(); }
+  uint64_t tensor_bytes() const { return objects_.arena().live_bytes(); }
+
+ private:
+  Executor(const Config& config, WorkerMonitor& monitor, TemporaryFolder folder,
+           std::shared_ptr<Arena> arena)
+      : config_(config),
+        monitor_(monitor),
+        folder_(std::move(folder)),
+        objects_(std::move(arena)) {}
+
+  absl::Status StartWorker();
+  absl::StatusOr<const v1::ServerInfo*> AwaitHello(uint64_t operation);
+  void DiscardWorker(const absl::Status& cause);
+  size_t SendBatch(std::span<Job> jobs);
+  size_t Recover(std::span<Job> unanswered, const absl::Status& cause, bool may_retry, Done done);
+  absl::Status SendFirst(Job& job);
+  absl::StatusOr<RetValue> Send(Job& job, bool first);
+  absl::Status Restore(ArgValue stale, OperationContext context);
+  absl::StatusOr<RetValue> Make(const Recipe& recipe, OperationContext context);
+  absl::Status AwaitAnswer(const Job& job, ipc::Answer& answer, std::string_view& data);
+  absl::StatusOr<RetValue> ReadOutcome(const ipc::Answer& answer, std::string_view data);
+  void Grant(const ipc::Need& need, const Job& job);
+
+  const Config& config_;
+  WorkerMonitor& monitor_;
+  const std::string grants_version_ = GrantsVersion(config_);
+  const TemporaryFolder folder_;
+  std::filesystem::path files_folder_ = folder_.path() / "files";
+  std::vector<std::string> environment_;
+  WorkerObjectTable objects_;
+  SessionHooks no_session_;
+  SessionHooks* hooks_ = &no_session_;
+  ModuleCatalog catalog_;
+  ModuleTracker modules_;
+  std::unique_ptr<WorkerProcess> worker_;
+  std::shared_ptr<void> enrolment_;      // Of `worker_`, with `hooks_`.
+  std::optional<v1::ServerInfo> hello_;  // Of `worker_`, once it is ready.
+  bool has_run_code_ = false;
+};
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_GATEWAY_EXECUTOR_EXECUTOR_H_

@@ -1,0 +1,60 @@
+// Runs each kind of operation but a call. session.proto says what they do.
+#ifndef FARCALL_SERVER_GATEWAY_SESSION_OPERATION_RUNNER_H_
+#define FARCALL_SERVER_GATEWAY_SESSION_OPERATION_RUNNER_H_
+
+#include <variant>
+
+#include "server/gateway/session/gateway.h"
+#include "server/gateway/session/operation_data.h"
+#include "server/gateway/session/session_files.h"
+#include "server/gateway/session/session_log.h"
+#include "server/gateway/state/handle_table.h"
+
+namespace farcall::server {
+
+// What an operation that leaves no handle sends back.
+struct OperationResult {
+  v1::Reply reply;
+  std::variant<std::monostate, Tensor, InputFile> data;
+};
+
+// It runs one operation at a time, when no calls are queued, and sends nothing itself. The Session
+// owns it, and calls it on the session's thread. Its arguments must outlive it.
+class OperationRunner {
+ public:
+  OperationRunner(Gateway& gateway, Executor& executor, SessionFiles& files, HandleTable& handles,
+                  ScheduledHooks& hooks, SessionLog& log)
+      : gateway_(gateway),
+        executor_(executor),
+        files_(files),
+        handles_(handles),
+        hooks_(hooks),
+        log_(log) {}
+
+  // For Load, FindFunction and NewTensor. Gives the value that the handle is to hold.
+  absl::StatusOr<RetValue> Make(const v1::Operation& operation, const OperationData& data,
+                                OperationContext context);
+
+  // For the others. Of a GetUsage, it fills in only what the session holds.
+  absl::StatusOr<OperationResult> Perform(const v1::Operation& operation, const OperationData& data,
+                                          OperationContext context);
+
+ private:
+  absl::StatusOr<RetValue> Load(const v1::Load& load, const OperationData& data,
+                                OperationContext context);
+  absl::StatusOr<RetValue> FindFunction(const v1::FindFunction& find, OperationContext context);
+  absl::StatusOr<v1::BenchReport> Bench(const v1::Bench& bench, const OperationData& data,
+                                        OperationContext context);
+  absl::StatusOr<Tensor> GetTensor(const v1::Ref& ref) const;
+
+  Gateway& gateway_;
+  Executor& executor_;
+  SessionFiles& files_;
+  HandleTable& handles_;
+  ScheduledHooks& hooks_;
+  SessionLog& log_;
+};
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_GATEWAY_SESSION_OPERATION_RUNNER_H_

@@ -1,0 +1,40 @@
+// One client's stream, without gRPC.
+#ifndef FARCALL_SERVER_GATEWAY_SESSION_TRANSPORT_H_
+#define FARCALL_SERVER_GATEWAY_SESSION_TRANSPORT_H_
+
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "common/wire/stream.h"
+#include "farcall/v1/session.pb.h"
+
+namespace farcall::server {
+
+// For the session's own thread, but for Wake and Stop. Writing to a broken stream does nothing.
+class Transport {
+ public:
+  virtual ~Transport() = default;
+
+  // Waits for the next message. A chunk goes to `sink`, and anything else to `request`.
+  virtual wire::Received Read(v1::Request& request, wire::DataSink sink) = 0;
+
+  // Each waits only for the write before it. A chunk borrows its bytes until AwaitWrites returns.
+  virtual void Write(std::string_view serialised_response) = 0;
+  virtual void WriteChunk(std::string_view bytes) = 0;
+  virtual void AwaitWrites() = 0;
+
+  // Says that this thread will not read or write for a while.
+  virtual void StepAside() = 0;
+
+  // Whether the client has gone, or the server is stopping.
+  virtual bool broken() const = 0;
+  // An eventfd that is signalled when the stream breaks, and by Wake.
+  virtual int alarm() const = 0;
+  virtual void Wake() = 0;
+  // Breaks the stream, and tells the client why. Call it again, later, in case it is not reading.
+  virtual void Stop(const absl::Status& why) = 0;
+};
+
+}  // namespace farcall::server
+
+#endif  // FARCALL_SERVER_GATEWAY_SESSION_TRANSPORT_H_

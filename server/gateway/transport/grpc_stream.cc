@@ -1,0 +1,177 @@
+#include "server/gateway/transport/grpc_stream.h"
+
+#include <sys/eventfd.h>
+
+#include "absl/time/time.h"
+#include "common/wire/grpc_message.h"
+#include "server/gateway/transport/grpc_authenticator.h"
+
+namespace farcall::server {
+namespace {
+
+// How often the background thread looks whether sessions are still driving the queue. Twice this is
+// the longest that a session which stops without a word can hold up the others.
+constexpr std::chrono::milliseconds kLookInterval{2};
+// A client that has not taken the end of a stopped stream by then is cut off.
+constexpr std::chrono::seconds kTimeToHear{1};
+
+}  // namespace
+
+void Reactor::Run() {
+  void* tag = nullptr;
+  for (bool ok = false; queue_.Next(&tag, &ok);) {
+    (*static_cast<Completion*>(tag))(ok);
+    const absl::MutexLock lock(&mutex_);
+    while (polled_lately_.exchange(false) || polling_) {
+      if (wanted_.WaitUntil(mutex_, Clock::now() + kLookInterval)) break;
+    }
+  }
+}
+
+bool Reactor::PollUntil(absl::FunctionRef<bool()> done) {
+  if (poll_ == Duration::zero() || polling_.exchange(true)) return false;
+  const bool succeeded = wire::PollFor(poll_, [&] {
+    void* tag = nullptr;
+    bool ok = false;
+    while (!done()) {
+      const auto event = queue_.AsyncNext(&tag, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC));
+      if (event != grpc::CompletionQueue::GOT_EVENT) return false;
+      (*static_cast<Completion*>(tag))(ok);
+    }
+    return true;
+  });
+  polled_lately_ = true;
+  polling_ = false;
+  if (!succeeded) StepAside();
+  return succeeded;
+}
+
+void Reactor::StepAside() {
+  const absl::MutexLock lock(&mutex_);
+  polled_lately_ = false;
+  wanted_.NotifyAll();
+}
+
+GrpcStream::GrpcStream(Reactor& reactor, Metrics& metrics, Duration max_idle_time)
+    : reactor_(reactor), metrics_(metrics), max_idle_time_(max_idle_time) {
+  for (Slot* slot : {&read_, &write_, &ended_}) {
+    slot->completion = [this, slot](bool ok) { OnCompleted(*slot, ok); };
+  }
+  call_->context.AsyncNotifyWhenDone(Start(ended_));
+}
+
+void GrpcStream::OnCompleted(Slot& slot, bool ok) {
+  std::function<void()> done;
+  {
+    const absl::MutexLock lock(&mutex_);
+    slot.ok = ok;
+    slot.pending = false;
+    if (broken()) Wake();
+    completed_.NotifyAll();
+    if (!write_.pending && !ended_.pending) done.swap(on_refused_);
+  }
+  if (done) done();
+}
+
+void* GrpcStream::Start(Slot& slot) {
+  slot.pending = true;
+  return &slot.completion;
+}
+
+bool GrpcStream::AwaitUnlessIdle(const Slot& slot, bool unless_stopped) {
+  const auto done = [&] { return !slot.pending || (unless_stopped && stopped_); };
+  if (done() || reactor_.PollUntil(done)) return true;
+  const Clock::time_point deadline = Clock::now() + max_idle_time_;
+  const absl::MutexLock lock(&mutex_);
+  while (!done() && completed_.WaitUntil(mutex_, deadline)) {
+  }
+  return done();
+}
+
+void GrpcStream::Await(const Slot& slot) {
+  // A client that does not read cannot be told why.
+  while (!AwaitUnlessIdle(slot)) call_->context.TryCancel();
+}
+
+absl::Status GrpcStream::Begin() {
+  const absl::MutexLock lock(&mutex_);
+  alarm_ = Fd(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  if (alarm_.valid()) return absl::OkStatus();
+  return Failure(ErrorKind::kOverQuota,
+                 "the server has run out of file descriptors; try again later");
+}
+
+void GrpcStream::End(const absl::Status& status) {
+  if (call_ == nullptr) return;
+  Await(write_);
+  call_->stream.Finish(ToGrpc(stopped_ ? stop_reason_ : status), Start(write_));
+  for (const Slot* slot : {&write_, &read_, &ended_}) Await(*slot);
+  StepAside();
+  // With the mutex, the last completion has returned, and Stop is not using the call.
+  absl::ReleasableMutexLock lock(&mutex_);
+  const std::unique_ptr<Call> ended = std::move(call_);
+  lock.Release();
+}
+
+void GrpcStream::Refuse(const absl::Status& why, std::function<void()> done) {
+  void* tag = nullptr;
+  {
+    const absl::MutexLock lock(&mutex_);
+    on_refused_ = std::move(done);
+    tag = Start(write_);
+  }
+  call_->stream.Finish(ToGrpc(why), tag);
+}
+
+wire::Received GrpcStream::Read(v1::Request& request, wire::DataSink sink) {
+  if (!read_.ok || broken()) return wire::Received::kEnd;
+  if (!reading_ahead_) call_->stream.Read(&incoming_, Start(read_));
+  if (!AwaitUnlessIdle(read_, /*unless_stopped=*/true)) {
+    Stop(Failure(ErrorKind::kOverQuota, "the server ended the session, which was idle for ",
+                 absl::FormatDuration(absl::FromChrono(max_idle_time_)), " (--max-idle-time)"));
+  }
+  if (!read_.ok || broken()) return wire::Received::kEnd;
+  grpc::ByteBuffer message;
+  message.Swap(&incoming_);
+  metrics_.received_bytes.Add(message.Length());
+  reading_ahead_ = wire::ReadsAhead(message);
+  if (reading_ahead_) call_->stream.Read(&incoming_, Start(read_));
+  return wire::Unpack(message, request, sink);
+}
+
+void GrpcStream::Write(const grpc::ByteBuffer& message) {
+  Await(write_);
+  if (broken()) return;
+  metrics_.sent_bytes.Add(message.Length());
+  call_->stream.Write(message, Start(write_));
+}
+
+void GrpcStream::Write(std::string_view serialised_response) {
+  Write(wire::CopyToBuffer(serialised_response));
+}
+
+void GrpcStream::WriteChunk(std::string_view bytes) { Write(wire::LendAsChunk(bytes, loans_)); }
+
+void GrpcStream::AwaitWrites() {
+  Await(write_);
+  // A broken call keeps its unsent bytes until it is destroyed.
+  if (broken()) End(absl::CancelledError());
+  wire::AwaitReturn(loans_);
+}
+
+void GrpcStream::Wake() { eventfd_write(alarm_.get(), 1); }
+
+void GrpcStream::Stop(const absl::Status& why) {
+  const absl::MutexLock lock(&mutex_);
+  if (stopped_) {
+    if (call_ != nullptr && Clock::now() > stop_time_ + kTimeToHear) call_->context.TryCancel();
+    return;
+  }
+  stop_reason_ = why;
+  stop_time_ = Clock::now();
+  stopped_ = true;
+  Wake();
+  completed_.NotifyAll();
+}
+
+}  // namespace farcall::server
