@@ -6,5 +6,5 @@ add_executable(farcall-worker
   stopwatch.cc worker.cc sandbox/drivers.cc sandbox/landlock.cc sandbox/sandbox.cc sandbox/syscalls.cc)
 target_link_libraries(farcall-worker PRIVATE
   farcall_ipc farcall_loaders farcall_types_wire absl::flat_hash_map absl::symbolize
-  PkgConfig::seccomp)
+  absl::demangle_internal PkgConfig::seccomp)
 install(TARGETS farcall-worker)

@@ -13,6 +13,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "absl/debugging/internal/demangle.h"
 #include "absl/debugging/symbolize.h"
 #include "server/linker/shared_library.h"
 #include "server/worker/guard_pages.h"
@@ -72,8 +73,12 @@ void SayFrame(const char* pc) {
   char name[256];
   Say("  at ");
   const CodePlace place = PlaceOf(pc);
-  // Symbolize demangles, but it finds nothing under qemu, or in a file that has been removed.
-  const char* function = absl::Symbolize(pc, name, sizeof(name)) ? name : place.function;
+  // Symbolize reads the loaded file, which for a module may be a copy that is gone. Under qemu it
+  // finds nothing. Its demangler is the only one that a signal handler may call.
+  const bool found = (!place.in_module && absl::Symbolize(pc, name, sizeof(name))) ||
+                     (place.function != nullptr &&
+                      absl::debugging_internal::Demangle(place.function, name, sizeof(name)));
+  const char* function = found ? name : place.function;
   Say(function != nullptr ? function : "?");
   if (!place.file.empty()) {
     Say(" (");
