@@ -426,10 +426,11 @@ Subcommand DeployCommand(CLI::App& parent) {
 }
 
 // CLI11 would take -inf and -.5 for flags, and split [1,2] into two values. A leading space hides
-// them from it, and an ARG ignores that space.
+// them from it, and an ARG ignores that space. An address such as [::1] would not.
 std::string HideFromParser(const std::string& word) {
-  const bool misread = word.starts_with("-.") || word == "-inf" || word == "-nan" ||
-                       (word.starts_with('[') && word.ends_with(']'));
+  const bool misread =
+      word.starts_with("-.") || word == "-inf" || word == "-nan" ||
+      (word.starts_with('[') && word.ends_with(']') && word.find(':') == std::string::npos);
   return misread ? " " + word : word;
 }
 

@@ -51,7 +51,7 @@ std::string NotableMean(const BenchResult& result) {
 }
 
 std::string MeanText(const BenchResult& result) {
-  const std::string mean = NotableMean(result);
+  std::string mean = NotableMean(result);
   if (mean.empty() || !result.net_mean_ci_ns || !HasInterval(result)) return mean;
   return Cat(mean, " (95% interval ", TimeText(result.net_mean_ci_ns->low), " to ",
              TimeText(result.net_mean_ci_ns->high), ")");

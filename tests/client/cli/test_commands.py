@@ -252,3 +252,7 @@ def test_a_status_line_is_shown_on_a_terminal_only(cli, kernels):
             shown += piece
     assert shown.startswith(b"\rcompiling for ")
     assert shown.endswith(b"\r\033[K2\r\n")
+
+
+def test_a_server_in_brackets_is_read_as_typed(cli):
+    assert "'[no:address!]'" in cli("info --server [no:address!]", status=2).stderr

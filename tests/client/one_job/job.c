@@ -57,7 +57,7 @@ int main(int argc, char** argv) {
   conv.size = 0;
   if (FarcallBench(session, &conv, NULL, &field) != kFarcallBadArgument) status = 5;
 
-  FarcallValue* held[] = {&field, &compared, &timed, &y, &session};
-  for (size_t i = 0; i < sizeof(held) / sizeof(*held); ++i) FarcallRelease(held[i]);
+  FarcallValue held[] = {field, compared, timed, y, session};
+  for (size_t i = 0; i < sizeof(held) / sizeof(*held); ++i) FarcallRelease(&held[i]);
   return status;
 }
