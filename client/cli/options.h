@@ -45,10 +45,12 @@ struct WorkloadOptions {
 // SIG or @FILE, checked, on one line.
 std::string ReadSignatureFlag(const std::string& text);
 
-// Reads every file but the modules, and refuses what needs no server to be seen as wrong.
+// Reads the files that the flags name, except the modules. It reports each mistake that can be
+// found without a server.
 Workload MakeWorkload(const CommonOptions& common, const WorkloadOptions& options);
 
-// Has the library name flags in its messages, and show its status on the terminal.
+// The options with which the library's messages name the CLI's flags, and its status shows on the
+// terminal.
 RunOptions TerminalRun();
 
 // What the session's code prints goes to stderr, and Ctrl-C cancels its operations.

@@ -34,7 +34,7 @@ class PoolClient {
   // until it registers again. Either is tried after a time, which doubles while it fails.
   void NoteAttempt(const std::string& address, const PoolView::Device& device,
                    const absl::Status& outcome);
-  // With what each said.
+  // The addresses of the devices to avoid for now, each with the error of the last attempt on it.
   std::map<std::string, absl::Status> Avoided(const PoolView& view);
 
  private:

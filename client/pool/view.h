@@ -1,4 +1,5 @@
-// A pool's keys as they stood at one revision, and whose turn that makes it.
+// A copy of a pool's keys at one revision of etcd, from which a client works out who gets which
+// device.
 #ifndef FARCALL_CLIENT_POOL_VIEW_H_
 #define FARCALL_CLIENT_POOL_VIEW_H_
 

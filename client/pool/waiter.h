@@ -15,7 +15,7 @@
 
 namespace farcall::client {
 
-// The session does not keep these.
+// Callbacks for the time in the queue. The session that results does not keep them.
 struct WaitHooks {
   // As SessionOptions::interrupted, for the wait alone.
   etcd::GiveUp give_up;

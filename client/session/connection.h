@@ -81,8 +81,8 @@ class Connection {
     kWaiting,    // The caller is about to Wait, which writes it.
   };
 
-  // Gives the operation its id and the releases that are due, and queues it. It returns when `data`
-  // is no longer needed, and sooner than that only waits if the server is far behind.
+  // Gives the operation its id and the releases that are due, and queues it. It blocks until `data`
+  // is no longer needed, and also while the server is far behind. It does not wait for the reply.
   absl::Status Send(v1::Operation& operation, std::string_view data,
                     std::shared_ptr<PendingReply> pending, Pace pace);
   // Gives the error of `pending`, or else the unseen ones of earlier operations that are in

@@ -51,7 +51,7 @@ struct Handle : std::enable_shared_from_this<Handle> {
 // Sends an operation that leaves a handle, without waiting.
 std::shared_ptr<Handle> Make(const std::shared_ptr<Connection>& connection,
                              v1::Operation& operation, std::string_view data = {});
-// Sends any other, and waits.
+// Sends an operation that leaves no handle, and waits for its reply.
 v1::Reply Perform(Connection& connection, v1::Operation& operation, std::string_view data = {});
 void Perform(Connection& connection, v1::Operation& operation,
              const std::shared_ptr<PendingReply>& pending);

@@ -1,4 +1,5 @@
-// The stream to a server, without gRPC.
+// The interface through which a Connection reaches its server. grpc_link.cc implements it, so a
+// Connection can be tested without gRPC.
 #ifndef FARCALL_CLIENT_TRANSPORT_LINK_H_
 #define FARCALL_CLIENT_TRANSPORT_LINK_H_
 

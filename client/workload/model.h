@@ -17,8 +17,8 @@ namespace farcall::workload {
 FunctionOptions OptionsFor(const std::string& module, const std::vector<std::string>& modules,
                            FunctionOptions options);
 
-// What a model's `__graph__` says about `function`. Empty for any other module, which it does not
-// wait for if `name` is a file.
+// What a model's `__graph__` says about `function`. It is empty if the module is no model. If
+// `name` is a local file that is no model, it returns without waiting for the server.
 std::optional<Map> FetchGraph(const std::string& name, const Module& module,
                               const std::string& function, bool with_nodes = false);
 

@@ -24,7 +24,7 @@ size_t PlaceOf(const types::LoggedSpec& logged, const std::vector<std::string>& 
 // Whether an argument of this type is a tensor, or may hold one.
 bool HasTensor(const types::Type& type);
 
-// Waits. Empty if the function has none.
+// Asks the server for the function's signature, and waits. It is empty if the function has none.
 std::optional<types::Signature> SignatureOf(Session& session, const PackedFunc& function);
 
 // Sets the specs of `function` from its signature, as far as `dims` settles them.

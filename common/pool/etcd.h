@@ -38,7 +38,7 @@ class Watch;
 // twice, or be applied though the call fails. A failure is kUnavailable if trying again may help,
 // kNotFound for a lease that has expired or a revision that has been compacted, and else kRefused.
 //
-// A client's Pool or a server's Membership owns it, and any thread may call it.
+// A client's Pool or a server's PoolMembership owns it, and any thread may call it.
 class Cluster {
  public:
   explicit Cluster(Access access) : access_(std::move(access)) {}

@@ -1,4 +1,4 @@
-// The one copy of received data: from gRPC's buffers to the tensor.
+// Copies received data from gRPC's buffers into a tensor. Data is copied nowhere else on that way.
 #ifndef FARCALL_COMMON_WIRE_FILLER_H_
 #define FARCALL_COMMON_WIRE_FILLER_H_
 
@@ -7,7 +7,8 @@
 
 namespace farcall::wire {
 
-// Fills memory from its start, piece by piece. The pieces must fit.
+// Fills memory from its start, piece by piece. The pieces must fit. It borrows that memory, and is
+// not thread-safe.
 class Filler {
  public:
   Filler() = default;

@@ -9,7 +9,8 @@
 
 namespace farcall::wire {
 
-// Moving the message, or a part of it, to an ordinary one makes a copy.
+// Whoever makes it owns it, and it is not thread-safe. Moving the message, or a part of it, to an
+// ordinary one makes a copy.
 template <typename Message>
 class Scratch {
  public:

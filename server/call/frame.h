@@ -12,7 +12,8 @@
 
 namespace farcall::server {
 
-// An Invocation that lacks only Run. It borrows the name and the signature.
+// The base class of Invocations that have a signature. A subclass adds Run. It borrows the name and
+// the signature.
 class Frame : public Invocation {
  public:
   Frame(const std::string& name, const types::Signature& signature)

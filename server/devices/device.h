@@ -39,7 +39,8 @@ struct Elapsed {
   uint64_t stray_ns = 0;    // Spent afterwards, waiting for work that the timing did not cover.
 };
 
-// Allocate, Fill and dropping a tensor are thread-safe. The rest is for the worker's main thread.
+// The CPU or one accelerator. It is never destroyed. Allocate, Fill and dropping a tensor are
+// thread-safe. The rest is for the worker's main thread.
 class Device {
  public:
   virtual ~Device() = default;
@@ -72,7 +73,7 @@ struct KernelCall {
   std::vector<size_t> block;  // Empty, or a divisor of each.
 };
 
-// Kernels, built for one device.
+// The kernels of one module, built for one device. Whoever built it owns it.
 class Program {
  public:
   // Starts the kernel so many times, and does not wait. The program must outlive it.
@@ -83,9 +84,10 @@ class Program {
   virtual absl::StatusOr<Launcher> Prepare(KernelCall call) = 0;
 };
 
+// A Device that has memory of its own, and builds kernels. Its Driver makes it.
 class Accelerator : public Device {
  public:
-  // Comes before any other method but Describe, and makes this the calling thread's device.
+  // Makes this the calling thread's device. Call it before any other method but Describe.
   virtual absl::Status Activate() = 0;
   // A CUstream, or a cl_command_queue.
   virtual void* stream() const = 0;

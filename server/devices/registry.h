@@ -9,13 +9,13 @@
 
 namespace farcall::server {
 
-// Call it first, if at all.
+// Keeps every driver closed, for --no-accelerators. Call it before the other functions.
 void TurnAcceleratorsOff();
 
-// Never empty: a failure says why there are none.
+// Gives at least one accelerator, or else an error that says why there is none.
 absl::StatusOr<std::vector<Accelerator*>> AcceleratorsOf(DLDeviceType type);
 
-// Each is ready for use by the calling thread.
+// Both give a device that the calling thread can use at once.
 absl::StatusOr<Accelerator*> FindAccelerator(DLDevice place);
 absl::StatusOr<Device*> FindDevice(DLDevice place);
 

@@ -23,7 +23,7 @@ inline constexpr int kDoorbellFd = 3;
 inline constexpr int kControlFd = 4;
 inline constexpr int kArenaFd = 5;
 
-// What one side writes and the other reads.
+// One direction of the channel: the ring and the counters that one side writes and the other reads.
 struct Lane {
   static constexpr size_t kRingSize = 128 << 10;
 
@@ -42,7 +42,8 @@ struct Control {
   char crash_report[8192];
 };
 
-// One side's end. It is not thread-safe.
+// One side's end of the two rings. A WorkerProcess owns the gateway's, and the GatewayLink owns the
+// worker's. It is not thread-safe.
 class Channel {
  public:
   Channel(Lane& mine, const Lane& theirs, Fd doorbell)

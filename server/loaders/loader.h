@@ -25,8 +25,8 @@ struct ModuleFile {
   std::string extension;       // In lower case, with its dot. The path may not have it.
   std::string_view contents;
   uint32_t threads = 0;  // How many a benchmark has asked for, or 0.
-  // These two are for SharedLibrary::Open. A module that knows when its state changes tells
-  // `context`, which it may keep.
+  // A loader passes these two on to SharedLibrary::Open. A module may also keep `context`, to call
+  // MarkChanged when a call changes its state.
   std::shared_ptr<ModuleContext> context;
   SharedLibrary::FindLibrary find_library;
 };
@@ -56,22 +56,23 @@ struct FunctionRequest {
   LaunchSizes launch;
 };
 
-// A SessionModule owns it, and outlives the Callables that it gives. Other modules may call its
-// methods from any thread.
+// What a loader makes of one file: a set of functions. A SessionModule owns it, and keeps it for
+// longer than any Callable that it gives. Other modules may call its methods from any thread.
 class LoadedModule {
  public:
   virtual ~LoadedModule() = default;
 
   virtual absl::StatusOr<std::vector<std::string>> FunctionNames() const = 0;
 
-  // A name that the module lacks is kNotFound. The worker adds the names that it has.
+  // A name that the module lacks is kNotFound. The worker adds the module's function names to that
+  // error.
   virtual absl::StatusOr<std::shared_ptr<const Callable>> FindFunction(
       const FunctionRequest& request) const = 0;
 
   // The signature that a listed function declares, unparsed. Empty if it declares none.
   virtual std::string SignatureOf(const std::string& /*function*/) const { return ""; }
 
-  // The worker refuses a request that has what the function does not take.
+  // Unless these return true, the worker refuses a request that has model options or launch sizes.
   virtual bool TakesModelOptions(const std::string& /*function*/) const { return false; }
   virtual bool TakesLaunchSizes() const { return false; }
 
@@ -82,8 +83,10 @@ class LoadedModule {
   virtual Module value() const { return {}; }
 };
 
+// One kind of module. Each folder of loaders.def defines one, as the constant NAME::kLoader.
 struct Loader {
-  // Whether the file is of this kind, or is named so and should be told why it is not.
+  // Whether this loader takes the file. Accept a file that has the right extension even if it is
+  // damaged, so that `load` can say what is wrong with it.
   bool (*accepts)(const ModuleFile& file);
   // A file that is damaged is kBadModule, and one that this server cannot run is kUnsupported.
   absl::StatusOr<std::unique_ptr<LoadedModule>> (*load)(const ModuleFile& file);

@@ -9,6 +9,7 @@
 
 namespace farcall::server {
 
+// One library, or the reason why it could not be opened. It is a plain value.
 struct RuntimeLibrary {
   // Looks in the owner's folders, then beside the plug-in, then where the system does. `scope` is
   // RTLD_GLOBAL or RTLD_LOCAL.
@@ -17,7 +18,7 @@ struct RuntimeLibrary {
   // What to tell a person when it could not be opened. `folder` holds it in the PyPI `package`.
   std::string Advice(std::string_view package, std::string_view folder) const;
 
-  // Whether it has the function.
+  // Sets `function` to the library's `symbol`, and returns whether there is one.
   template <typename Function>
   bool Find(const char* symbol, Function*& function) const {
     function = reinterpret_cast<Function*>(dlsym(handle, symbol));

@@ -10,7 +10,7 @@ namespace farcall::server {
 // Fills in the target and the CPU.
 void DescribeMachine(v1::ServerInfo* info);
 
-// Opens every driver.
+// Opens every driver, and lists the devices that they have.
 void ListAccelerators(v1::DeviceList* list);
 
 }  // namespace farcall::server

@@ -27,6 +27,8 @@ class Arguments {
   std::vector<FarcallValue> slots_;  // Each owns its value, until a callee takes it.
 };
 
+// Holds each object under the id that the gateway knows it by. The Worker owns it, and only the
+// main thread may call it. `tensors` must outlive it.
 class ObjectTable {
  public:
   explicit ObjectTable(SharedTensors& tensors) : tensors_(tensors) {}

@@ -13,7 +13,8 @@
 
 namespace farcall::server {
 
-// There is one in a process, because it is the FarcallHost of every module.
+// The main function owns it, and runs Serve on the main thread. There is only one in a process,
+// because every module calls back into it through the FarcallHost, from any thread.
 class Worker {
  public:
   Worker(GatewayLink& gateway, Mapping arena);

@@ -9,7 +9,7 @@
 
 namespace farcall::server::opencl {
 
-// It is never destroyed.
+// Its device owns it, so it is never destroyed.
 class Queue {
  public:
   // Does nothing the second time.

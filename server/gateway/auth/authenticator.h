@@ -19,7 +19,7 @@
 
 namespace farcall::server {
 
-// What a client has shown. A part that it has not is empty.
+// The credentials that came with a request. A field is empty if the client did not send it.
 struct ShownCredentials {
   std::string authorization;  // The header.
   // PEM, with the client's own first. TLS has checked only that the client has its key.
@@ -34,7 +34,7 @@ class Authenticator {
   // With no folder, it asks for no credentials.
   static absl::StatusOr<std::unique_ptr<Authenticator>> Create(const std::filesystem::path& folder);
 
-  // The server's own. With one, it speaks TLS.
+  // The server's certificate and key. If it has them, it speaks TLS.
   const std::optional<credentials::KeyPair>& key_pair() const { return key_pair_; }
   bool wants_token() const { return !token_path_.empty(); }
   bool wants_certificate() const { return !authorities_.empty(); }
@@ -45,7 +45,7 @@ class Authenticator {
   bool admits_other_users() const { return users_.size() > 1; }
   // Whether a connection from `user` may be used at all. Null stands for an unknown user.
   bool AdmitsUser(std::optional<uid_t> user) const { return user && users_.contains(*user); }
-  // What the others are told.
+  // The error for a user who is not admitted.
   const absl::Status& user_refusal() const { return user_refusal_; }
 
   // A refusal is UNAUTHENTICATED, or UNAVAILABLE while the list of tokens is damaged.
@@ -53,7 +53,8 @@ class Authenticator {
 
   // Reads the list of tokens again. Admit does so itself.
   void Refresh();
-  // Whether one who was let in may stay, by the last list that could be read.
+  // Fails if the token of a caller who was admitted has since been revoked or restricted. It goes
+  // by the last list that could be read.
   absl::Status Review(const Caller& caller);
 
  private:

@@ -75,7 +75,8 @@ class BoundFunction {
     std::optional<types::Bounds> bounds;  // Its range, if the signature gives one.
   };
 
-  // `function` and `arguments` are values of `home`. It and `lease` must outlive the result.
+  // `home` is the session's executor, and `function` and `arguments` are its values. `home` and
+  // `lease` must outlive the result.
   static absl::StatusOr<std::unique_ptr<BoundFunction>> Create(Executor& home, DeviceLease& lease,
                                                                ArgValue function,
                                                                std::span<const RetValue> arguments,

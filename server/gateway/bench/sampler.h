@@ -28,9 +28,9 @@ class Sampler {
   // Takes one sample, which should start on `cpu`.
   absl::StatusOr<Lap> Sample(BoundFunction& function, std::optional<uint32_t> cpu);
 
-  // Fails if the worker's times do not fit the gateway's clock. Only a long batch can show
-  // that, so it may run some more. Unless it is `thorough`, it does so only if every sample was far
-  // off.
+  // Fails if the worker's times do not fit the gateway's clock. Only a long batch can show that, so
+  // it may run further batches. Without `thorough`, it runs them only if the two clocks were far
+  // apart in every sample.
   absl::Status Audit(BoundFunction& function, bool thorough);
 
   // The calls in a batch.

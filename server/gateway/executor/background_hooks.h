@@ -12,7 +12,7 @@
 namespace farcall::server {
 
 // A worker that is attached to one is stopped during every benchmark's turn, as a session's is.
-// Whoever makes it owns it, and calls it from one thread, but for Cancel.
+// Whoever makes it owns it, and calls it from one thread. Only Cancel may come from another.
 class BackgroundHooks final : public ScheduledHooks {
  public:
   explicit BackgroundHooks(DeviceScheduler& scheduler)

@@ -1,9 +1,10 @@
 // Gives each device to one benchmark at a time, in the order that they asked.
 //
-// Ordinary calls share a device and need no turn. During a turn, each other session that uses the
-// device has its workers stopped, its thread waits in Participant::Pass, and its clock stands
-// still. Every session uses the CPU. Between two turns those sessions get as long as the last turn
-// took, if they have work to do.
+// A turn is a span of time in which one benchmark has a device to itself. Ordinary calls share a
+// device and need no turn. During a turn, each other session that uses the device has its workers
+// stopped, its thread waits in Participant::Pass, and its clock stands still. Every session uses
+// the CPU. Between two turns those sessions get as long as the last turn took, if they have work to
+// do.
 #ifndef FARCALL_SERVER_GATEWAY_EXECUTOR_DEVICE_SCHEDULER_H_
 #define FARCALL_SERVER_GATEWAY_EXECUTOR_DEVICE_SCHEDULER_H_
 
@@ -35,7 +36,7 @@ class DeviceScheduler {
   // After this long the turn is taken from it, so that a hung function cannot hold everyone up.
   static constexpr std::chrono::seconds kLongestTurn{10};
 
-  // The benchmarks that wait for a turn.
+  // The number of benchmarks that wait for a turn.
   size_t length() {
     const absl::MutexLock lock(&mutex_);
     return line_.size();
@@ -62,8 +63,8 @@ class DeviceScheduler {
   std::map<std::string, Clock::time_point> open_until_ ABSL_GUARDED_BY(mutex_);
 };
 
-// The place of one session, or of the gateway's own workers. Whoever made it owns it, and calls it
-// from one thread.
+// One user of the devices, as the scheduler sees it: a session, or the gateway's own workers.
+// Whoever made it owns it, and calls it from one thread.
 class DeviceScheduler::Participant {
  public:
   // Sleeps until the time given or until `wake` is called. A failure ends the wait.
@@ -86,14 +87,16 @@ class DeviceScheduler::Participant {
   void UseAllDevices();
   // Waits while another session has one of its devices.
   absl::Status Pass(Sleep sleep) { return stopped_ ? AwaitOpening(sleep) : absl::OkStatus(); }
-  // A clock that stands still meanwhile.
+  // The time by a clock that stands still while this participant is stopped.
   Clock::time_point Now() const { return Clock::now() - Duration{stopped_ns_}; }
 
+  // Waits in line for a turn on `device`. If `sleep` fails, it leaves the line and gives that
+  // error.
   absl::Status Acquire(Sleep sleep, DLDevice device = kCpu);
-  // Does nothing if the turn has been taken away.
+  // Ends the turn. It does nothing if the turn has been taken away.
   void Release();
   bool holds() const { return holds_; }
-  // Whether the slice is over and someone is waiting.
+  // Whether the turn has lasted for kSlice, and someone is waiting for it to end.
   bool ShouldYield();
 
  private:

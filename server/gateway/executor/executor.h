@@ -22,9 +22,10 @@ struct Job {
   ipc::Task task;
   OperationContext context;
   RetValue subject;
-  // An argument of the first job of a batch that has no other reference is moved to the callee.
+  // In the first job of a batch, an argument that has no other reference is moved to the callee.
   std::vector<RetValue> arguments;
-  // Chooses for each block that the worker asks for. Without it, they have only canaries.
+  // Decides whether each block that the worker asks for gets room for guard pages. Without it, none
+  // does.
   std::function<Spacing()> spacing;
   // Sees each block that the worker asks for, before the worker does.
   std::function<void(const std::shared_ptr<Arena::Block>&)> on_allocate;
@@ -48,29 +49,31 @@ class Executor {
                                                           WorkerMonitor& monitor,
                                                           const std::filesystem::path& parent);
 
-  // Another, with memory of its own, but this one's hooks, catalog and working directory. It must
-  // not outlive this one. `environment` is for its workers, and `benchmarked` has the functions
-  // that they are started for, as values of this executor.
+  // Makes an executor for a benchmark's own worker. It has its own arena, and shares this one's
+  // hooks, catalog and working directory. It must not outlive this one. `environment` is for its
+  // workers, and `benchmarked` has the functions that they are started for, as values of this
+  // executor.
   absl::StatusOr<std::unique_ptr<Executor>> CreateSibling(std::vector<std::string> environment,
                                                           std::span<const RetValue> benchmarked);
 
-  // `hooks` must outlive the executor.
+  // Gives the executor to a session. `hooks` must outlive the executor.
   void Attach(SessionHooks& hooks, ModuleCatalog catalog);
 
   // Waits until there is a worker, starting one if need be. Gives what it said of the machine.
   absl::StatusOr<const v1::ServerInfo*> Ready(uint64_t operation = 0);
 
-  // `context` matters only on an accelerator, where the worker does the work.
+  // Allocates a tensor. `context` matters only on an accelerator, where the worker does the work.
   absl::StatusOr<Tensor> NewTensor(const wire::Layout& layout, OperationContext context = {},
                                    Spacing spacing = Spacing::kCanaries);
-  // Has the guard pages of a host tensor fault, for as long as the result lives. The tensor must
-  // have been made with Spacing::kGuardPages. A crash there calls it `name`.
+  // Makes any access to the guard pages of a host tensor crash the worker, for as long as the
+  // result lives. The tensor must have been made with Spacing::kGuardPages. The report of such a
+  // crash calls the tensor `name`.
   absl::StatusOr<RetValue> Guard(const Tensor& tensor, const std::string& name,
                                  OperationContext context);
-  // Between a host tensor and one of its size on an accelerator, either way.
+  // Copies between a host tensor and one of the same size on an accelerator, in either direction.
   absl::Status Copy(const Tensor& from, const Tensor& to, OperationContext context);
-  // `value`, fit for the gateway to read: with a copy on the host in place of each tensor that is
-  // on an accelerator. It fails if an overrun has reached one of the others.
+  // Gives `value` with a copy on the host in place of each tensor that is on an accelerator, so
+  // that the gateway can read it. It fails if an overrun has damaged one of its host tensors.
   absl::StatusOr<RetValue> ToHost(ArgValue value, OperationContext context);
   absl::StatusOr<v1::DeviceList> ListAccelerators(OperationContext context);
 
@@ -88,7 +91,7 @@ class Executor {
   void FlushReleases();
   // Signals the worker, if there is one, and all that it has started.
   void Signal(int signal) const;
-  // Keeps the monitor of limits out of the time that the next job takes.
+  // Keeps the WorkerMonitor from measuring while the next job is timed.
   void BeforeSample() const { monitor_.BeforeSample(); }
   // False if a file that the worker was granted has been replaced since this was made.
   bool has_current_grants() const { return grants_version_ == GrantsVersion(config_); }

@@ -38,15 +38,15 @@ class WorkerLimits {
       const Config& config, const std::filesystem::path& cgroup_parent, TensorMemory tensors,
       const std::filesystem::path& folder);
 
-  // For the worker to join. It may be empty.
+  // The folder of the cgroup that the worker must join. It is empty if the server has no cgroups.
   std::filesystem::path cgroup() const { return cgroup_ == nullptr ? "" : cgroup_->path(); }
 
-  // `worker` must last until Release.
+  // Starts to hold `worker` to the limits. It must last until Release.
   absl::Status Adopt(const Process& worker);
-  // Kills the group.
+  // Kills the worker's process group. Call it before the worker's Process is destroyed.
   void Release();
 
-  // Before each task and grant, and when the worker has no more tasks.
+  // Call OnWork before sending the worker anything, and OnIdle when it has answered every task.
   void OnWork();
   void OnIdle() { busy_.store(false, std::memory_order_relaxed); }
 

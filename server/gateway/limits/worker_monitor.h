@@ -36,7 +36,7 @@ class WorkerMonitor {
   absl::StatusOr<std::shared_ptr<WorkerLimits>> AddWorker(TensorMemory tensors,
                                                           const std::filesystem::path& folder);
 
-  // Comes after WorkerLimits::OnWork.
+  // Makes sure that a measurement is scheduled. Call it after WorkerLimits::OnWork.
   void Wake() {
     if (!scheduled_) Schedule();
   }

@@ -1,4 +1,5 @@
-// A server's place in a pool. The server decides who holds it, and etcd is only told.
+// Registers a server in a pool, and keeps its record in etcd up to date. The server alone decides
+// which client holds the device, and etcd only publishes that.
 #ifndef FARCALL_SERVER_GATEWAY_MAIN_POOL_MEMBERSHIP_H_
 #define FARCALL_SERVER_GATEWAY_MAIN_POOL_MEMBERSHIP_H_
 

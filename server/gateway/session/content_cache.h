@@ -27,8 +27,8 @@ class ContentCache {
   // Links the entry at `path`, having checked its hash. A damaged entry is removed, and is a miss.
   bool Fetch(const std::string& owner, std::string_view digest, const std::filesystem::path& path);
 
-  // Adds the file at `path`, which must not change, evicting what was used longest ago. A file that
-  // cannot be cached is simply not.
+  // Adds the file at `path`, which must not change, evicting what was used longest ago. If the file
+  // cannot be cached, nothing happens.
   void Store(const std::string& owner, std::string_view digest, const std::filesystem::path& path,
              uint64_t size);
 

@@ -35,7 +35,8 @@ class OperationRunner {
   absl::StatusOr<RetValue> Make(const v1::Operation& operation, const OperationData& data,
                                 OperationContext context);
 
-  // For the others. Of a GetUsage, it fills in only what the session holds.
+  // For the operations that leave no handle. For a GetUsage it fills in only what the session
+  // holds, and the Session adds the counts of messages, releases and data.
   absl::StatusOr<OperationResult> Perform(const v1::Operation& operation, const OperationData& data,
                                           OperationContext context);
 

@@ -26,7 +26,8 @@ class SessionFiles {
   absl::StatusOr<v1::FileList> List() const;
   absl::Status Remove(const std::string& name);
 
-  // Makes a module that has loaded the one that its name means, and its soname if it has one.
+  // Call it when a module has loaded. FindModule then gives that module for its name, and for its
+  // soname if it has one.
   void Publish(const ModuleSource& source);
   // The last module that was published by that name, if the session still holds it, or else a
   // registered one.

@@ -27,13 +27,14 @@ class SessionRegistry {
 
   explicit SessionRegistry(int max_sessions) : max_sessions_(max_sessions) {}
 
-  // Admits one session at a time, and tells `on_holder` of each, and with null of its end. That
-  // must not use the registry. Call this before the first session.
+  // Makes the registry admit one session at a time. `on_holder` gets the caller when a session
+  // begins, and null when it ends. It must not use the registry. Call this before the first
+  // session.
   void MakeExclusive(std::function<void(const Caller*)> on_holder) {
     on_holder_ = std::move(on_holder);
   }
 
-  // Admits a session, and gives its secret.
+  // Admits a session, and gives the secret that its client must show to cancel operations.
   absl::StatusOr<std::string> Enter(Entry entry);
   void Leave(const std::string& secret);
   size_t size() const;

@@ -1,4 +1,5 @@
-// One client's stream, without gRPC.
+// The interface through which a session reads and writes its client's messages. GrpcStream
+// implements it, so a session can be tested without gRPC.
 #ifndef FARCALL_SERVER_GATEWAY_SESSION_TRANSPORT_H_
 #define FARCALL_SERVER_GATEWAY_SESSION_TRANSPORT_H_
 
@@ -10,7 +11,8 @@
 
 namespace farcall::server {
 
-// For the session's own thread, but for Wake and Stop. Writing to a broken stream does nothing.
+// The caller of Session::Serve owns it. Any thread may call Wake and Stop, and only the session's
+// thread may call the rest. Writing to a broken stream does nothing.
 class Transport {
  public:
   virtual ~Transport() = default;
@@ -31,7 +33,8 @@ class Transport {
   // An eventfd that is signalled when the stream breaks, and by Wake.
   virtual int alarm() const = 0;
   virtual void Wake() = 0;
-  // Breaks the stream, and tells the client why. Call it again, later, in case it is not reading.
+  // Breaks the stream, and tells the client why. A client that is not reading never gets that
+  // message, so call Stop again later to cut it off.
   virtual void Stop(const absl::Status& why) = 0;
 };
 

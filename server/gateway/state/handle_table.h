@@ -28,8 +28,9 @@ class HandleTable {
   void Reserve(uint64_t id);
   bool IsReserved(const v1::Ref& ref) const;
 
-  // Puts an outcome under its reserved handle, and the objects inside it under their parts, and
-  // writes it into `reply` and `data`. See Call.objects_only.
+  // Stores an operation's outcome under its reserved handle, and encodes it into `reply` and
+  // `data`. Each object inside a list or map can then be named by that handle and a part number.
+  // See Call.objects_only.
   void Fulfil(uint64_t id, absl::StatusOr<RetValue> outcome, bool objects_only, v1::Reply& reply,
               std::string& data);
 

@@ -29,10 +29,11 @@ class WorkerObjectTable {
   static void Name(ArgValue object, bool move, v1::Value* out);
   // Records that a task which names it is sent. After a move, the worker has the only reference.
   void Lend(WorkerObject& record, bool move);
-  // Makes `stale` stand for the object that `fresh` does, and leaves `fresh` with none.
+  // After a module or function has been made again in a new worker, moves the new object from
+  // `fresh` to `stale`, so that the client's old handle works again.
   static void Revive(WorkerObject& stale, WorkerObject& fresh);
 
-  // What comes from the worker. None of it is trusted.
+  // These three take what the worker has sent, and trust none of it.
   absl::StatusOr<std::shared_ptr<Arena::Block>> AllocateForWorker(uint64_t size, Spacing spacing);
   absl::StatusOr<RetValue> Adopt(const v1::Object& object);
   void OnDropped(const ipc::Answer& answer);

@@ -9,7 +9,7 @@
 
 namespace farcall::server::litert {
 
-// By the identifier alone.
+// Tells the format from the file's four-byte identifier, and checks nothing else.
 std::optional<Format> FormatOf(std::string_view file);
 
 // Every id and index in the result is in range. `file` must outlive it.
