@@ -5,7 +5,6 @@
 #include "client/results/record.h"
 
 namespace farcall::results {
-namespace {
 
 // A spreadsheet runs a cell that begins like a formula, quoted or not.
 std::string CsvText(std::string text) {
@@ -21,8 +20,6 @@ std::string CsvText(std::string text) {
 std::string CsvNumber(std::optional<double> number) {
   return number ? absl::StrFormat("%.9g", *number) : "";
 }
-
-}  // namespace
 
 std::string ToCsv(std::span<const Record> records) {
   std::map<std::string, int64_t> columns;

@@ -25,6 +25,12 @@ std::string ToJson(std::span<const Record> records);
 std::string ToCsv(std::span<const Record> records);
 std::string ToGoogleBenchmark(std::span<const Record> records);
 std::string ToHtml(std::span<const Record> records);
+// The same, to be a part of another page.
+std::string ToHtmlBody(std::span<const Record> records);
+
+// One cell of CSV.
+std::string CsvText(std::string text);
+std::string CsvNumber(std::optional<double> number);
 
 // The number, string or bool at a place in the record's JSON, such as "b/median_ns".
 absl::StatusOr<RetValue> FieldOf(const Record& record, std::string_view key);

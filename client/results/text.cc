@@ -20,11 +20,6 @@ constexpr int kTerminalBins = 32;
 // The mean is shown beside the median when they differ by more than this fraction.
 constexpr double kNotableDifference = 0.02;
 
-std::string FourDigits(double number) {
-  if (number > 0 && number < 0.1) return absl::StrFormat("%#.3g", number);
-  return absl::StrFormat("%.*f", (number < 9.9995) + (number < 99.995) + (number < 999.95), number);
-}
-
 std::string Percent(double part, double whole = 1) {
   return absl::StrFormat("%.1f%%", whole > 0 ? 100 * part / whole : 0);
 }
@@ -115,33 +110,8 @@ std::string NoiseText(const Conditions& now) {
   return absl::StrJoin(parts, ", ");
 }
 
-// A name from a file or a server must not be able to steer the terminal.
-std::string Printable(std::string text) {
-  std::replace_if(text.begin(), text.end(), absl::ascii_iscntrl, '?');
-  return text;
-}
-
 size_t Width(std::string_view text) {
   return std::count_if(text.begin(), text.end(), [](char c) { return (c & 0xc0) != 0x80; });
-}
-
-// The first column is set to the left, and the others to the right.
-std::string Aligned(const std::vector<Row>& rows, std::string_view indent) {
-  std::vector<size_t> widths(rows.front().size());
-  for (const Row& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], Width(row[i]));
-  }
-  std::string text;
-  for (const Row& row : rows) {
-    std::string line(indent);
-    for (size_t i = 0; i < row.size(); ++i) {
-      const std::string padding(widths[i] - Width(row[i]), ' ');
-      line += i == 0 ? Printable(row[i]) + padding : Cat("  ", padding, Printable(row[i]));
-    }
-    absl::StripTrailingAsciiWhitespace(&line);
-    text += line + "\n";
-  }
-  return text;
 }
 
 std::string Bars(const BenchResult& result, Interval range, int bins) {
@@ -242,6 +212,34 @@ Overview OverviewOf(std::vector<const Record*> records) {
 }
 
 }  // namespace
+
+std::string FourDigits(double number) {
+  if (number > 0 && number < 0.1) return absl::StrFormat("%#.3g", number);
+  return absl::StrFormat("%.*f", (number < 9.9995) + (number < 99.995) + (number < 999.95), number);
+}
+
+std::string Printable(std::string text) {
+  std::replace_if(text.begin(), text.end(), absl::ascii_iscntrl, '?');
+  return text;
+}
+
+std::string Aligned(const std::vector<Row>& rows, std::string_view indent) {
+  std::vector<size_t> widths(rows.front().size());
+  for (const Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], Width(row[i]));
+  }
+  std::string text;
+  for (const Row& row : rows) {
+    std::string line(indent);
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string padding(widths[i] - Width(row[i]), ' ');
+      line += i == 0 ? Printable(row[i]) + padding : Cat("  ", padding, Printable(row[i]));
+    }
+    absl::StripTrailingAsciiWhitespace(&line);
+    text += line + "\n";
+  }
+  return text;
+}
 
 std::string TimeText(double ns) {
   for (const char* unit : {" ns", " µs", " ms"}) {

@@ -10,6 +10,12 @@
 
 namespace farcall::results {
 
+// A name from a file or a server must not be able to steer the terminal.
+std::string Printable(std::string text);
+// A table for the terminal. The first column is set to the left, and the others to the right.
+std::string Aligned(const std::vector<std::vector<std::string>>& rows, std::string_view indent);
+
+std::string FourDigits(double number);
 // "1.234 µs"
 std::string TimeText(double ns);
 // "k=3 n=256"
