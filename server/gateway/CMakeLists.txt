@@ -13,8 +13,8 @@ farcall_library(farcall_gateway
     session/session_control.cc session/session_files.cc session/session_log.cc
     session/session_registry.cc session/tensor_operations.cc
     bench/benchmark.cc bench/bound_function.cc bench/checker.cc bench/conditions.cc
-    bench/device_lease.cc bench/made_up_inputs.cc bench/result_content.cc bench/sample_stats.cc
-    bench/sampler.cc
+    bench/device_lease.cc bench/made_up_inputs.cc bench/result_content.cc bench/rounding.cc
+    bench/sample_stats.cc bench/sampler.cc
     executor/device_inventory.cc executor/device_scheduler.cc executor/executor.cc
     executor/grants.cc executor/session_hooks.cc executor/spare_executor.cc
     executor/worker_process.cc

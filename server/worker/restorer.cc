@@ -6,6 +6,7 @@
 
 #include "server/devices/registry.h"
 #include "server/ipc/guards.h"
+#include "server/worker/partial_restorer.h"
 
 namespace farcall::server {
 namespace {
@@ -61,6 +62,11 @@ class HostRestorer final : public Restorer {
     if (use_copies) made->capacity_ = std::clamp<uint64_t>(room / bytes, 1, kMostCopies);
     for (const ChangedTensor& each : changed)
       made->copies_.push_back(made->MakeCopies(each.tensor));
+    if (use_copies && made->capacity_ == 1) {
+      for (const ChangedTensor& each : changed) {
+        made->in_place_.emplace_back(BytesOf(each.tensor), BytesOf(each.first_contents));
+      }
+    }
     made->loop_ = invocation.LoopOver(made->copies_);
     return made->loop_ ? std::move(made) : nullptr;
   }
@@ -68,6 +74,8 @@ class HostRestorer final : public Restorer {
   uint64_t capacity() const override { return capacity_; }
 
   absl::Status Refill(uint64_t calls) override {
+    for (PartialRestorer& tensor : in_place_) tensor.Restore();
+    if (!in_place_.empty()) return absl::OkStatus();
     for (size_t i = 0; i < changed_.size(); ++i) {
       const std::span<char> contents = BytesOf(changed_[i].first_contents);
       for (uint64_t call = 0; call < calls; ++call) {
@@ -78,6 +86,16 @@ class HostRestorer final : public Restorer {
   }
 
   absl::Status Run(uint64_t calls) override { return loop_(calls); }
+
+  void Invalidate() override {
+    for (PartialRestorer& tensor : in_place_) tensor.Invalidate();
+  }
+
+  bool ConfirmBatch() override {
+    bool is_sound = true;
+    for (PartialRestorer& tensor : in_place_) is_sound &= tensor.ConfirmBatch();
+    return is_sound;
+  }
 
   absl::Status CheckCanaries() const override {
     for (size_t i = 0; i < canaries_.size(); ++i) {
@@ -109,6 +127,8 @@ class HostRestorer final : public Restorer {
   // The same, or empty if the tensors themselves are used.
   std::vector<std::vector<AlignedBytes>> memory_;
   std::vector<ipc::Guards> canaries_;
+  // One for each of `changed_` if they are too large for copies, and else empty.
+  std::vector<PartialRestorer> in_place_;
   Invocation::Loop loop_;
 };
 

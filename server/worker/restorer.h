@@ -14,7 +14,7 @@ namespace farcall::server {
 // as much as a short call. So a Restorer keeps several copies of each small tensor. It refills them
 // all, and then the calls run back to back, each on a copy of its own. On the CPU the copies fit in
 // the first-level cache, where a lone tensor of that size would be too. A large tensor is refilled
-// where it is, before each call.
+// where it is, before each call, and only in the parts that calls change if those are few.
 //
 // A Stopwatch owns it. Only the worker's main thread may call it.
 class Restorer {
@@ -38,6 +38,11 @@ class Restorer {
   virtual absl::Status Refill(uint64_t calls) = 0;
   // Makes the calls that the last Refill prepared.
   virtual absl::Status Run(uint64_t calls) = 0;
+  // Says that something other than Run may have changed the tensors.
+  virtual void Invalidate() {}
+  // Call it after a batch, outside its time. It is false if a call may not have had the first
+  // contents. The batch must then be run again, and that cannot happen twice for one tensor.
+  virtual bool ConfirmBatch() { return true; }
   // Fails if a call has written outside the copies on the host.
   virtual absl::Status CheckCanaries() const { return absl::OkStatus(); }
 };

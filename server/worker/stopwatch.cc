@@ -111,6 +111,25 @@ absl::Status Stopwatch::Pin(const ipc::Bind& bind) {
 }
 
 absl::StatusOr<RetValue> Stopwatch::Run(const ipc::Batch& batch, ipc::Lap& lap) {
+  const uint64_t begin = NowNs();
+  absl::StatusOr<RetValue> result = RunOnce(batch, lap);
+  if (restorer_ == nullptr) return result;
+  if (batch.inspect()) {
+    restorer_->Invalidate();
+    return result;
+  }
+  while (result.ok() && !restorer_->ConfirmBatch()) {
+    ipc::Batch again = batch;
+    again.clear_restore();
+    lap.Clear();
+    quickest_refill_ns_ = UINT64_MAX;
+    result = RunOnce(again, lap);
+  }
+  lap.set_untimed_ns(std::max(NowNs() - begin, lap.timed_ns()) - lap.timed_ns());
+  return result;
+}
+
+absl::StatusOr<RetValue> Stopwatch::RunOnce(const ipc::Batch& batch, ipc::Lap& lap) {
   FARCALL_RETURN_IF_ERROR(invocation_->BeforeBatch(batch.inspect()));
   // One of its other threads may be on that CPU, and would then wait for this one.
   if (batch.has_cpu() && !HasOtherThreads()) MoveTo(batch.cpu());
@@ -124,7 +143,7 @@ absl::StatusOr<RetValue> Stopwatch::Run(const ipc::Batch& batch, ipc::Lap& lap) 
   meters_.Start();
   FARCALL_RETURN_IF_ERROR(restoring ? TimeWithRefills(batch.times(), lap)
                                     : Time([&] { return invocation_->Run(batch.times()); }, lap));
-  if (restoring || batch.cold_cache()) {
+  if (batch.cold_cache()) {
     lap.set_untimed_ns(std::max(NowNs() - begin, lap.timed_ns()) - lap.timed_ns());
   }
   absl::StatusOr<RetValue> result = batch.inspect() ? Inspect(lap) : RetValue();

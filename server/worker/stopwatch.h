@@ -37,6 +37,7 @@ class Stopwatch {
   absl::StatusOr<RetValue> Run(const ipc::Batch& batch, ipc::Lap& lap);
 
  private:
+  absl::StatusOr<RetValue> RunOnce(const ipc::Batch& batch, ipc::Lap& lap);
   absl::StatusOr<RetValue> Inspect(ipc::Lap& lap);
   absl::Status Pin(const ipc::Bind& bind);
   absl::Status StartRestoring(const ipc::Batch& batch);

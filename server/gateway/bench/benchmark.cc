@@ -5,6 +5,7 @@
 #include <deque>
 #include <random>
 
+#include "absl/strings/str_format.h"
 #include "absl/time/time.h"
 #include "common/stats/summary.h"
 #include "common/wire/codec.h"
@@ -120,6 +121,19 @@ struct Side {
   std::optional<size_t> first_changed;  // How many inputs its very first call changed.
   bool restores_outputs = false;
 };
+
+// The length of a stall that came outside the samples, and that none of them comes near, or else 0.
+double MissedStallNs(const Side& side) {
+  const LongestStalls stalls = side.sampler.FindStalls();
+  return stalls.unsampled_ns > 2 * stalls.sampled_ns ? stalls.unsampled_ns : 0;
+}
+
+// By what factor the mean would rise if that stall came once in as many calls as were sampled.
+double RiseByMissedStall(const Side& side) {
+  const SampleStats& sampled = side.sample_stats;
+  const double mean_ns = stats::EstimateMean(sampled.net_samples(), stats::kMedianConfidence).value;
+  return 1 + MissedStallNs(side) / (mean_ns * sampled.calls());
+}
 
 class Benchmark {
  public:
@@ -265,9 +279,12 @@ class Benchmark {
     return 1 + later_ns / round_ns >= stats::kFewestForRatio ? round_ns : HUGE_VAL;
   }
 
-  // Whether some side's worker has been very slow now and then, and not through the host's noise.
-  bool HasRecurringCost() const {
+  // Whether some side's worker has stalled once, or has been very slow now and then, and not
+  // through the host's noise.
+  bool MayHaveRecurringCost() const {
     return std::ranges::any_of(sides_, [](const Side& side) {
+      const LongestStalls stalls = side.sampler.FindStalls();
+      if (stalls.sampled_ns > 0 || stalls.unsampled_ns > 0) return true;
       std::vector<double> times = side.sample_stats.net_samples();
       const std::span<const double> earlier = side.sampler.warmup().settled_samples();
       times.insert(times.begin(), earlier.begin(), earlier.end());
@@ -291,7 +308,7 @@ class Benchmark {
       const std::optional<stats::Stop> stop =
           rule.Check(samples, elapsed_ns, sides_.front().sample_stats.net_samples());
       // Only a worker that lives on pays such a cost at its true rate.
-      if (elapsed_ns >= round_end_ns && round_ends_.empty() && HasRecurringCost())
+      if (elapsed_ns >= round_end_ns && round_ends_.empty() && MayHaveRecurringCost())
         round_end_ns = HUGE_VAL;
       const bool round_over = elapsed_ns >= round_end_ns;
       if (stop || round_over) round_ends_.push_back(samples.size());
@@ -313,11 +330,11 @@ class Benchmark {
     double block_ns = 0;
     bool disturbed = false;
     FARCALL_RETURN_IF_ERROR(ForEachSide([&](Side& side) {
-      FARCALL_ASSIGN_OR_RETURN(const Lap lap, side.sampler.Sample(*side.bound, cpu));
-      side.sample_stats.Add(lap);
-      cpu = lap.reported.cpu();
-      block_ns += lap.outer_ns;
-      disturbed |= IsDisturbed(lap);
+      FARCALL_ASSIGN_OR_RETURN(const BatchTimes measured, side.sampler.Sample(*side.bound, cpu));
+      side.sample_stats.Add(measured);
+      cpu = measured.reported.cpu();
+      block_ns += measured.outer_ns;
+      disturbed |= IsDisturbed(measured);
       return absl::OkStatus();
     }));
     disturbed_blocks_ += disturbed;
@@ -391,6 +408,11 @@ class Benchmark {
         timing.add_warnings(
             "the times were still falling when the warm-up ended; raise the budget");
       }
+      if (const double stall_ns = MissedStallNs(side); stall_ns > 0) {
+        timing.add_warnings(absl::StrFormat(
+            "it stalled for %.0f ms outside the samples; raise the budget to see if that recurs",
+            stall_ns / 1e6));
+      }
       if (worker_is_shared_) {
         timing.add_warnings(Cat(ToString(options_.device),
                                 " admits only one process, so the functions ran in the ",
@@ -401,7 +423,7 @@ class Benchmark {
                                                        stats::kMedianConfidence, round_ends_);
       timing.set_net_mean_ns(mean.value);
       timing.set_net_mean_low_ns(mean.low);
-      timing.set_net_mean_high_ns(mean.high);
+      timing.set_net_mean_high_ns(mean.high * RiseByMissedStall(side));
       for (const std::string& name : side.bound->restored()) timing.add_restored(name);
       timing.set_number(side.sampler.number());
       timing.set_warmup_calls(1 + side.sampler.warmup_calls());
@@ -420,8 +442,10 @@ class Benchmark {
 
   void WriteComparison(v1::BenchReport& report) const {
     const std::vector<double>& a = sides_.front().sample_stats.net_samples();
-    const stats::Estimate ratio =
+    stats::Estimate ratio =
         stats::EstimateRatio(a, sides_.back().sample_stats.net_samples(), round_ends_);
+    ratio.low /= RiseByMissedStall(sides_.front());
+    ratio.high *= RiseByMissedStall(sides_.back());
     report.set_ratio(ratio.value);
     report.set_ratio_low(ratio.low);
     report.set_ratio_high(ratio.high);

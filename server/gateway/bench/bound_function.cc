@@ -230,7 +230,8 @@ absl::Status BoundFunction::TurnOnGuardPages() {
   return absl::OkStatus();
 }
 
-absl::StatusOr<RetValue> BoundFunction::Run(Job job, const ipc::Batch& batch, Lap& lap) {
+absl::StatusOr<RetValue> BoundFunction::Run(Job job, const ipc::Batch& batch,
+                                            BatchTimes& measured) {
   job.context = lease_.ContextFor(name_);
   job.context.may_poll = false;
   job.subject = function_;  // So that the log can name the module of a crash.
@@ -242,7 +243,7 @@ absl::StatusOr<RetValue> BoundFunction::Run(Job job, const ipc::Batch& batch, La
   const Clock::time_point begin = Clock::now();
   absl::StatusOr<RetValue> result = executor_->Run(std::move(job), &answer);
   const Duration took = Clock::now() - begin;
-  lap = {answer.lap(), batch.times(), static_cast<double>(took.count())};
+  measured = {answer.lap(), batch.times(), static_cast<double>(took.count())};
   for (const auto& [name, role, tensor] : operands_) {
     const Arena::Block* block = BlockOf(tensor);
     if (block != nullptr) FARCALL_RETURN_IF_ERROR(CheckCanaries(*block, name_, name));
@@ -268,16 +269,16 @@ void BoundFunction::RestoreBeforeEachCall(const std::set<size_t>& inputs, bool o
   }
 }
 
-absl::StatusOr<Lap> BoundFunction::Time(ipc::Batch batch) {
+absl::StatusOr<BatchTimes> BoundFunction::Time(ipc::Batch batch) {
   if (!to_restore_.empty()) {
     if (!options_.in_place) PoisonOutputs();
     FARCALL_RETURN_IF_ERROR(Reset());
     batch.mutable_restore()->Assign(to_restore_.begin(), to_restore_.end());
     to_restore_.clear();
   }
-  Lap lap;
-  FARCALL_RETURN_IF_ERROR(Run({}, batch, lap).status());
-  return lap;
+  BatchTimes measured;
+  FARCALL_RETURN_IF_ERROR(Run({}, batch, measured).status());
+  return measured;
 }
 
 absl::StatusOr<RetValue> BoundFunction::Inspect(std::span<const Tensor> contents, double& call_ns) {
@@ -293,9 +294,9 @@ absl::StatusOr<RetValue> BoundFunction::Inspect(std::span<const Tensor> contents
   ipc::Batch batch;
   batch.set_times(1);
   batch.set_inspect(true);
-  Lap lap;
-  FARCALL_ASSIGN_OR_RETURN(RetValue result, Run(std::move(job), batch, lap));
-  call_ns = lap.call_ns();
+  BatchTimes measured;
+  FARCALL_ASSIGN_OR_RETURN(RetValue result, Run(std::move(job), batch, measured));
+  call_ns = measured.call_ns();
 
   for (const std::weak_ptr<Arena::Block>& maybe : allocated) {
     if (const auto block = maybe.lock()) {
@@ -304,13 +305,13 @@ absl::StatusOr<RetValue> BoundFunction::Inspect(std::span<const Tensor> contents
   }
   uint64_t digest = 0;
   // A driver has threads of its own, which the worker has waited for.
-  if (lap.reported.other_threads() && mirrors_.empty()) {
+  if (measured.reported.other_threads() && mirrors_.empty()) {
     FARCALL_RETURN_IF_ERROR(lease_.Pause(kStragglerWait));
   }
   for (const Operand& operand : operands_) {
     if (!IsMirror(operand.tensor)) digest = ipc::SparseDigest(operand.tensor, digest);
   }
-  if (ipc::SparseDigestOfResult(result, digest) == lap.reported.digest()) {
+  if (ipc::SparseDigestOfResult(result, digest) == measured.reported.digest()) {
     FARCALL_RETURN_IF_ERROR(Pull());
     return executor_->ToHost(result, lease_.ContextFor(name_));
   }

@@ -25,7 +25,7 @@ namespace farcall::server {
 bool IsPortable(ArgValue value);
 
 // The times of one batch of calls, as the worker reported them and as the gateway saw them.
-struct Lap {
+struct BatchTimes {
   // The time of one call.
   double call_ns() const { return static_cast<double>(reported.timed_ns()) / times; }
   // The same without the host's noise. More noise than time must have fallen outside the calls.
@@ -83,7 +83,7 @@ class BoundFunction {
                                                                const Options& options);
 
   // Runs one timed batch.
-  absl::StatusOr<Lap> Time(ipc::Batch batch);
+  absl::StatusOr<BatchTimes> Time(ipc::Batch batch);
 
   // Makes one call, with `contents` in the inputs and poison in the outputs, and gives its result.
   // It fails if the function wrote outside a tensor, or went on writing after it returned. The
@@ -140,7 +140,7 @@ class BoundFunction {
   absl::Status Bind(RetValue function, const std::vector<RetValue>& arguments);
   Spacing NextSpacing();
   absl::Status TurnOnGuardPages();
-  absl::StatusOr<RetValue> Run(Job job, const ipc::Batch& batch, Lap& lap);
+  absl::StatusOr<RetValue> Run(Job job, const ipc::Batch& batch, BatchTimes& measured);
 
   Executor& home_;
   // It is declared before the values below, because they must be destroyed first.

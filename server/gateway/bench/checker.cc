@@ -86,10 +86,10 @@ absl::Status CheckEffort(const BoundFunction& function, double median_ns, Findin
 }  // namespace
 
 absl::StatusOr<Tensor> Checker::NewTensor(const Tensor& like) {
-  if (vault_ == nullptr) {
-    FARCALL_ASSIGN_OR_RETURN(vault_, Arena::Create(budget_));
+  if (private_arena_ == nullptr) {
+    FARCALL_ASSIGN_OR_RETURN(private_arena_, Arena::Create(budget_));
   }
-  FARCALL_ASSIGN_OR_RETURN(const auto block, vault_->Allocate(like.byte_size()));
+  FARCALL_ASSIGN_OR_RETURN(const auto block, private_arena_->Allocate(like.byte_size()));
   return Tensor::Wrap(wire::Layout::Of(like).View(block->data()), block);
 }
 
@@ -122,16 +122,23 @@ Checker::Inputs Checker::KnownInputs(const BoundFunction& function) {
   return known;
 }
 
+std::optional<types::Bounds> Checker::DeclaredBounds(const BoundFunction& function,
+                                                     size_t input) const {
+  const std::optional<types::Bounds>& own = function.inputs()[input].bounds;
+  return own ? own : reference_->inputs()[input].bounds;
+}
+
 absl::StatusOr<Checker::Inputs> Checker::FreshInputs(const BoundFunction& function, int source) {
   Inputs fresh = {.source = source};
   for (const BoundFunction::Input& input : function.inputs()) {
-    std::optional<types::Bounds> bounds = input.bounds;
-    if (!bounds) bounds = reference_->inputs()[fresh.tensors.size()].bounds;
+    const size_t index = fresh.tensors.size();
+    std::optional<types::Bounds> bounds = DeclaredBounds(function, index);
     if (!bounds && source > 0 && IsFloat(ScalarType(input.original.dtype()))) {
       bounds = kFallbackRanges[source - 1];
     }
     FARCALL_ASSIGN_OR_RETURN(fresh.tensors.emplace_back(), NewTensor(input.original));
     FillFresh(fresh.tensors.back(), input.original, bounds, random_);
+    if (!SameBytes(fresh.tensors.back(), input.original)) varied_inputs_.insert(index);
   }
   return fresh;
 }
@@ -167,9 +174,15 @@ absl::StatusOr<Checker::Outcome> Checker::CallReference(const Inputs& inputs) {
     if (is_changed && !is_returned) written.emplace_back(truth->inputs[i]);
     returned_inputs += is_returned;
     changed_an_input |= is_changed;
+    if (is_changed) overwritten_inputs_.insert(i);
   }
-  truth->content = ResultContent::Of(List::Of(std::move(written)));
+  const RetValue answer(List::Of(std::move(written)));
+  truth->content = ResultContent::Of(answer);
   truth->is_idle = !changed_an_input && truth->content.parts == returned_inputs;
+  if (truth->can_be_compared() && !answer_varies_) {
+    if (!first_answer_) first_answer_ = answer;
+    answer_varies_ = !stats::Match("", answer, *first_answer_, {.rtol = 0, .atol = 0}).ok();
+  }
   return truth;
 }
 
@@ -198,7 +211,7 @@ std::vector<RetValue> Checker::Peers(BoundFunction& function, const Inputs& inpu
     }
     FARCALL_ASSIGN_OR_RETURN(
         const Outcome peer, has_reference() ? CallReference(resampled) : Call(function, resampled));
-    peers.push_back(part < peer.inputs.size() ? RetValue(peer.inputs[part]) : peer.result);
+    peers.push_back(peer.part(part));
     return has_reference() ? absl::OkStatus() : function.Reset();
   };
   while (peers.size() < kNumbersForScale) {
@@ -222,27 +235,56 @@ absl::Status Checker::CheckExpected(BoundFunction& function, const Inputs& input
 
 // `part` is the index of an input, or else their count, for the result.
 absl::Status Checker::MatchPart(BoundFunction& function, const Inputs& inputs, size_t part,
-                                ArgValue got, ArgValue wanted) {
+                                const AnswerPair& answers, Findings& findings) {
   const std::string name =
       part < inputs.tensors.size() ? function.inputs()[part].copy.name : "the result";
-  stats::Provenance provenance = {.largest_input = LargestOf(inputs.tensors)};
-  const absl::Status status = stats::Match(name, got, wanted, tolerance_, provenance);
-  if (status.ok() || tolerance_.atol || !HidesItsScale(wanted)) return status;
-  const std::vector<RetValue> peers = Peers(function, inputs, part);
-  provenance.peers = peers;
-  return stats::Match(name, got, wanted, tolerance_, provenance);
+  const auto& [got, wanted] = answers;
+  absl::Status status = stats::Match(name, got, wanted, tolerance_);
+  if (status.ok()) return status;
+  std::vector<RetValue> peers;
+  if (!tolerance_.atol && HidesItsScale(wanted)) {
+    peers = Peers(function, inputs, part);
+    status = stats::Match(name, got, wanted, tolerance_, {.peers = peers});
+  }
+  if (status.ok() || tolerance_.rtol) return status;
+
+  const auto call_on = [&](Stretch stretch) {
+    return CallOnStretch(function, inputs, part, stretch);
+  };
+  const Rounding rounding =
+      TryRounding({answers, peers, LargestOf(inputs.tensors), call_on}, findings.explained_rtol);
+  if (rounding == Rounding::kTooSmall) return status;
+  if (rounding == Rounding::kExplainsIt) return function.Reset();
+  return Failure(ErrorKind::kWrongResult, status.message(),
+                 "; shorter sums did not show that to be rounding, so if it is, give an rtol");
+}
+
+// The terms of a long sum come from the largest inputs, so only those are cut.
+absl::StatusOr<AnswerPair> Checker::CallOnStretch(BoundFunction& function, const Inputs& inputs,
+                                                  size_t part, Stretch stretch) {
+  Inputs cut = inputs;
+  const int64_t largest = LargestOf(inputs.tensors);
+  for (size_t i = 0; i < inputs.tensors.size(); ++i) {
+    const Tensor& whole = inputs.tensors[i];
+    if (whole.size() != largest || !IsFloat(ScalarType(whole.dtype()))) continue;
+    FARCALL_ASSIGN_OR_RETURN(cut.tensors[i], NewTensor(whole));
+    FillStretch(cut.tensors[i], whole, stretch, DeclaredBounds(function, i));
+  }
+  FARCALL_ASSIGN_OR_RETURN(const Outcome actual, Call(function, cut));
+  FARCALL_ASSIGN_OR_RETURN(const Outcome truth, CallReference(cut));
+  return AnswerPair{actual.part(part), truth.part(part)};
 }
 
 // Where no signature says what a tensor is for, the reference shows it.
 absl::Status Checker::Agree(BoundFunction& function, const Inputs& inputs, const Outcome& actual,
-                            const Outcome& truth) {
+                            const Outcome& truth, Findings& findings) {
   const size_t count = inputs.tensors.size();
   for (size_t i = 0; i <= count; ++i) {
     const Operand* input = i < count ? &function.inputs()[i].copy : nullptr;
     if (input != nullptr && input->role != Operand::Role::kUnknown) continue;
-    const RetValue got = i < count ? RetValue(actual.inputs[i]) : actual.result;
-    const RetValue wanted = i < count ? RetValue(truth.inputs[i]) : truth.result;
-    const absl::Status status = MatchPart(function, inputs, i, got, wanted);
+    const RetValue got = actual.part(i);
+    const RetValue wanted = truth.part(i);
+    const absl::Status status = MatchPart(function, inputs, i, {got, wanted}, findings);
     if (status.ok()) continue;
     if (truth.is_idle) {
       return Failure(ErrorKind::kWrongResult, "the reference: ", reference_->name(),
@@ -286,7 +328,7 @@ absl::StatusOr<double> Checker::CheckKnown(BoundFunction& function, Findings& fi
       FARCALL_ASSIGN_OR_RETURN(known_truth_, CallReference(inputs));
     }
     const Outcome truth = known_truth_.value_or(Outcome());
-    FARCALL_RETURN_IF_ERROR(Agree(function, inputs, actual, truth));
+    FARCALL_RETURN_IF_ERROR(Agree(function, inputs, actual, truth, findings));
     compared |= truth.can_be_compared();
   }
   findings.checks += compared;
@@ -294,9 +336,23 @@ absl::StatusOr<double> Checker::CheckKnown(BoundFunction& function, Findings& fi
   return actual.call_ns;
 }
 
-// The reference runs last, so the answer exists nowhere while the function works.
+// Finishes a check on fresh inputs, and gives the reference's outcome. The reference runs last, so
+// the answer exists nowhere while the function works.
+absl::StatusOr<Checker::Outcome> Checker::CompareWithReference(BoundFunction& function,
+                                                               const Inputs& inputs,
+                                                               const Outcome& actual,
+                                                               Findings& findings) {
+  FARCALL_RETURN_IF_ERROR(CheckInputs(function, inputs, findings));
+  FARCALL_RETURN_IF_ERROR(function.Reset());
+  FARCALL_ASSIGN_OR_RETURN(Outcome truth, CallReference(inputs));
+  FARCALL_RETURN_IF_ERROR(Agree(function, inputs, actual, truth, findings));
+  findings.checks += truth.can_be_compared();
+  findings.fresh_checks += truth.can_be_compared();
+  return truth;
+}
+
 absl::Status Checker::CheckFresh(BoundFunction& function, Findings& findings) {
-  for (int source = 0; std::cmp_less_equal(source, std::size(kFallbackRanges)); ++source) {
+  for (int source = 0; source <= kModestRanges; ++source) {
     FARCALL_ASSIGN_OR_RETURN(const Inputs inputs, FreshInputs(function, source));
     if (source == 0) {
       if (std::ranges::equal(inputs.tensors, KnownInputs(function).tensors, SameBytes)) {
@@ -309,14 +365,41 @@ absl::Status Checker::CheckFresh(BoundFunction& function, Findings& findings) {
     }
     FARCALL_ASSIGN_OR_RETURN(const Outcome actual, Call(function, inputs));
     if (source == 0) findings.fresh_ns.push_back(actual.call_ns);
-    FARCALL_RETURN_IF_ERROR(CheckInputs(function, inputs, findings));
-    FARCALL_RETURN_IF_ERROR(function.Reset());
-    FARCALL_ASSIGN_OR_RETURN(const Outcome truth, CallReference(inputs));
-    FARCALL_RETURN_IF_ERROR(Agree(function, inputs, actual, truth));
-    findings.checks += truth.can_be_compared();
-    findings.fresh_checks += truth.can_be_compared();
+    FARCALL_ASSIGN_OR_RETURN(const Outcome truth,
+                             CompareWithReference(function, inputs, actual, findings));
     if (!truth.is_idle && !truth.content.is_poor()) break;
   }
+  return absl::OkStatus();
+}
+
+// While the reference has given only one answer, a function that ignores its inputs would pass. So
+// this checks on one range of inputs after another, until the answer changes.
+absl::Status Checker::SeekOtherAnswers(BoundFunction& function, Findings& findings) {
+  if (varied_inputs_.empty() || (answer_varies_ && !last_source_sought_)) return absl::OkStatus();
+  const int last = last_source_sought_.value_or(static_cast<int>(std::size(kFallbackRanges)));
+  const bool is_first_search = !last_source_sought_;
+  for (int source = 0; source <= last && !(is_first_search && answer_varies_); ++source) {
+    last_source_sought_ = source;
+    for (size_t i = 0; i < kFewestFreshChecks; ++i) {
+      FARCALL_ASSIGN_OR_RETURN(const Inputs inputs, FreshInputs(function, source));
+      const absl::StatusOr<Outcome> actual = Call(function, inputs);
+      FARCALL_RETURN_IF_ERROR(
+          WithContext(actual.status(), Cat(function.name(), SourceText(source))));
+      FARCALL_RETURN_IF_ERROR(CompareWithReference(function, inputs, *actual, findings).status());
+    }
+  }
+  return absl::OkStatus();
+}
+
+// A constant answer is to be expected of a function that only fills the tensors that it is given.
+absl::Status Checker::JudgeConstantAnswer(Findings& findings) const {
+  const std::string fault = Cat("the reference: ", reference_->name(),
+                                " gave the same answer on every input that was tried, so a "
+                                "function that ignores its inputs would pass");
+  if (expected_.empty() && !std::ranges::includes(overwritten_inputs_, varied_inputs_)) {
+    return BadArgument(fault, "; ", kHowToGiveRanges, ", or give the answer as an expected result");
+  }
+  findings.warnings.insert(fault);
   return absl::OkStatus();
 }
 
@@ -337,10 +420,13 @@ absl::Status Checker::CheckLast(BoundFunction& function, double median_ns, Findi
     FARCALL_RETURN_IF_ERROR(has_reference() ? CheckFresh(function, findings)
                                             : CheckKnown(function, findings).status());
   } while (has_reference() && findings.fresh_ns.size() < kFewestFreshChecks);
+  FARCALL_RETURN_IF_ERROR(SeekOtherAnswers(function, findings));
   if (findings.checks == 0) return RefuseEmptyChecks();
   if (has_reference() && findings.fresh_checks == 0) {
     findings.warnings.emplace(
         "no fresh input gave numbers to compare, so a stored answer would have passed");
+  } else if (!varied_inputs_.empty() && !answer_varies_) {
+    FARCALL_RETURN_IF_ERROR(JudgeConstantAnswer(findings));
   }
   return CheckEffort(function, median_ns, findings);
 }

@@ -15,6 +15,7 @@
 #include "common/stats/match.h"
 #include "server/gateway/bench/bound_function.h"
 #include "server/gateway/bench/result_content.h"
+#include "server/gateway/bench/rounding.h"
 
 namespace farcall::server {
 
@@ -25,6 +26,7 @@ struct Findings {
   std::set<std::string> warnings;
   std::set<size_t> changed_inputs;  // Those that it changes or is declared to, by index.
   bool may_skip_work = false;       // It is far quicker when its outputs already hold the answer.
+  double explained_rtol = 0;        // See TryRounding.
   double quickest_known_ns = HUGE_VAL;
   // The times of pairs of single calls, made in the same way but for what the inputs held.
   std::vector<double> known_ns;
@@ -54,7 +56,7 @@ class Checker {
   // needs a reference.
   absl::Status CheckFresh(BoundFunction& function, Findings& findings);
   // The checks that follow the samples, whose median is `median_ns`. It fails with kBadArgument if
-  // no check so far had anything to compare.
+  // no check so far had anything to compare, or if no input changes the reference's answer.
   absl::Status CheckLast(BoundFunction& function, double median_ns, Findings& findings);
 
  private:
@@ -76,10 +78,13 @@ class Checker {
     ResultContent content;  // Of the result, and of the inputs that the call changed.
     bool is_idle = false;   // It changed no tensor, and returned nothing of its own.
 
+    // Part `i` is input `i`, and the result comes after the inputs.
+    RetValue part(size_t i) const { return i < inputs.size() ? RetValue(inputs[i]) : result; }
     bool can_be_compared() const { return !is_idle && !content.has_only_non_finite; }
   };
 
   static Inputs KnownInputs(const BoundFunction& function);
+  std::optional<types::Bounds> DeclaredBounds(const BoundFunction& function, size_t input) const;
   absl::StatusOr<Inputs> FreshInputs(const BoundFunction& function, int source);
   absl::StatusOr<Tensor> NewTensor(const Tensor& like);
   absl::StatusOr<RetValue> Keep(ArgValue value);
@@ -89,19 +94,32 @@ class Checker {
                            Findings& findings) const;
   absl::Status CheckExpected(BoundFunction& function, const Inputs& inputs, const Outcome& actual);
   absl::Status Agree(BoundFunction& function, const Inputs& inputs, const Outcome& actual,
-                     const Outcome& truth);
-  absl::Status MatchPart(BoundFunction& function, const Inputs& inputs, size_t part, ArgValue got,
-                         ArgValue wanted);
+                     const Outcome& truth, Findings& findings);
+  absl::Status MatchPart(BoundFunction& function, const Inputs& inputs, size_t part,
+                         const AnswerPair& answers, Findings& findings);
+  absl::StatusOr<AnswerPair> CallOnStretch(BoundFunction& function, const Inputs& inputs,
+                                           size_t part, Stretch stretch);
+  absl::StatusOr<Outcome> CompareWithReference(BoundFunction& function, const Inputs& inputs,
+                                               const Outcome& actual, Findings& findings);
+  absl::Status SeekOtherAnswers(BoundFunction& function, Findings& findings);
+  absl::Status JudgeConstantAnswer(Findings& findings) const;
   std::vector<RetValue> Peers(BoundFunction& function, const Inputs& inputs, size_t part);
   absl::Status RefuseEmptyChecks() const;
 
   MemoryBudget& budget_;
   const stats::Tolerance tolerance_;
   std::mt19937_64 random_;
-  std::shared_ptr<Arena> vault_;  // No worker maps it, and it counts toward the server's memory.
+  // No worker maps it, and it counts toward the server's memory.
+  std::shared_ptr<Arena> private_arena_;
   std::vector<RetValue> expected_;
   std::unique_ptr<BoundFunction> reference_;
   std::optional<Outcome> known_truth_;
+  std::optional<RetValue> first_answer_;  // The reference's first that could be compared.
+  bool answer_varies_ = false;            // A later one was another.
+  std::set<size_t> varied_inputs_;        // Those that have differed from the known ones.
+  std::set<size_t> overwritten_inputs_;   // Those that the reference has changed.
+  // The source at which the search for other answers ended. Both sides of a comparison go as far.
+  std::optional<int> last_source_sought_;
   // By source of inputs and part of the outcome. See stats::Provenance.
   std::map<std::pair<int, size_t>, std::vector<RetValue>> peers_;
 };

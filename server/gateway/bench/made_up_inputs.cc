@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <functional>
+#include <numeric>
 
 #include "common/value/elements.h"
 
@@ -32,6 +34,14 @@ void PickElements(const Tensor& from, const Tensor& to, std::mt19937_64& random)
   }
 }
 
+// The multiple of the greatest power of two that has one within `bounds`.
+double RoundestWithin(types::Bounds bounds) {
+  if (bounds.low <= 0 && bounds.high >= 0) return 0;
+  double step = std::ldexp(1, std::ilogb(std::max(-bounds.low, bounds.high)));
+  while (std::ceil(bounds.low / step) * step > bounds.high) step /= 2;
+  return std::ceil(bounds.low / step) * step;
+}
+
 }  // namespace
 
 void FillFresh(const Tensor& fresh, const Tensor& like, std::optional<types::Bounds> bounds,
@@ -48,6 +58,27 @@ void FillFresh(const Tensor& fresh, const Tensor& like, std::optional<types::Bou
 void FillResampled(const Tensor& resampled, const Tensor& like, std::mt19937_64& random) {
   if (!IsFloat(ScalarType(like.dtype()))) return CopyElements(like, resampled);
   PickElements(like, resampled, random);
+}
+
+void FillStretch(const Tensor& to, const Tensor& from, Stretch stretch,
+                 std::optional<types::Bounds> bounds) {
+  const DLDataType scalar = ScalarType(from.dtype());
+  char blank[sizeof(double)] = {};
+  WriteScalar(scalar, blank, 0, RoundestWithin(bounds.value_or(types::Bounds())));
+  FillRepeated(to, {blank, size_t{scalar.bits} / 8});
+
+  const Shape shape = from.shape();
+  const auto longest = std::max_element(shape.begin(), shape.end());
+  const size_t blocks = std::accumulate(shape.begin(), longest, size_t{1}, std::multiplies<>());
+  const size_t block_bytes = from.byte_size() / blocks;
+  const size_t step_bytes = block_bytes / *longest;
+  const size_t begin = *longest * stretch.index / stretch.count * step_bytes;
+  const size_t end = *longest * (stretch.index + 1) / stretch.count * step_bytes;
+  const char* source = BytesOf(from).data();
+  char* target = BytesOf(to).data();
+  for (size_t at = begin; at < blocks * block_bytes; at += block_bytes) {
+    std::memcpy(target + at, source + at, end - begin);
+  }
 }
 
 }  // namespace farcall::server

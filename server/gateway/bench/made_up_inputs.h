@@ -11,8 +11,17 @@
 namespace farcall::server {
 
 // Where to draw floats from when those in the range of the caller's give no numbers to compare.
-// Between them they suit logarithms and roots, long products, and functions that need 1 or more.
-inline constexpr types::Bounds kFallbackRanges[] = {{0.01, 1}, {0.5, 1.5}, {1, 2}};
+// The first three suit logarithms and roots, long products, and functions that need 1 or more. The
+// others cross thresholds. A function may not be meant for them, so they are the last resort.
+inline constexpr types::Bounds kFallbackRanges[] = {
+    {0.01, 1}, {0.5, 1.5}, {1, 2}, {-10, 10}, {10, 100}, {-1e3, 1e3}, {-1e-3, 1e-3}, {-1e6, 1e6}};
+inline constexpr int kModestRanges = 3;
+
+// One of `count` equal parts of a tensor's longest axis.
+struct Stretch {
+  int64_t index = 0;
+  int64_t count = 1;
+};
 
 // Fills `fresh` with random numbers within `bounds`. Without bounds, they lie between the least and
 // the greatest element of `like`, so that indices stay valid and what was positive still is.
@@ -22,6 +31,11 @@ void FillFresh(const Tensor& fresh, const Tensor& like, std::optional<types::Bou
 // Fills `resampled` with elements of `like`, picked at random, so that both have the same
 // distribution. Integers may be indices or offsets, so they are copied as they are.
 void FillResampled(const Tensor& resampled, const Tensor& like, std::mt19937_64& random);
+
+// Copies one stretch of `from`, which holds floats, and blanks the rest of `to`. A blank is the
+// roundest number within `bounds`, which is 0 if they allow it, so that sums of blanks are exact.
+void FillStretch(const Tensor& to, const Tensor& from, Stretch stretch,
+                 std::optional<types::Bounds> bounds);
 
 }  // namespace farcall::server
 

@@ -47,22 +47,22 @@ void TakeReadings(const v1::Conditions& from, v1::Conditions& to) {
 
 }  // namespace
 
-bool IsDisturbed(const Lap& lap) {
-  const uint64_t taken_ns = std::min(lap.reported.wait_ns(), lap.reported.noise_ns());
-  return static_cast<double>(taken_ns) > kMostWaiting * lap.outer_ns;
+bool IsDisturbed(const BatchTimes& measured) {
+  const uint64_t taken_ns = std::min(measured.reported.wait_ns(), measured.reported.noise_ns());
+  return static_cast<double>(taken_ns) > kMostWaiting * measured.outer_ns;
 }
 
-void SampleStats::Add(const Lap& lap) {
-  const ipc::Lap& reported = lap.reported;
+void SampleStats::Add(const BatchTimes& measured) {
+  const ipc::Lap& reported = measured.reported;
   for (const char* name : kCounters) {
     const auto count = reported.counters().find(name);
     if (count != reported.counters().end()) counters_[name] += static_cast<double>(count->second);
   }
-  if (!reported.counters().empty()) counted_calls_ += static_cast<double>(lap.times);
-  samples_.push_back(lap.call_ns());
-  net_samples_.push_back(lap.net_call_ns());
-  calls_ += static_cast<double>(lap.times);
-  elapsed_ns_ += lap.outer_ns;
+  if (!reported.counters().empty()) counted_calls_ += static_cast<double>(measured.times);
+  samples_.push_back(measured.call_ns());
+  net_samples_.push_back(measured.net_call_ns());
+  calls_ += static_cast<double>(measured.times);
+  elapsed_ns_ += measured.outer_ns;
   cpu_ns_ += static_cast<double>(reported.cpu_ns());
   if (!reported.has_wait_ns()) wait_ns_.reset();
   if (wait_ns_) *wait_ns_ += static_cast<double>(reported.wait_ns());

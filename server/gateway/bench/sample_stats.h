@@ -11,17 +11,19 @@
 namespace farcall::server {
 
 // Whether other processes had the CPU for enough of the batch to make its time doubtful.
-bool IsDisturbed(const Lap& lap);
+bool IsDisturbed(const BatchTimes& measured);
 
 // Each side of a benchmark owns one, and only that session's thread may call it.
 class SampleStats {
  public:
-  void Add(const Lap& lap);
+  void Add(const BatchTimes& measured);
 
   // The time of one call in each sample, in the order taken.
   const std::vector<double>& samples() const { return samples_; }
   // The same without the host's noise.
   const std::vector<double>& net_samples() const { return net_samples_; }
+  // The calls in all samples.
+  double calls() const { return calls_; }
   // How many CPUs the function kept busy, and 1 at least.
   double cpus_used() const { return cpu_ns_ > elapsed_ns_ ? cpu_ns_ / elapsed_ns_ : 1; }
 

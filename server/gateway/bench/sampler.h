@@ -2,14 +2,23 @@
 #ifndef FARCALL_SERVER_GATEWAY_BENCH_SAMPLER_H_
 #define FARCALL_SERVER_GATEWAY_BENCH_SAMPLER_H_
 
+#include <cmath>
 #include <memory>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "common/stats/policy.h"
 #include "server/gateway/bench/bound_function.h"
 
 namespace farcall::server {
+
+// How much longer than usual a function's slowest batches took, without the host's noise. Each is 0
+// unless a batch stalled for longer than a hiccup of the machine would explain.
+struct LongestStalls {
+  double sampled_ns = 0;
+  double unsampled_ns = 0;  // In the warm-up, or in another batch that was no sample.
+};
 
 // It lasts through a whole benchmark, while the function may be bound anew in one worker after
 // another. Each side of a benchmark owns one, and only that session's thread may call it.
@@ -26,12 +35,15 @@ class Sampler {
   absl::Status Refill(BoundFunction& function);
 
   // Takes one sample, which should start on `cpu`.
-  absl::StatusOr<Lap> Sample(BoundFunction& function, std::optional<uint32_t> cpu);
+  absl::StatusOr<BatchTimes> Sample(BoundFunction& function, std::optional<uint32_t> cpu);
 
   // Fails if the worker's times do not fit the gateway's clock. Only a long batch can show that, so
   // it may run further batches. Without `thorough`, it runs them only if the two clocks were far
   // apart in every sample.
   absl::Status Audit(BoundFunction& function, bool thorough);
+
+  // It needs a sample. A slow start is no stall.
+  LongestStalls FindStalls() const;
 
   // The calls in a batch.
   uint64_t number() const { return number_; }
@@ -40,12 +52,21 @@ class Sampler {
   const stats::Warmup& warmup() const { return warmup_; }
 
  private:
-  absl::StatusOr<Lap> Run(BoundFunction& function,
-                          std::optional<uint32_t> cpu = std::nullopt) const;
+  struct PastBatch {
+    double call_ns;  // Without the time that other processes may have taken.
+    uint64_t times;
+    bool is_sample;
+  };
+
+  void Remember(const BatchTimes& measured, bool is_sample);
+  absl::StatusOr<BatchTimes> Run(BoundFunction& function,
+                                 std::optional<uint32_t> cpu = std::nullopt) const;
 
   const v1::BenchControls& controls_;
   stats::BatchSizer sizer_;
   stats::Warmup warmup_;
+  std::vector<PastBatch> history_;  // All batches but those that warm a later worker up.
+  double least_untimed_ns_ = HUGE_VAL;
   uint64_t number_;
   uint64_t warmup_calls_ = 0;
   size_t batches_to_rewarm_ = SIZE_MAX;
