@@ -4,10 +4,12 @@
 #include <optional>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "client/compile/cuda.h"
 #include "client/compile/object_cache.h"
 #include "client/compile/opencl.h"
+#include "client/compile/own_allocator.h"
 #include "client/compile/tar.h"
 #include "client/compile/toolchain.h"
 #include "common/posix/process.h"
@@ -143,11 +145,9 @@ class Builder {
     return object;
   }
 
-  absl::Status Link(const Command& objects, Driver driver) {
-    // With -Bsymbolic, the library uses its own functions and variables, as a program does.
-    Command command = toolchain_.driver +
-                      Command{"-O3", "-g", "-shared", "-fPIC", "-Wl,-Bsymbolic"} + objects +
-                      options_.flags + Command{"-lm", "-o", library_.path.string()};
+  absl::Status Link(const Command& objects, Driver driver, const Command& binding) {
+    Command command = toolchain_.driver + Command{"-O3", "-g", "-shared", "-fPIC"} + objects +
+                      options_.flags + binding + Command{"-lm", "-o", library_.path.string()};
     // The user's compiler may be a C driver. Clang takes this to mean its own C++ library.
     if (driver == Driver::kCxx && !options_.compiler.empty()) command.emplace_back("-lstdc++");
     library_.commands.push_back(std::move(command));
@@ -215,19 +215,40 @@ absl::StatusOr<Library> Build(const std::vector<fs::path>& inputs, const ServerI
   Library library = {.folder = std::move(folder), .cached = true};
   library.path = library.folder.path() / inputs[0].filename();
   Builder builder(std::move(toolchain), for_server, library);
-  Command objects;
-  for (const fs::path& input : files) {
-    if (IsSource(input)) {
-      FARCALL_ASSIGN_OR_RETURN(const fs::path object, builder.Compile(input, code_flags));
-      objects.push_back(object.string());
-    } else if (objects.empty() && KindOfFile(input) == Kind::kArchive) {
-      // Nothing refers to the module's own functions, so the linker would take none of them.
-      objects = {"-Wl,--whole-archive", AsWord(input), "-Wl,--no-whole-archive"};
-    } else {
-      objects.push_back(AsWord(input));
+  const auto build = [&](const Command& more_flags, const Command& binding) -> absl::Status {
+    library.warnings.clear();
+    Command objects;
+    for (const fs::path& input : files) {
+      if (IsSource(input)) {
+        FARCALL_ASSIGN_OR_RETURN(const fs::path object,
+                                 builder.Compile(input, code_flags + more_flags));
+        objects.push_back(object.string());
+      } else if (objects.empty() && KindOfFile(input) == Kind::kArchive) {
+        // Nothing refers to the module's own functions, so the linker would take none of them.
+        objects = {"-Wl,--whole-archive", AsWord(input), "-Wl,--no-whole-archive"};
+      } else {
+        objects.push_back(AsWord(input));
+      }
     }
+    return builder.Link(objects, driver, binding);
+  };
+  // With -Bsymbolic, the library uses its own functions and variables, as a program does.
+  FARCALL_RETURN_IF_ERROR(build({}, {"-Wl,-Bsymbolic"}));
+  FARCALL_ASSIGN_OR_RETURN(const Mapping built, Mapping::OfFile(library.path));
+  const OwnAllocators own = FindOwnAllocators(built.view());
+  const bool links_others = !std::ranges::all_of(files, IsSource) ||
+                            std::ranges::any_of(options.flags, [](const std::string& flag) {
+                              return (flag.starts_with("-l") && flag != "-lm") ||
+                                     flag.starts_with("-stdlib=") || absl::StrContains(flag, ".so");
+                            });
+  if (own.has_malloc || (own.has_new && links_others)) {
+    // The worker may have to put its allocator in place of the module's, which must not be inlined.
+    FARCALL_RETURN_IF_ERROR(build({"-fsemantic-interposition"}, {}));
+  } else if (own.has_new) {
+    // A program's `operator new` serves the C++ library too, so the module gets one of its own.
+    FARCALL_RETURN_IF_ERROR(
+        build({}, {"-Wl,-Bsymbolic,--exclude-libs,ALL,-Bstatic", "-lstdc++", "-Wl,-Bdynamic"}));
   }
-  FARCALL_RETURN_IF_ERROR(builder.Link(objects, driver));
   return library;
 }
 

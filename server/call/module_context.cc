@@ -98,7 +98,14 @@ void ModuleContext::Install() {
   if (settings_ != all.worker->settings_ && all.open_mp_threads != inherited_by_threads(*this)) {
     EndOpenMpThreads();
   }
+  if (const auto setting = old.own_setting_.lock()) setting->Leave();
+  if (const auto setting = own_setting_.lock()) setting->Enter();
   all.current = shared_from_this();
+}
+
+void ModuleContext::Own(const std::shared_ptr<ModuleSetting>& setting) {
+  own_setting_ = setting;
+  if (OnMainThread() && this == shared().current.get()) setting->Enter();
 }
 
 // The context must be the current one.
@@ -142,11 +149,16 @@ void ModuleContext::MarkChanged() {
 }
 
 bool ModuleContext::PollSettings() {
-  if (this == shared().current.get()) {
+  const bool is_current = this == shared().current.get();
+  if (is_current) {
     float_mode_ = FloatMode::Read();
     if (reported_process_settings_) SaveProcessSettings();
   }
-  const bool changed = std::exchange(reported_float_mode_, float_mode_) != float_mode_;
+  bool changed = std::exchange(reported_float_mode_, float_mode_) != float_mode_;
+  if (settings_ != OfWorker().settings_) {
+    const RandomState::Snapshot random = settings_->random.Read(is_current);
+    changed |= std::exchange(reported_random_, random) != random;
+  }
   if (!reported_process_settings_ || *reported_process_settings_ == settings_->process) {
     return changed;
   }
@@ -154,14 +166,15 @@ bool ModuleContext::PollSettings() {
   return true;
 }
 
-void ModuleContext::TakeChangedModules(absl::FunctionRef<void(uint64_t)> report) {
+void ModuleContext::TakeChangedModules(absl::FunctionRef<void(uint64_t, Change)> report) {
   for (const std::shared_ptr<ModuleContext>& context : shared().have_run) {
     if (context->module_id_ == 0) continue;
     const bool marked = std::exchange(context->marked_changed_, false);
-    if (context->PollSettings() || marked) report(context->module_id_);
+    if (context->PollSettings() || marked) report(context->module_id_, Change::kCertain);
     for (const auto& [module_id, maybe] : context->watched_) {
       const std::shared_ptr<ChangeDetector> detector = maybe.lock();
-      if (detector != nullptr && detector->Poll()) report(module_id);
+      const Change change = detector != nullptr ? detector->Poll() : Change::kNone;
+      if (change != Change::kNone) report(module_id, change);
     }
   }
   ForgetRuns();

@@ -20,13 +20,29 @@
 
 namespace farcall::server {
 
+// What is known of a change to a module's state, from the least to the most.
+enum class Change : uint8_t {
+  kNone,
+  kPossible,  // Some of the state is not watched, or what has changed is usually not state.
+  kCertain,
+};
+
 // Watches some of a module's state. Only the worker's main thread calls it.
 class ChangeDetector {
  public:
   virtual ~ChangeDetector() = default;
 
   // Whether the state has changed since the last call of this method.
-  virtual bool Poll() = 0;
+  virtual Change Poll() = 0;
+};
+
+// Something that is in force only while the process has the settings of its module.
+class ModuleSetting {
+ public:
+  virtual ~ModuleSetting() = default;
+
+  virtual void Enter() = 0;
+  virtual void Leave() = 0;
 };
 
 // A module, its functions and its objects share the ownership of its context. Only the worker's
@@ -68,7 +84,7 @@ class ModuleContext : public std::enable_shared_from_this<ModuleContext> {
 
   // Reports each module whose state has changed since the last call. It looks only at the modules
   // that have run since then, and it may report one twice.
-  static void TakeChangedModules(absl::FunctionRef<void(uint64_t module_id)> report);
+  static void TakeChangedModules(absl::FunctionRef<void(uint64_t module_id, Change)> report);
   // In place of that, after a task that a new worker would repeat. A change is then reported later.
   static void ForgetRuns();
 
@@ -79,9 +95,12 @@ class ModuleContext : public std::enable_shared_from_this<ModuleContext> {
   // which make switching cost about a microsecond. Call it before any of the module's code runs.
   void SeparateProcessSettings();
 
-  // Takes the present settings as those that loading the module gives. A later FloatMode that
-  // differs is a change of state. So are later ProcessSettings if `watch_process_settings` is
-  // true, at a cost to each call.
+  // Switches `setting` with this context, for as long as it exists. A context has at most one.
+  void Own(const std::shared_ptr<ModuleSetting>& setting);
+
+  // Takes the present settings as those that loading the module gives. A later FloatMode or
+  // RandomState that differs is a change of state. So are later ProcessSettings if
+  // `watch_process_settings` is true, at a cost to each call.
   void FinishLoading(bool watch_process_settings);
 
   // Polls `detector` after each task in which the module has run, for as long as it exists.
@@ -114,7 +133,9 @@ class ModuleContext : public std::enable_shared_from_this<ModuleContext> {
   FloatMode float_mode_;
   std::shared_ptr<Settings> settings_;  // The worker's own, unless they have been separated.
   FloatMode reported_float_mode_ = float_mode_;
+  RandomState::Snapshot reported_random_ = {};
   std::optional<ProcessSettings> reported_process_settings_;
+  std::weak_ptr<ModuleSetting> own_setting_;
   std::vector<Watched> watched_;
   bool has_run_ = false;  // Since the last TakeChangedModules.
   bool marked_changed_ = false;

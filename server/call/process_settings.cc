@@ -6,9 +6,11 @@
 
 #include <algorithm>
 #include <clocale>
+#include <cstddef>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
+#include <iostream>
 #include <tuple>
 
 namespace farcall::server {
@@ -65,6 +67,53 @@ const OpenMpSettings& OpenMpSettingsIn(const ProcessSettings& settings, size_t r
                                            : OpenMpRuntimes()[runtime].defaults;
 }
 
+// One loaded copy of OpenBLAS.
+struct BlasRuntime {
+  int (*get_threads)();
+  void (*set_threads)(int);
+  int default_threads;
+};
+
+std::map<uint64_t, BlasRuntime>& BlasRuntimes() {
+  static auto* const runtimes = new std::map<uint64_t, BlasRuntime>;
+  return *runtimes;
+}
+
+int BlasThreadsIn(const ProcessSettings& settings, uint64_t runtime) {
+  const auto found = settings.blas_threads.find(runtime);
+  return found != settings.blas_threads.end() ? found->second
+                                              : BlasRuntimes().at(runtime).default_threads;
+}
+
+void NoteBlasRuntime(void* library) {
+  static uint64_t last_number = 0;
+  auto* const get = reinterpret_cast<int (*)()>(dlsym(library, "openblas_get_num_threads"));
+  auto* const set = reinterpret_cast<void (*)(int)>(dlsym(library, "openblas_set_num_threads"));
+  const auto is_it = [get](const auto& known) { return known.second.get_threads == get; };
+  if (get == nullptr || set == nullptr || std::ranges::any_of(BlasRuntimes(), is_it)) return;
+  BlasRuntimes()[++last_number] = {get, set, get()};
+}
+
+void NoteOpenMpRuntime(void* library) {
+  OpenMpRuntime runtime = {};
+  if (!runtime.Find(library) ||
+      std::ranges::count(OpenMpRuntimes(), runtime.get_threads, &OpenMpRuntime::get_threads) != 0) {
+    return;
+  }
+  // Its functions are called from now on, so it must stay loaded.
+  if (Dl_info file; dladdr(reinterpret_cast<void*>(runtime.get_threads), &file) != 0) {
+    dlopen(file.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+  }
+  runtime.defaults = runtime.Read();
+  OpenMpRuntimes().push_back(runtime);
+}
+
+std::array<std::ostream*, 3> StandardStreams() { return {&std::cout, &std::cerr, &std::clog}; }
+
+// The C library's state for drand48, of which seed48 gives a member. Reading it through seed48 each
+// time would undo lcong48.
+const drand48_data* rand48_state = nullptr;
+
 void InstallEnvironment(const std::vector<char*>& variables) {
   // Another thread may be in getenv, so an array that is outgrown is kept too.
   static auto& arrays = *new std::vector<std::vector<char*>>;
@@ -100,18 +149,16 @@ CpuSet CpuSet::Read() {
 
 void CpuSet::Apply() const { sched_setaffinity(0, sizeof(cpus_), &cpus_); }
 
-void NoteOpenMpRuntime(void* library) {
-  OpenMpRuntime runtime = {};
-  if (!runtime.Find(library) ||
-      std::ranges::count(OpenMpRuntimes(), runtime.get_threads, &OpenMpRuntime::get_threads) != 0) {
-    return;
-  }
-  // Its functions are called from now on, so it must stay loaded.
-  if (Dl_info file; dladdr(reinterpret_cast<void*>(runtime.get_threads), &file) != 0) {
-    dlopen(file.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-  }
-  runtime.defaults = runtime.Read();
-  OpenMpRuntimes().push_back(runtime);
+void NoteRuntimes(void* library) {
+  NoteOpenMpRuntime(library);
+  NoteBlasRuntime(library);
+}
+
+void ForgetRuntimes(const void* begin, const void* end) {
+  std::erase_if(BlasRuntimes(), [&](const auto& known) {
+    const void* const code = reinterpret_cast<void*>(known.second.get_threads);
+    return code >= begin && code < end;
+  });
 }
 
 void EndOpenMpThreads() {
@@ -132,6 +179,10 @@ ProcessSettings ProcessSettings::Read() {
     read.environment.push_back(*next);
   }
   for (const OpenMpRuntime& runtime : OpenMpRuntimes()) read.open_mp.push_back(runtime.Read());
+  for (const auto& [number, blas] : BlasRuntimes()) read.blas_threads[number] = blas.get_threads();
+  std::ranges::transform(StandardStreams(), read.streams.begin(), [](const std::ostream* stream) {
+    return StreamFormat{stream->flags(), stream->precision(), stream->width(), stream->fill()};
+  });
   return read;
 }
 
@@ -144,13 +195,30 @@ void ProcessSettings::Apply(const ProcessSettings& present) const {
   if (umask != present.umask) ::umask(umask);
   if (environment != present.environment) InstallEnvironment(environment);
   if (locale != present.locale) std::setlocale(LC_ALL, locale.c_str());
+  bool has_set_blas = false;  // An OpenBLAS that uses OpenMP sets that runtime's threads too.
+  for (const auto& [number, blas] : BlasRuntimes()) {
+    const int wanted = BlasThreadsIn(*this, number);
+    if (wanted == BlasThreadsIn(present, number)) continue;
+    blas.set_threads(wanted);
+    has_set_blas = true;
+  }
   for (size_t i = 0; i < present.open_mp.size(); ++i) {
     const OpenMpSettings& wanted = OpenMpSettingsIn(*this, i);
-    if (wanted != present.open_mp[i]) OpenMpRuntimes()[i].Apply(wanted);
+    if (has_set_blas || wanted != present.open_mp[i]) OpenMpRuntimes()[i].Apply(wanted);
+  }
+  for (size_t i = 0; i < streams.size(); ++i) {
+    std::ostream& stream = *StandardStreams()[i];
+    stream.flags(streams[i].flags);
+    stream.precision(streams[i].precision);
+    stream.width(streams[i].width);
+    stream.fill(streams[i].fill);
   }
 }
 
 bool ProcessSettings::operator==(const ProcessSettings& other) const {
+  for (const auto& [number, blas] : BlasRuntimes()) {
+    if (BlasThreadsIn(*this, number) != BlasThreadsIn(other, number)) return false;
+  }
   for (size_t i = 0; i < OpenMpRuntimes().size(); ++i) {
     if (OpenMpSettingsIn(*this, i) != OpenMpSettingsIn(other, i)) return false;
   }
@@ -159,11 +227,23 @@ bool ProcessSettings::operator==(const ProcessSettings& other) const {
                   other.environment);
 }
 
+RandomState::Snapshot RandomState::Read(bool is_installed) const {
+  Snapshot snapshot = {table_, rand48_};
+  snapshot.first[0] = 0;  // The C library writes that word when it switches tables.
+  if (is_installed && rand48_state != nullptr) {
+    std::ranges::copy(rand48_state->__x, snapshot.second.begin());
+  }
+  return snapshot;
+}
+
 void RandomState::Replace(RandomState& present) {
   present.saved_table_ = saved_table_ != nullptr
                              ? setstate(saved_table_)
                              : initstate(1, reinterpret_cast<char*>(table_.data()), sizeof(table_));
-  std::copy_n(seed48(rand48_.data()), rand48_.size(), present.rand48_.begin());
+  const uint16_t* old = seed48(rand48_.data());
+  std::copy_n(old, rand48_.size(), present.rand48_.begin());
+  rand48_state = reinterpret_cast<const drand48_data*>(reinterpret_cast<const char*>(old) -
+                                                       offsetof(drand48_data, __old_x));
 }
 
 }  // namespace farcall::server

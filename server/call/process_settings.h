@@ -9,7 +9,10 @@
 #include <array>
 #include <cfenv>
 #include <cstdint>
+#include <ios>
+#include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace farcall::server {
@@ -48,9 +51,19 @@ struct OpenMpSettings {
   int chunk = 0;
 };
 
-// If `library`, a handle from dlopen, is or uses an OpenMP runtime, that runtime's settings become
-// part of ProcessSettings. What they are now is taken for their default.
-void NoteOpenMpRuntime(void* library);
+// How one of std::cout, std::cerr and std::clog formats.
+struct StreamFormat {
+  std::ios_base::fmtflags flags = {};
+  std::streamsize precision = 0;
+  std::streamsize width = 0;
+  char fill = ' ';
+};
+
+// If `library`, a handle from dlopen, is or uses an OpenMP runtime or OpenBLAS, that runtime's
+// settings become part of ProcessSettings. What they are now is taken for their default.
+void NoteRuntimes(void* library);
+// Call it before the library at these addresses is unloaded.
+void ForgetRuntimes(const void* begin, const void* end);
 
 // Ends OpenMP's idle threads, which have the FloatMode and the CpuSet of the thread that made them.
 void EndOpenMpThreads();
@@ -60,19 +73,28 @@ struct ProcessSettings {
   static ProcessSettings Read();
   // Sets those that differ from `present`, which Read has just given.
   void Apply(const ProcessSettings& present) const;
+  // The streams do not count, since no result depends on them.
   bool operator==(const ProcessSettings& other) const;
 
   std::string working_directory;
   CpuSet cpus;
   mode_t umask = 0;
   std::string locale;
-  std::vector<char*> environment;       // The C library never frees these strings.
-  std::vector<OpenMpSettings> open_mp;  // For each runtime that had been noted.
+  std::vector<char*> environment;        // The C library never frees these strings.
+  std::vector<OpenMpSettings> open_mp;   // For each runtime that had been noted.
+  std::map<uint64_t, int> blas_threads;  // Likewise, by the number that it was given.
+  std::array<StreamFormat, 3> streams;
 };
 
 // The generators behind rand, random and drand48. They start as they do in a program.
 class RandomState {
  public:
+  // It differs once a generator has been seeded or drawn from.
+  using Snapshot = std::pair<std::array<int32_t, 32>, std::array<uint16_t, 3>>;
+
+  // `is_installed` says whether the C library has these generators now.
+  Snapshot Read(bool is_installed) const;
+
   // Saves the generators in `present`, and installs these. This object must then stay alive until
   // it has been the `present` of another call.
   void Replace(RandomState& present);

@@ -18,7 +18,8 @@ farcall_library(farcall_gateway
     executor/device_inventory.cc executor/device_scheduler.cc executor/executor.cc
     executor/grants.cc executor/session_hooks.cc executor/spare_executor.cc
     executor/worker_process.cc
-    state/arena.cc state/handle_table.cc state/module_tracker.cc state/worker_object_table.cc
+    state/arena.cc state/handle_table.cc state/module_restarts.cc state/module_tracker.cc
+    state/worker_object_table.cc
     limits/affinity_supervisor.cc limits/capacity.cc limits/cgroup.cc limits/memory_budget.cc
     limits/resource_usage.cc
     limits/worker_limits.cc limits/worker_monitor.cc

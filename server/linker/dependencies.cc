@@ -91,7 +91,7 @@ absl::Status Dependencies::Add(const SharedLibrary::Options& user, const ElfStri
   }
   if (void* system = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) {
     handles_.push_back(system);  // It is never closed.
-    NoteOpenMpRuntime(system);
+    NoteRuntimes(system);
   }
   return absl::OkStatus();
 }

@@ -15,6 +15,8 @@
 #include "absl/synchronization/mutex.h"
 #include "server/linker/dependencies.h"
 #include "server/linker/symbol_binding.h"
+#include "server/linker/symbol_overrides.h"
+#include "server/linker/thread_destructors.h"
 #include "server/linker/variable_watch.h"
 
 namespace farcall::server {
@@ -66,16 +68,25 @@ bool ImportsAny(const ElfFile& elf, std::initializer_list<const char*> prefixes)
   });
 }
 
+// Its variables hold only buffers, its threads, and settings that ModuleContext follows.
+bool IsThreadedRuntime(const ElfFile& elf) {
+  return elf.soname.starts_with("libopenblas") || elf.soname.starts_with("libgomp") ||
+         elf.soname.starts_with("libomp.");
+}
+
 bool SetsProcessSettings(const ElfFile& elf) {
-  return ImportsAny(elf, {"chdir", "fchdir", "_ZNSt10filesystem12current_path", "umask",
-                          "setlocale", "setenv", "unsetenv", "putenv", "clearenv",
-                          "sched_setaffinity", "pthread_setaffinity_np", "omp_set_"});
+  return IsThreadedRuntime(elf) ||
+         ImportsAny(elf,
+                    {"chdir", "fchdir", "_ZNSt10filesystem12current_path", "umask", "setlocale",
+                     "setenv", "unsetenv", "putenv", "clearenv", "sched_setaffinity",
+                     "pthread_setaffinity_np", "omp_set_", "openblas_set_num_threads"});
 }
 
 bool MayChangeProcessSettings(const ElfFile& elf) {
   return SetsProcessSettings(elf) ||
          ImportsAny(elf, {"rand", "srand", "drand48", "lrand48", "mrand48", "seed48", "initstate",
-                          "setstate", "syscall", "dlopen", "dlsym"}) ||
+                          "setstate", "syscall", "dlopen", "dlsym", "_ZSt4cout", "_ZSt4cerr",
+                          "_ZSt4clog"}) ||
          !std::ranges::all_of(elf.needed, IsRuntimeLibrary, &ElfString::text);
 }
 
@@ -140,9 +151,11 @@ absl::Status SharedLibrary::Load(const Options& options) {
   if (is_module && (may_copy || !ClaimUniqueSymbols(elf_))) {
     SeparateUniqueSymbols(elf_, needed.handles(), editor);
   }
-  FARCALL_RETURN_IF_ERROR(BindAsInProgram(name_, elf_, needed.handles(), editor));
+  if (is_module && may_copy) TakeOverThreadDestructors(elf_, editor);
+  BindAsInProgram(name_, elf_, needed.handles(), editor);
   is_copy_ = loaded != nullptr || editor.has_changes() || needed.need_renaming();
   threads_before_ = ListThreads();
+  AllocationLog allocations;
   if (is_copy_) {
     needed.Rename(editor);
     FARCALL_ASSIGN_OR_RETURN(const TemporaryFolder folder,
@@ -154,14 +167,16 @@ absl::Status SharedLibrary::Load(const Options& options) {
   } else {
     FARCALL_RETURN_IF_ERROR(OpenFile(options.path));
   }
+  allocations.Stop();
   Register();
-  NoteOpenMpRuntime(handle_);
+  NoteRuntimes(handle_);
   if (!is_module) return absl::OkStatus();
 
-  if (options.watch_variables) {
-    variables_ = std::make_shared<VariableWatch>(
-        VariableWatch::Library{handle_, base_, elf_, file_.view(),
-                               !std::ranges::includes(threads_before_, ListThreads())});
+  OverrideDependencies();
+  if (options.watch_variables && !IsThreadedRuntime(elf_)) {
+    variables_ = std::make_shared<VariableWatch>(VariableWatch::Library{
+        handle_, base_, elf_, file_.view(), !std::ranges::includes(threads_before_, ListThreads()),
+        allocations});
     context_->Watch(variables_);
   }
   for (const std::shared_ptr<SharedLibrary>& dependency : dependencies_) {
@@ -184,6 +199,19 @@ absl::Status SharedLibrary::OpenFile(const fs::path& path) {
     dlopen(needed.text.c_str(), RTLD_NOW | RTLD_NOLOAD);
   }
   return absl::OkStatus();
+}
+
+void SharedLibrary::OverrideDependencies() {
+  auto overrides = std::make_shared<SymbolOverrides>(handle_);
+  if (overrides->slots().empty()) return;
+  for (const SymbolOverrides::Slot& slot : overrides->slots()) {
+    const std::shared_ptr<SharedLibrary> owner = Containing(slot.word);
+    if (owner == nullptr || owner->variables_ == nullptr) continue;
+    if (!owner->overridden_.insert(slot.word).second) continue;
+    owner->variables_->Ignore({reinterpret_cast<const char*>(slot.word), sizeof(*slot.word)});
+  }
+  overrides_ = std::move(overrides);
+  context_->Own(overrides_);
 }
 
 void SharedLibrary::Register() {
@@ -248,9 +276,12 @@ void SharedLibrary::Unload() {
     const std::shared_ptr<ModuleContext> unloading = ModuleContext::Create(0);
     if (MayChangeProcessSettings(elf_)) unloading->SeparateProcessSettings();
     const ModuleContext::Scope scope(*unloading);
+    overrides_.reset();
+    RunThreadDestructors(begin_, end_);
+    ForgetRuntimes(begin_, end_);
     const std::string path = loaded_path();
     dlclose(handle_);
-    // It may have thread-local objects to destroy, or another runtime may have opened it too.
+    // Another thread may have its thread-local objects, or another runtime may have opened it.
     if (end_ != nullptr && FindLoaded(path) == handle_) return;
   }
   {

@@ -8,6 +8,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,8 @@
 #include "server/linker/elf_file.h"
 
 namespace farcall::server {
+
+class VariableWatch;
 
 // A module, its functions, the objects that it has made and the libraries that need it share its
 // ownership. Any thread may drop a reference, or call Containing or KeepForever. The other methods
@@ -91,6 +94,7 @@ class SharedLibrary : public std::enable_shared_from_this<SharedLibrary> {
   absl::Status Load(const Options& options);
   absl::Status OpenFile(const std::filesystem::path& path);
   void Register();
+  void OverrideDependencies();
   bool Has(const void* address) const { return address >= begin_ && address < end_; }
   bool MayStillRun(const std::vector<int>& threads) const;
   void Unload();
@@ -108,7 +112,9 @@ class SharedLibrary : public std::enable_shared_from_this<SharedLibrary> {
   char* base_ = nullptr;  // What the addresses in the file are relative to.
   const char* begin_ = nullptr;
   const char* end_ = nullptr;
-  std::shared_ptr<ChangeDetector> variables_;
+  std::shared_ptr<VariableWatch> variables_;
+  std::shared_ptr<ModuleSetting> overrides_;
+  std::set<const void*> overridden_;  // The words of its own that its users have changed.
 };
 
 }  // namespace farcall::server

@@ -4,9 +4,10 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <optional>
 #include <set>
 #include <string>
+
+#include "server/linker/allocators.h"
 
 namespace farcall::server {
 namespace {
@@ -23,22 +24,8 @@ constexpr const char* kOldestGlibc = "GLIBC_2.27";
 constexpr const char* kOldestGlibc = "GLIBC_2.4";
 #endif
 
-constexpr std::string_view kAllocators[] = {
-    "malloc",   "free",           "calloc", "realloc", "reallocarray",      "aligned_alloc",
-    "memalign", "posix_memalign", "valloc", "pvalloc", "malloc_usable_size"};
-// The C library allocates what these return, and their caller frees it.
-constexpr std::string_view kReturnMemory[] = {
-    "strdup",         "strndup",         "wcsdup",  "asprintf", "vasprintf",
-    "__asprintf_chk", "__vasprintf_chk", "getline", "getdelim", "__getdelim",
-    "open_memstream", "scandir",         "realpath"};
-
 bool IsAmong(std::string_view name, std::span<const std::string_view> names) {
   return std::ranges::find(names, name) != names.end();
-}
-
-bool IsNewOrDelete(std::string_view name) {
-  return name.starts_with("_Znw") || name.starts_with("_Zna") || name.starts_with("_Zdl") ||
-         name.starts_with("_Zda");
 }
 
 // What the dynamic linker would find before it looks at the library.
@@ -61,33 +48,42 @@ void* FindInDependencies(const ElfSymbol& symbol, std::span<void* const> depende
   return nullptr;
 }
 
-// Whether the worker's definition, at `theirs`, is the same thing as the library's, so that the
-// two must share it.
-bool IsSharedDefinition(const ElfSymbol& symbol, const void* theirs) {
-  const std::string_view name = symbol.name;
-  if (IsNewOrDelete(name)) return false;
-  // A weak C++ symbol is an inline function, a template, a vtable or a typeinfo. A strong one that
-  // the runtime has too comes from -static-libstdc++.
-  if (name.starts_with("_Z")) return symbol.binding() != STB_GLOBAL || IsInRuntime(theirs);
-  // There must be one unwinder. The rest are the linker's, or the worker sets them.
-  constexpr std::string_view kNotTheUsers[] = {"_init",  "_fini",       "_end",
-                                               "_edata", "__bss_start", "farcall_host"};
+// Whether the name is the unwinder's, of which there must be one, or is the linker's or Farcall's.
+bool IsNotTheUsers(std::string_view name) {
+  constexpr std::string_view kNames[] = {"_init",  "_fini",       "_end",
+                                         "_edata", "__bss_start", "farcall_host"};
   return name.starts_with("_Unwind_") || name.starts_with("__cxa_") || name.starts_with("__gxx_") ||
-         name.starts_with("__dynamic_cast") || IsAmong(name, kNotTheUsers);
+         name.starts_with("__dynamic_cast") || name.starts_with("farcall_export_") ||
+         IsAmong(name, kNames);
 }
 
-// A program's allocator also serves the C and C++ libraries, but a module's cannot. So a module
-// that defines `free` may be given memory that is not its own. This finds what would give it.
-std::optional<std::string> FindForeignMemory(const ElfFile& elf) {
-  const bool frees = elf.functions.contains("free");
-  const bool deletes = std::ranges::any_of(elf.symbols, [](const ElfSymbol& symbol) {
-    return symbol.defined() && symbol.binding() == STB_GLOBAL && symbol.name.starts_with("_Zdl");
-  });
-  for (const std::string& name : elf.undefined) {
-    if (frees && IsAmong(name, kReturnMemory)) return name;
-    if (deletes && name.starts_with("_ZNSt7__cxx1112basic_string")) return "std::string";
-  }
-  return std::nullopt;
+// An inline function, a template, a vtable or a typeinfo, of which every definition is the same.
+bool IsWeakCxx(const ElfSymbol& symbol) {
+  return symbol.name.starts_with("_Z") && symbol.binding() != STB_GLOBAL;
+}
+
+// Whether the worker's definition, at `theirs`, is the same thing as the library's, so that the
+// two must share it. A strong C++ symbol that the runtime has too comes from -static-libstdc++.
+bool IsSharedDefinition(const ElfSymbol& symbol, const void* theirs) {
+  return IsWeakCxx(symbol) || IsNotTheUsers(symbol.name) ||
+         (symbol.name.starts_with("_Z") && IsInRuntime(theirs));
+}
+
+// Whether the library has an allocator of its own, and may use it. Tells the user if it may not.
+bool KeepsAllocator(std::string_view name, const ElfFile& elf, Allocator allocator) {
+  if (!Replaces(elf, allocator)) return false;
+  // With -static-libstdc++, it has a copy of the C++ library, but shares the worker's.
+  if (allocator == Allocator::kNew && elf.functions.contains("__gxx_personality_v0")) return false;
+  const std::string how = HowMemoryCrosses(elf, allocator);
+  if (how.empty()) return true;
+  const std::string note =
+      Cat("farcall: ", name, " replaces ", allocator == Allocator::kNew ? "operator new" : "malloc",
+          ", but also ", how,
+          elf.symbolic ? ", so it may free the worker's memory; if it crashes, link it without "
+                         "-Bsymbolic\n"
+                       : ", so it gets the worker's allocator in place of its own\n");
+  std::fputs(note.c_str(), stderr);
+  return false;
 }
 
 }  // namespace
@@ -100,31 +96,34 @@ bool IsRuntimeLibrary(std::string_view path) {
   return file.starts_with("ld-linux") || IsAmong(file.substr(0, file.find(".so.")), kNames);
 }
 
-absl::Status BindAsInProgram(std::string_view name, const ElfFile& elf,
-                             std::span<void* const> dependencies, ElfEditor& editor) {
-  const std::optional<std::string> foreign_memory = FindForeignMemory(elf);
-  if (foreign_memory) {
-    const std::string conflict = Cat(name, " replaces the allocator, but also uses ",
-                                     *foreign_memory, ", which allocates with the worker's");
-    if (elf.symbolic) {
-      return Failure(ErrorKind::kBadModule, conflict,
-                     "; give the allocator's functions other names");
-    }
-    std::fprintf(stderr, "farcall: %s, so all of its code uses that one\n", conflict.c_str());
-  }
+void BindAsInProgram(std::string_view name, const ElfFile& elf, std::span<void* const> dependencies,
+                     ElfEditor& editor) {
+  const bool keeps_malloc = KeepsAllocator(name, elf, Allocator::kMalloc);
+  const bool keeps_new = KeepsAllocator(name, elf, Allocator::kNew);
   for (const ElfSymbol& symbol : elf.symbols) {
     if (symbol.defined() ? elf.symbolic : symbol.versioned || dependencies.empty()) continue;
     const void* theirs = FindInWorker(symbol.name);
-    if (theirs == nullptr || IsSharedDefinition(symbol, theirs)) continue;
-    const bool allocates = IsAmong(symbol.name, kAllocators) || IsNewOrDelete(symbol.name);
-    if (symbol.defined()) {
-      if (!allocates || !foreign_memory) editor.BindLocally(symbol);
-    } else if (const void* found = allocates ? nullptr : FindInDependencies(symbol, dependencies);
+    if (theirs == nullptr) continue;
+    if (const Allocator allocator = AllocatorOf(symbol.name); allocator != Allocator::kNone) {
+      const bool keeps = allocator == Allocator::kNew ? keeps_new : keeps_malloc;
+      if (keeps && symbol.defined()) editor.BindLocally(symbol);
+    } else if (IsSharedDefinition(symbol, theirs)) {
+      // The worker's copy of a template would call the worker's allocator.
+      if (keeps_new && IsWeakCxx(symbol) && elf.functions.contains(symbol.name)) {
+        editor.BindLocally(symbol);
+      }
+    } else if (symbol.defined()) {
+      editor.BindLocally(symbol);
+    } else if (const void* found = FindInDependencies(symbol, dependencies);
                found != nullptr && found != theirs) {
       editor.BindTo(symbol, found);
     }
   }
-  return absl::OkStatus();
+}
+
+bool MayOverride(const ElfSymbol& symbol) {
+  return symbol.defined() && symbol.type() != STT_TLS && !IsWeakCxx(symbol) &&
+         !IsNotTheUsers(symbol.name) && AllocatorOf(symbol.name) == Allocator::kNone;
 }
 
 void SeparateUniqueSymbols(const ElfFile& elf, std::span<void* const> dependencies,

@@ -18,12 +18,15 @@ namespace farcall::server {
 // runtimes, and the dynamic linker.
 bool IsRuntimeLibrary(std::string_view path);
 
-// Each function takes the handles of the libraries that `elf` needs, without the runtime's.
+// Whether the symbol is a definition that is to take the place of a needed library's.
+bool MayOverride(const ElfSymbol& symbol);
+
+// `dependencies` are the handles of the libraries that `elf` needs, without the runtime's.
 
 // Makes the library use its own definitions, and then those of `dependencies`, before the worker's.
-// It fails if the library could not work that way. Messages call it `name`.
-absl::Status BindAsInProgram(std::string_view name, const ElfFile& elf,
-                             std::span<void* const> dependencies, ElfEditor& editor);
+// Its allocator is the exception, where it could not work. A note on stderr then calls it `name`.
+void BindAsInProgram(std::string_view name, const ElfFile& elf, std::span<void* const> dependencies,
+                     ElfEditor& editor);
 
 // GCC marks inline variables, and the statics of inline functions and templates, STB_GNU_UNIQUE.
 // The dynamic linker gives every library the first such definition that it met, and never unloads

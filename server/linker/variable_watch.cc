@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <map>
 #include <optional>
 
 // A sanitizer would object to reading the gaps between variables, or those that a thread is using.
@@ -91,6 +92,7 @@ void OpenPageMap() {
 VariableWatch::VariableWatch(const Library& library) : handle_(library.handle) {
   const std::vector<ElfW(Phdr)>& segments = library.elf.segments;
   const auto relro = std::ranges::find(segments, PT_GNU_RELRO, &ElfW(Phdr)::p_type);
+  std::vector<std::span<const char>> written;
   for (const ElfW(Phdr) & segment : segments) {
     if (segment.p_type == PT_TLS) {
       const char* image = library.base + segment.p_vaddr;
@@ -107,38 +109,78 @@ VariableWatch::VariableWatch(const Library& library) : handle_(library.handle) {
     if (copied_bytes_ + memory.size() <= kMostCopiedBytes / 2) {
       const std::span<char> words = Widen(memory, sizeof(uint64_t));
       AddCopy(words.data(), words.size(), words.data());
+      written.emplace_back(words);
       continue;
     }
     const std::span<char> pages = Widen(memory, kPageSize);
     const size_t file_end = segment.p_offset + segment.p_filesz;
     const size_t offset = segment.p_offset + (pages.data() - library.base) - segment.p_vaddr;
-    WatchPages(pages, library.file.substr(0, file_end).substr(std::min(offset, file_end)),
-               library.has_threads);
+    const std::string_view file =
+        library.file.substr(0, file_end).substr(std::min(offset, file_end));
+    for (const size_t index : WatchPages(pages, file, library.has_threads)) {
+      written.emplace_back(&pages[index * kPageSize], kPageSize);
+    }
   }
   PollThreadLocals();
-  ForEachStaticSymbol(library.file, [&](std::string_view name, const ElfW(Sym) & symbol) {
-    if (ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT && IsRuntimeVariable(name)) {
-      ignored_.emplace_back(library.base + symbol.st_value, symbol.st_size);
-    }
-  });
+  ReadSymbols(library);
+  const std::span<const char> own = ThreadLocals();
+  if (reinterpret_cast<uintptr_t>(own.data()) % alignof(void*) == 0) written.push_back(own);
+  heap_ = HeapWatch(
+      library.allocations,
+      {std::move(written), [this](const char* place) { return IsIgnored(place); },
+       library.elf.undefined.contains("mmap") || library.elf.undefined.contains("mmap64")});
 }
 
-void VariableWatch::WatchPages(std::span<char> memory, std::string_view file, bool has_threads) {
-  Pages& pages = pages_.emplace_back(
-      Pages{memory, file, std::vector(memory.size() / kPageSize, Source::kFileOrZeros)});
-  const std::optional<std::vector<size_t>> written = WrittenPages(memory);
+void VariableWatch::ReadSymbols(const Library& library) {
+  constexpr std::string_view kGuard = "_ZGVZ";
+  constexpr std::string_view kLocal = "_ZZ";
+  std::map<std::string_view, LazyVariable> lazy;
+  ForEachStaticSymbol(library.file, [&](std::string_view name, const ElfW(Sym) & symbol) {
+    if (ELF64_ST_TYPE(symbol.st_info) != STT_OBJECT || symbol.st_shndx == SHN_UNDEF) return;
+    const std::span<const char> memory(library.base + symbol.st_value, symbol.st_size);
+    if (IsRuntimeVariable(name)) {
+      ignored_.push_back(memory);
+    } else if (name.starts_with(kGuard)) {
+      lazy[name.substr(kGuard.size())].guard = memory;
+    } else if (name.starts_with(kLocal)) {
+      lazy[name.substr(kLocal.size())].memory = memory;
+    }
+  });
+  for (const auto& [name, variable] : lazy) {
+    if (!variable.guard.empty() && variable.guard[0] == 0) uninitialised_.push_back(variable);
+  }
+}
+
+// Says whether there were any.
+bool VariableWatch::IgnoreNewlyInitialised() {
+  return std::erase_if(uninitialised_, [this](const LazyVariable& variable) {
+           if (variable.guard[0] == 0) return false;
+           ignored_.insert(ignored_.end(), {variable.guard, variable.memory});
+           return true;
+         }) != 0;
+}
+
+std::vector<size_t> VariableWatch::WatchPages(std::span<char> memory, std::string_view file,
+                                              bool has_threads) {
+  Pages pages = {memory, file, std::vector(memory.size() / kPageSize, Source::kFileOrZeros)};
+  std::optional<std::vector<size_t>> written = WrittenPages(memory);
   if (!written) {
-    has_given_up_ = true;
-  } else if (copied_bytes_ + written->size() * kPageSize <= kMostCopiedBytes / 2) {
+    is_partial_ = true;
+    return {};
+  }
+  if (copied_bytes_ + written->size() * kPageSize <= kMostCopiedBytes / 2) {
     for (const size_t index : *written) {
       const char* page = &memory[index * kPageSize];
       AddCopy(page, kPageSize, page);
       pages.sources[index] = Source::kCopy;
     }
-  } else {
+  } else if (has_threads || !SavePages(pages, *written)) {
     // Another thread's write would be lost while the pages are moved.
-    has_given_up_ |= has_threads || !SavePages(pages, *written);
+    is_partial_ = true;
+    return {};
   }
+  pages_.push_back(std::move(pages));
+  return *std::move(written);
 }
 
 // Constructors have written these pages, so writing them again would be no fault. This moves their
@@ -182,22 +224,37 @@ void VariableWatch::AddCopy(const char* original, size_t size, const char* conte
   copied_bytes_ += size;
 }
 
-void VariableWatch::CopyWrittenPages() {
+// A page that there is no room for is compared only this once. Says whether such a page differed.
+bool VariableWatch::CopyWrittenPages() {
+  bool changed = false;
   for (Pages& pages : pages_) {
     const std::optional<std::vector<size_t>> written = WrittenPages(pages.memory);
-    has_given_up_ |= !written;
+    is_partial_ |= !written;
     for (const size_t index : written.value_or(std::vector<size_t>())) {
-      const Source source = std::exchange(pages.sources[index], Source::kCopy);
-      if (source == Source::kCopy) continue;
-      has_given_up_ |= copied_bytes_ + kPageSize > kMostCopiedBytes;
-      if (has_given_up_) return;
+      const Source source = pages.sources[index];
+      if (source == Source::kCopy || source == Source::kNowhere) continue;
+      const bool has_room = copied_bytes_ + kPageSize <= kMostCopiedBytes;
+      pages.sources[index] = has_room ? Source::kCopy : Source::kNowhere;
+      is_partial_ |= !has_room;
+      if (!has_room && changed) continue;
       const size_t offset = index * kPageSize;
       AddCopy(&pages.memory[offset], kPageSize,
               source == Source::kSaved     ? pages.saved.data() + offset
               : offset < pages.file.size() ? pages.file.data() + offset
                                            : nullptr);
+      if (has_room) continue;
+      changed = Update(copies_.back());
+      copies_.pop_back();
+      copied_bytes_ -= kPageSize;
     }
   }
+  return changed;
+}
+
+bool VariableWatch::IsIgnored(const char* place) const {
+  return std::ranges::any_of(ignored_, [place](std::span<const char> variable) {
+    return place >= variable.data() && place < variable.data() + variable.size();
+  });
 }
 
 // Brings the copy up to date, and says whether one of the user's variables differed.
@@ -213,37 +270,45 @@ FARCALL_UNCHECKED bool VariableWatch::Update(Copy& copy) const {
     before[i] ^= difference;
     for (size_t byte = 0; byte < sizeof(uint64_t) && !changed; ++byte) {
       const char* place = copy.original + i * sizeof(uint64_t) + byte;
-      changed = static_cast<uint8_t>(difference >> 8 * byte) != 0 &&
-                std::ranges::none_of(ignored_, [place](std::span<const char> variable) {
-                  return place >= variable.data() && place < variable.data() + variable.size();
-                });
+      changed = static_cast<uint8_t>(difference >> 8 * byte) != 0 && !IsIgnored(place);
     }
   }
   return changed;
+}
+
+// A thread gets its block when it first uses one of them. Until then, this is empty.
+std::span<const char> VariableWatch::ThreadLocals() const {
+  char* now = nullptr;
+  if (thread_locals_.empty() || dlinfo(handle_, RTLD_DI_TLS_DATA, &now) != 0 || now == nullptr) {
+    return {};
+  }
+  return {now, thread_locals_.size()};
 }
 
 bool VariableWatch::PollThreadLocals() {
-  // A thread gets its block when it first uses one of them.
-  char* now = nullptr;
-  if (thread_locals_.empty() || dlinfo(handle_, RTLD_DI_TLS_DATA, &now) != 0 || now == nullptr ||
-      std::memcmp(now, thread_locals_.data(), thread_locals_.size()) == 0) {
-    return false;
-  }
-  std::copy_n(now, thread_locals_.size(), thread_locals_.begin());
+  const std::span<const char> now = ThreadLocals();
+  if (now.empty() || std::memcmp(now.data(), thread_locals_.data(), now.size()) == 0) return false;
+  std::ranges::copy(now, thread_locals_.begin());
   return true;
 }
 
-bool VariableWatch::Poll() {
-  if (!pages_.empty() && !has_given_up_) {
+Change VariableWatch::Poll() {
+  const size_t always_ignored = ignored_.size();
+  is_partial_ |= IgnoreNewlyInitialised();  // What they point to is not watched.
+  if (PollThreadLocals()) {
+    is_partial_ = true;
+    thread_locals_ = {};
+  }
+  bool changed = false;
+  if (!pages_.empty()) {
     if (const int64_t faults = CountPageFaults(); std::exchange(faults_, faults) != faults) {
-      CopyWrittenPages();
+      changed = CopyWrittenPages();
     }
   }
-  if (has_given_up_) return true;
-  bool changed = PollThreadLocals();
-  has_given_up_ = changed && thread_locals_.size() > kMostCopiedBytes;
   for (Copy& copy : copies_) changed |= Update(copy);
-  return changed;
+  ignored_.resize(always_ignored);
+  if (changed) return Change::kCertain;
+  return std::max(is_partial_ ? Change::kPossible : Change::kNone, heap_.Poll());
 }
 
 }  // namespace farcall::server

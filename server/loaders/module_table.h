@@ -41,7 +41,8 @@ class ModuleTable {
   absl::StatusOr<std::shared_ptr<const SessionModule>> LoadNew(const LoadRequest& request);
 
   const FindLibrary find_library_;
-  // It guards the rest. Loading a module loads those that it needs, so it must be recursive.
+  // It guards the rest. Loading a module loads those that it needs, so it must be recursive,
+  // which absl::Mutex is not. The standard's has no annotations for the compiler to check.
   std::recursive_mutex mutex_;
   std::map<uint64_t, std::weak_ptr<const SessionModule>> by_id_;
   std::map<uint64_t, std::shared_ptr<const SessionModule>> kept_;

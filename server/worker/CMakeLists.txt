@@ -3,8 +3,10 @@ pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET GLOBAL libseccomp)
 add_executable(farcall-worker
   gateway_link.cc guard_pages.cc crash_report.cc machine.cc main.cc meters.cc object_table.cc
   overrun_detector.cc partial_restorer.cc restorer.cc shared_tensors.cc
-  stopwatch.cc worker.cc sandbox/drivers.cc sandbox/landlock.cc sandbox/sandbox.cc sandbox/syscalls.cc)
+  stopwatch.cc worker.cc sandbox/drivers.cc sandbox/landlock.cc sandbox/open_mp.cc
+  sandbox/sandbox.cc sandbox/syscalls.cc)
 target_link_libraries(farcall-worker PRIVATE
   farcall_ipc farcall_loaders farcall_types_wire absl::flat_hash_map absl::symbolize
   absl::demangle_internal PkgConfig::seccomp)
+target_link_options(farcall-worker PRIVATE LINKER:--export-dynamic-symbol=shm_open)
 install(TARGETS farcall-worker)

@@ -26,7 +26,10 @@ LoadRequest RequestOf(const ipc::Load& load) {
 
 void ReportChangedModules(const ipc::Task& task, ipc::Answer& answer) {
   if (task.has_call() || task.has_batch()) {
-    ModuleContext::TakeChangedModules([&](uint64_t id) { answer.add_changed_modules(id); });
+    ModuleContext::TakeChangedModules([&](uint64_t id, Change change) {
+      change == Change::kCertain ? answer.add_changed_modules(id)
+                                 : answer.add_possibly_changed_modules(id);
+    });
   } else {
     ModuleContext::ForgetRuns();
   }

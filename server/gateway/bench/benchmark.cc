@@ -85,8 +85,6 @@ BoundFunction::Options OptionsOf(const v1::BenchControls& controls, const BenchV
     options.environment.push_back(Cat(runtime, "_NUM_THREADS=", controls.threads()));
   }
   options.threads = controls.threads();
-  options.benchmarked = values.functions;
-  if (values.reference) options.benchmarked.push_back(*values.reference);
   options.bind.set_restore_in_place(controls.in_place() || controls.cold_cache());
   options.bind.set_counters(!controls.in_place());
   *options.bind.mutable_cpus() = controls.cpus();
@@ -155,6 +153,7 @@ class Benchmark {
 
   absl::StatusOr<v1::BenchReport> Run(const v1::ServerInfo& machine) {
     FARCALL_RETURN_IF_ERROR(checker_.Expect(values_.expected));
+    PlanRestarts();
     FARCALL_RETURN_IF_ERROR(lease_.Begin());
     Report(v1::BenchProgress::WARMING_UP, 0);
     if (values_.reference) FARCALL_RETURN_IF_ERROR(StartReference(*values_.reference));
@@ -216,10 +215,34 @@ class Benchmark {
     return absl::OkStatus();
   }
 
+  // A module that may have state stays in the session's worker if it can. If not, the result says
+  // so.
+  void PlanRestarts() {
+    std::vector<RetValue> functions = values_.functions;
+    if (values_.reference) functions.push_back(*values_.reference);
+    options_.restarts = ModuleRestarts(functions, controls_.fresh_worker());
+    const auto announce = [&](std::span<const RetValue> restarted, std::string_view outcome) {
+      const std::string doubt = options_.restarts.AllowDoubtful(restarted, values_.arguments);
+      if (!doubt.empty()) restart_warnings_.push_back(Cat(doubt, outcome));
+      return !doubt.empty();
+    };
+    if (controls_.threads() != 0) {
+      announce(values_.functions, ", but a thread count needs a new process, with fresh globals");
+    } else if (options_.own_worker) {
+      options_.own_worker = !announce(values_.functions,
+                                      ", so the functions ran in the session's own worker, where "
+                                      "they share memory and globals");
+    }
+    if (values_.reference) {
+      announce({&functions.back(), 1},
+               ", but the reference needs a new process, with fresh globals");
+    }
+  }
+
   absl::Status StartReference(ArgValue function) {
     const BoundFunction::Options options = {
         .own_worker = true,
-        .benchmarked = options_.benchmarked,
+        .restarts = options_.restarts,
         .may_share_worker = true,
         .device = options_.device,
         .on_host = !reference_on_device_ && !IsKernel(function)};
@@ -413,6 +436,7 @@ class Benchmark {
             "it stalled for %.0f ms outside the samples; raise the budget to see if that recurs",
             stall_ns / 1e6));
       }
+      for (const std::string& warning : restart_warnings_) timing.add_warnings(warning);
       if (worker_is_shared_) {
         timing.add_warnings(Cat(ToString(options_.device),
                                 " admits only one process, so the functions ran in the ",
@@ -472,6 +496,7 @@ class Benchmark {
   std::vector<size_t> round_ends_;
   size_t disturbed_blocks_ = 0;
   double checking_ns_ = 0;
+  std::vector<std::string> restart_warnings_;
   bool worker_is_shared_ = false;  // Something that should have had its own could not.
 };
 

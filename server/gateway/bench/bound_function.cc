@@ -72,7 +72,7 @@ absl::StatusOr<std::unique_ptr<BoundFunction>> BoundFunction::Create(
 
 absl::Status BoundFunction::StartOwnWorker() {
   FARCALL_ASSIGN_OR_RETURN(std::unique_ptr<Executor> own,
-                           home_.CreateSibling(options_.environment, options_.benchmarked));
+                           home_.CreateSibling(options_.environment, options_.restarts));
   if (options_.device.device_type != kDLCPU && !options_.on_host) {
     // The session's worker has the device open. A GPU in exclusive mode admits no second process.
     FARCALL_ASSIGN_OR_RETURN(const wire::Layout probe,

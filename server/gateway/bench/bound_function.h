@@ -58,7 +58,7 @@ class BoundFunction {
     bool own_worker = false;               // Run in a new worker, and not in the session's.
     std::vector<std::string> environment;  // Of that worker.
     uint32_t threads = 0;                  // For a model there, or 0.
-    std::vector<RetValue> benchmarked;     // All the functions of the benchmark.
+    ModuleRestarts restarts;               // The changed modules that it may load.
     // Use the session's worker instead, if no other process can open `device`.
     bool may_share_worker = false;
     DLDevice device = kCpu;  // Where the caller's tensors are.

@@ -72,17 +72,14 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(const Config& config,
 }
 
 absl::StatusOr<std::unique_ptr<Executor>> Executor::CreateSibling(
-    std::vector<std::string> environment, std::span<const RetValue> benchmarked) {
+    std::vector<std::string> environment, ModuleRestarts restarts) {
   FARCALL_ASSIGN_OR_RETURN(TemporaryFolder folder, TemporaryFolder::Create(own_folder()));
   FARCALL_ASSIGN_OR_RETURN(std::shared_ptr<Arena> arena, Arena::Create(budget()));
   std::unique_ptr<Executor> sibling(
       new Executor(config_, monitor_, std::move(folder), std::move(arena)));
   sibling->files_folder_ = files_folder_;
   sibling->environment_ = std::move(environment);
-  for (const RetValue& function : benchmarked) {
-    sibling->modules_.AddBenchmarked(WorkerObject::Of(function)->name,
-                                     WorkerObject::Of(function)->signature);
-  }
+  sibling->modules_.ServeBenchmark(std::move(restarts));
   sibling->Attach(*hooks_, catalog_);
   FARCALL_RETURN_IF_ERROR(sibling->StartWorker());
   return sibling;

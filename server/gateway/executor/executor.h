@@ -51,10 +51,9 @@ class Executor {
 
   // Makes an executor for a benchmark's own worker. It has its own arena, and shares this one's
   // hooks, catalog and working directory. It must not outlive this one. `environment` is for its
-  // workers, and `benchmarked` has the functions that they are started for, as values of this
-  // executor.
+  // workers, and `restarts` says which changed modules they may load.
   absl::StatusOr<std::unique_ptr<Executor>> CreateSibling(std::vector<std::string> environment,
-                                                          std::span<const RetValue> benchmarked);
+                                                          ModuleRestarts restarts);
 
   // Gives the executor to a session. `hooks` must outlive the executor.
   void Attach(SessionHooks& hooks, ModuleCatalog catalog);

@@ -35,9 +35,11 @@ struct ModuleHistory {
   std::string soname;
   std::map<std::string, ModuleSource> libraries;  // The session's modules that it needs.
 
-  // The first function that changed its state, in the session's own worker.
+  // The first function that changed its state, in the session's own worker. Until one certainly
+  // has, it is the first that may have.
   std::optional<std::string> first_changed_by;
-  // The signatures of all that did so outside a benchmark, by their names.
+  bool first_change_is_certain = false;
+  // The signatures of all that certainly did so outside a benchmark, by their names.
   std::map<std::string, std::string> set_up_by;
   // Why the worker that had the changed state ended.
   std::optional<std::string> cause_of_loss;

@@ -1,57 +1,24 @@
 #include "server/gateway/state/module_tracker.h"
 
-#include <algorithm>
 #include <atomic>
 #include <climits>
 
-#include "absl/strings/match.h"
-
 namespace farcall::server {
-namespace {
-
-// A signature may begin with its function's name.
-std::string_view WithoutName(std::string_view signature) {
-  return signature.substr(std::min(signature.find('('), signature.size()));
-}
-
-}  // namespace
 
 std::shared_ptr<ModuleHistory> NewModuleHistory() {
   static std::atomic<uint64_t> last_id = 0;
   return std::make_shared<ModuleHistory>(ModuleHistory{.id = ++last_id});
 }
 
-void ModuleTracker::AddBenchmarked(const std::string& name, const std::string& signature) {
-  benchmarked_.emplace(name, signature);
-}
-
-// It does if it is benchmarked itself, or is another variant of a kernel that is.
-bool ModuleTracker::WritesOnlyScratch(const std::string& function,
-                                      const std::string& signature) const {
-  const bool is_kernel = absl::StrContains(signature, "(out ") ||
-                         absl::StrContains(signature, ", out ") ||
-                         absl::StrContains(signature, "inout ");
-  return std::ranges::any_of(benchmarked_, [&](const auto& benchmarked) {
-    return benchmarked.first == function ||
-           (is_kernel && WithoutName(benchmarked.second) == WithoutName(signature));
-  });
-}
-
 absl::Status ModuleTracker::PrepareLoad(const ModuleSource& source, ipc::Load* load) {
   const ModuleHistory& history = *source.history;
   if (history.cause_of_loss) {
-    return Failure(
-        ErrorKind::kLost, source.name, " lost its state when its worker died (",
-        *history.cause_of_loss, "): ", history.first_changed_by.value_or(""),
-        " had changed its variables. Load it again, and repeat the calls that set it up");
+    return Failure(ErrorKind::kLost, source.name, " lost its state when its worker died (",
+                   *history.cause_of_loss, "): ", history.first_changed_by.value_or(""),
+                   history.first_change_is_certain ? " had" : " may have",
+                   " changed its variables. Load it again, and repeat the calls that set it up");
   }
-  for (const auto& [function, signature] : history.set_up_by) {
-    if (benchmarked_.empty() || WritesOnlyScratch(function, signature)) continue;
-    return Failure(ErrorKind::kLost, source.name, " would lose its state: ", function,
-                   " has changed its variables, but a comparison, a reference, a thread count and "
-                   "a fresh worker each load it into a new process. Set it up in a constructor or "
-                   "in the function itself, and load it again; or time the function alone");
-  }
+  if (restarts_) FARCALL_RETURN_IF_ERROR(restarts_->Check(source));
   std::erase_if(loaded_, [](const auto& entry) { return entry.second.expired(); });
   loaded_[history.id] = source.history;
   load->set_id(history.id);
@@ -78,7 +45,7 @@ absl::Status ModuleTracker::GrantLibrary(const ipc::Need::Library& need,
 
 void ModuleTracker::OnAnswer(const ipc::Task& task, const ipc::Answer& answer,
                              const WorkerObject* subject) {
-  if (!benchmarked_.empty()) return;
+  if (restarts_) return;
   if (task.has_load() && !answer.has_error()) {
     const std::shared_ptr<ModuleHistory> history = Find(task.load().id());
     if (history != nullptr && !std::exchange(history->has_loaded, true)) {
@@ -86,19 +53,24 @@ void ModuleTracker::OnAnswer(const ipc::Task& task, const ipc::Answer& answer,
     }
   }
   if (subject == nullptr) return;
-  for (const uint64_t id : answer.changed_modules()) {
+  const auto record = [&](uint64_t id, bool is_certain) {
     const std::shared_ptr<ModuleHistory> history = Find(id);
-    if (history == nullptr) continue;
+    if (history == nullptr) return;
     const std::string name = subject->name.empty() ? "a closure" : subject->name;
-    if (!history->first_changed_by) history->first_changed_by = name;
-    if (task.has_call()) history->set_up_by.try_emplace(name, subject->signature);
-  }
+    if (!history->first_changed_by || (is_certain && !history->first_change_is_certain)) {
+      history->first_changed_by = name;
+      history->first_change_is_certain = is_certain;
+    }
+    if (is_certain && task.has_call()) history->set_up_by.try_emplace(name, subject->signature);
+  };
+  for (const uint64_t id : answer.changed_modules()) record(id, true);
+  for (const uint64_t id : answer.possibly_changed_modules()) record(id, false);
 }
 
 void ModuleTracker::OnWorkerGone(std::string_view cause) {
   for (const auto& [id, maybe] : std::exchange(loaded_, {})) {
     const std::shared_ptr<ModuleHistory> history = maybe.lock();
-    if (benchmarked_.empty() && history != nullptr && history->first_changed_by) {
+    if (!restarts_ && history != nullptr && history->first_changed_by) {
       history->cause_of_loss.emplace(cause);
     }
   }

@@ -1,18 +1,19 @@
 // Keeps a new worker from loading a module afresh when the client counts on the module's state.
 //
 // With each answer, a worker says which modules have changed their variables. Such a module is lost
-// when that worker dies. A benchmark's own worker may still load it if the changes are only scratch
-// data, which the benchmarked functions will write again.
+// when that worker dies. ModuleRestarts decides whether a benchmark's own worker may load it.
 #ifndef FARCALL_SERVER_GATEWAY_STATE_MODULE_TRACKER_H_
 #define FARCALL_SERVER_GATEWAY_STATE_MODULE_TRACKER_H_
 
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "common/value/status.h"
+#include "server/gateway/state/module_restarts.h"
 #include "server/gateway/state/module_source.h"
 #include "server/gateway/state/worker_object.h"
 #include "server/ipc/worker.pb.h"
@@ -25,8 +26,8 @@ using ModuleCatalog = std::function<absl::StatusOr<ModuleSource>(const std::stri
 // An Executor owns one for its workers. It is not thread-safe.
 class ModuleTracker {
  public:
-  // Makes this the tracker of a benchmark's worker, and names one of the benchmark's functions.
-  void AddBenchmarked(const std::string& name, const std::string& signature);
+  // Makes this the tracker of a benchmark's worker.
+  void ServeBenchmark(ModuleRestarts restarts) { restarts_ = std::move(restarts); }
 
   // Fills in `load`. It fails with kLost if the worker's module would lack state that it should
   // have.
@@ -44,11 +45,9 @@ class ModuleTracker {
 
  private:
   std::shared_ptr<ModuleHistory> Find(uint64_t id) const;
-  bool WritesOnlyScratch(const std::string& function, const std::string& signature) const;
 
   std::map<uint64_t, std::weak_ptr<ModuleHistory>> loaded_;  // By id.
-  // Signatures by name. It is empty for the session's own worker.
-  std::multimap<std::string, std::string> benchmarked_;
+  std::optional<ModuleRestarts> restarts_;                   // Null for the session's own worker.
 };
 
 }  // namespace farcall::server

@@ -184,10 +184,4 @@ bool Model::HasEffects() const {
   });
 }
 
-Shape SavedShape(const TensorType& type) {
-  Shape shape;
-  for (const Axis& axis : type.shape.value_or(std::vector<Axis>())) shape.push_back(axis.size);
-  return shape;
-}
-
 }  // namespace farcall::server::litert

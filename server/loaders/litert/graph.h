@@ -144,9 +144,6 @@ struct Model {
   std::vector<Entry> entries;
 };
 
-// The shape that the model was saved with. It is empty if the rank is unknown.
-Shape SavedShape(const TensorType& type);
-
 }  // namespace farcall::server::litert
 
 #endif  // FARCALL_SERVER_LOADERS_LITERT_GRAPH_H_

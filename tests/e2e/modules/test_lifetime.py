@@ -201,3 +201,24 @@ def test_kernels_are_known_in_upper_case(server, tmp_path):
     upper = run_farcall("functions", kernels, "--server", server.address)
     lower = run_farcall("functions", ROOT / "examples/kernels.cl", "--server", server.address)
     assert (upper.returncode, upper.stdout) == (0, lower.stdout)
+
+
+def test_a_module_with_thread_local_objects_unloads(session, build, capfd):
+    source = """
+        #include <cstdio>
+        #include <vector>
+        struct Noisy { ~Noisy() { puts("destroyed"); fflush(stdout); } };
+        extern "C" int f(void) {
+          thread_local std::vector<int> scratch(7);
+          thread_local Noisy noisy;
+          return scratch.size();
+        }
+    """
+    library = build("k.so", source, compiler="c++")
+    counter = session.load(build("maps.so", MAPPINGS))
+    counts = []
+    for _ in range(20):
+        assert call(session.load(library), "f") == 7
+        counts.append(call(counter, "mappings"))
+    assert counts[-1] < counts[2] + 10
+    assert capfd.readouterr().out.count("destroyed") >= 19

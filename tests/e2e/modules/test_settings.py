@@ -1,6 +1,7 @@
 """What one module sets for the whole process is that module's alone."""
 
 import os
+import shutil
 import subprocess
 
 import numpy as np
@@ -153,3 +154,44 @@ def test_a_setting_is_state_that_a_crash_loses(session, build, crash):
     crash()
     with pytest.raises(farcall.LostError, match="set had changed"):
         get(module)
+
+
+def test_openblass_threads_stay_with_their_module(session, build):
+    source = """
+        void openblas_set_num_threads(int); int openblas_get_num_threads(void);
+        void set(void) { openblas_set_num_threads(openblas_get_num_threads() + 1); }
+        long get(void) { return openblas_get_num_threads(); }
+    """
+    library = build("k.so", source, "-l:libopenblas.so.0")
+    earlier, setter = session.load(library), session.load(library)
+    usual = get(earlier)
+    setter.function("set", signature="()")()
+    later = session.load(library)
+    assert [get(module) - usual for module in (earlier, setter, later, setter)] == [0, 1, 0, 1]
+
+
+def test_a_streams_format_stays_with_its_module(session, build, capfd):
+    source = """
+        #include <iostream>
+        extern "C" void set(void) { std::cout << std::hex; std::cout.precision(2); }
+        extern "C" void show(void) { std::cout << 255 << ' ' << 1.2345 << std::endl; }
+    """
+    library = build("k.so", source, compiler="c++")
+    setter, other = session.load(library), session.load(library)
+    setter.function("set", signature="()")()
+    for module in (other, setter):
+        module.function("show", signature="()")()
+    assert capfd.readouterr().out == "255 1.2345\nff 1.2\n"
+
+
+@pytest.mark.skipif(not shutil.which("clang"), reason="it needs clang")
+def test_llvms_openmp_runs(session, build):
+    source = """
+        long get(void) {
+          long threads = 0;
+          #pragma omp parallel num_threads(3) reduction(+ : threads)
+          ++threads;
+          return threads;
+        }
+    """
+    assert get(session.load(build("k.so", source, "-fopenmp", compiler="clang"))) == 3

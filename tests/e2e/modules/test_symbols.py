@@ -119,10 +119,94 @@ def test_a_module_uses_its_own_malloc(session, build, load):
         assert module.function("f", signature="() -> i32")() == 1
 
 
-def test_an_allocator_that_would_get_libcs_memory_is_refused(load):
+def test_a_malloc_that_would_get_libcs_memory_gives_way(load, capfd):
     source = ALLOCATOR + "char* strdup(const char*); char* copy(char* s) { return strdup(s); }"
-    with pytest.raises(farcall.BadModuleError, match=r"replaces the allocator.*strdup"):
-        load(source)
+    assert load(source).function("f", signature="() -> i32")() == 0
+    assert "replaces malloc, but also uses strdup" in capfd.readouterr().err
+
+
+# A block of this allocator that reached `free`, or the other way round, would crash.
+COUNTING_NEW = """
+    #include <cstdlib>
+    #include <new>
+    #include <vector>
+    static int made;
+    void* operator new(size_t size) { ++made; return (char*)malloc(size + 16) + 16; }
+    void operator delete(void* block) noexcept { if (block) free((char*)block - 16); }
+    void operator delete(void* block, size_t) noexcept { operator delete(block); }
+    extern "C" int count(void) { return made; }
+"""
+STREAMS = """
+    #include <sstream>
+    #include <stdexcept>
+    extern "C" int f(void) {
+      std::ostringstream text;
+      for (int i = 0; i < 1000; ++i) text << i << std::string(50, 'x');
+      return text.str().size();
+    }
+    extern "C" int caught(void) {
+      try { return std::string("short").at(9); } catch (const std::out_of_range&) { return 1; }
+    }
+"""
+
+
+def test_a_modules_operator_new_serves_the_cxx_library_as_a_programs_does(load, tmp_path):
+    module = load(COUNTING_NEW + STREAMS, name="k.cc")
+    f, count = (module.function(name, signature="() -> i32") for name in ("f", "count"))
+    (tmp_path / "main.cc").write_text(
+        '#include <cstdio>\nextern "C" int f(), count();\n'
+        'int main() { int size = f(); printf("%d %d", size, count()); }'
+    )
+    subprocess.run(["c++", "-O3", "k.cc", "main.cc"], cwd=tmp_path, check=True)
+    assert f"{f()} {count()}" == subprocess.check_output([tmp_path / "a.out"], text=True)
+    assert module.function("caught", signature="() -> i32")() == 1
+
+
+def test_a_prebuilt_operator_new_serves_where_it_safely_can(session, build, capfd):
+    vectors = 'extern "C" int f(void) { std::vector<int> v(9); return v.size(); }'
+    for uses, results in ((vectors, (9, 1)), (STREAMS, (52890, 0))):
+        module = session.load(build("k.so", COUNTING_NEW + uses, compiler="c++"))
+        assert tuple(module.function(f, signature="() -> i32")() for f in ("f", "count")) == results
+    assert capfd.readouterr().err.count("replaces operator new, but also uses the C++") == 1
+
+
+@pytest.mark.parametrize("uploaded", [False, True])
+def test_a_module_overrides_its_dependencys_definitions(start_server, build, tmp_path, uploaded):
+    session = farcall.connect(start_server("--allow-read", tmp_path).address)
+    source = """
+        int base = 10;
+        int hook(void) { return 1; }
+        int (*pointer)(void) = hook;
+        int run(void) { return base + hook() + 100 * pointer(); }
+    """
+    dependency = build("libdep.so", source)
+    kept = session.load(dependency) if uploaded else None
+    flags = ["-L.", "-ldep", *([] if uploaded else [f"-Wl,-rpath,{tmp_path}"])]
+    user = "int run(void); int f(void) { return run(); }"
+    plain, first, second = (
+        session.load(build("k.so", user + own, *flags)).function("f", signature="() -> i32")
+        for own in ("", "int hook(void) { return 2; }", "int base = 30;")
+    )
+    assert [f() for f in (first, plain, second, first)] == [212, 111, 131, 212]
+    del first, second, kept
+    assert plain() == 111
+    session.close()
+
+
+def test_a_modules_xerbla_replaces_openblass(load):
+    source = """
+        static int bad;
+        int xerbla_(const char* name, const int* which, int length) { bad = *which; return 0; }
+        void sgemv_(const char*, int*, int*, float*, float*, int*, float*, int*, float*, float*,
+                    int*);
+        int f(void) {
+          int one = 1, negative = -1;
+          float x = 0;
+          sgemv_("N", &negative, &one, &x, &x, &one, &x, &one, &x, &x, &one);
+          return bad;
+        }
+    """
+    assert load(source, cflags="-l:libopenblas.so.0").function("f", signature="() -> i32")() == 2
 
 
 def test_a_function_that_is_not_static_is_inlined(load):
