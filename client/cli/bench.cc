@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "client/cli/console.h"
+#include "client/cli/output_path.h"
 #include "client/cli/pool.h"
 #include "client/results/text.h"
 #include "client/workload/refuse.h"
@@ -15,17 +16,8 @@ namespace fs = std::filesystem;
 
 constexpr int kSamplingBarWidth = 20;
 
-// Where --save leads, found to be writable before any time is spent.
 fs::path CheckOutput(const std::string& name) {
-  if (name.empty()) return {};
-  std::error_code error;
-  fs::path path = fs::weakly_canonical(fs::absolute(name), error);
-  absl::Status status = OutputFile::Create(path.parent_path()).status();
-  if (fs::exists(path, error) && !fs::is_regular_file(path, error)) {
-    status = BadArgument("it is not a regular file");
-  }
-  if (!status.ok()) ThrowIfError(BadArgument("cannot write ", name, ": ", status.message()));
-  return path;
+  return name.empty() ? fs::path() : CheckWritable(name);
 }
 
 void ShowProgress(const std::string& title, const BenchProgress& progress) {

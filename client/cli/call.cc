@@ -4,9 +4,10 @@
 #include "client/cli/commands.h"
 #include "client/cli/console.h"
 #include "client/cli/json.h"
+#include "client/cli/output_path.h"
 #include "client/compile/compile.h"
 #include "client/workload/npy.h"
-#include "common/posix/file.h"
+#include "client/workload/refuse.h"
 
 namespace farcall::cli {
 namespace {
@@ -21,23 +22,11 @@ struct Destination {
 };
 
 Destination CheckDestination(const std::string& name) {
-  const auto refuse = [&](const auto& why) {
-    return Error(ErrorKind::kBadArgument, Cat("cannot save ", name, ": ", why));
-  };
   const std::string extension = compile::ExtensionOf(name);
   if (extension != ".npy" && extension != ".bin") {
-    throw refuse("the name must end in .npy, or in .bin for raw bytes");
+    Refuse("cannot save ", name, ": the name must end in .npy, or in .bin for raw bytes");
   }
-  std::error_code error;
-  fs::path path = fs::weakly_canonical(fs::absolute(name), error);
-  if (error) throw refuse(error.message());
-  if (fs::exists(path, error) && !fs::is_regular_file(path, error)) {
-    throw refuse("it is not a regular file");
-  }
-  if (const auto trial = OutputFile::Create(path.parent_path()); !trial.ok()) {
-    throw refuse(trial.status().message());
-  }
-  return {name, std::move(path), extension == ".bin"};
+  return {name, CheckWritable(name), extension == ".bin"};
 }
 
 std::vector<Destination> CheckDestinations(const std::vector<std::string>& names) {

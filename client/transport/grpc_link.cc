@@ -65,7 +65,9 @@ absl::Status FailureToConnect(const wire::Address& server, const Credentials& cr
     question = "does it use TLS, as these credentials require?";
   } else if (!credentials.authority && (absl::StrContains(why, "Socket closed") ||
                                         absl::StrContains(why, "Connection reset"))) {
-    question = "it hung up. If it uses TLS, give credentials";
+    question =
+        "it hung up. If it uses TLS, give credentials; if not, it may be out of descriptors, which "
+        "its log would say";
   }
   return Failure(ErrorKind::kUnavailable, "cannot reach a server at ", address, "; ", question,
                  " (", why, ")");

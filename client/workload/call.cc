@@ -47,7 +47,8 @@ CallResult Call(Session& session, const Workload& workload, const RunOptions& ru
   const workload::OptionNames& names = workload::NamesFor(run);
   types::Bindings dims = workload::OnlyPoint(workload.inputs.dims, names);
   const DLDevice device = workload::ChooseDevice(session, workload.device, workload.module.name);
-  const workload::LoadedModule loaded = workload::LoadModule(session, workload.module, device, run);
+  const workload::ModuleWithBuild loaded =
+      workload::LoadModule(session, workload.module, device, run);
 
   const bool uses_saved_sizes = workload::UsesSavedSizes(workload.inputs, workload.options);
   const bool picks = !workload.check.output_specs.empty();
@@ -84,7 +85,7 @@ ModuleDescription Describe(Session& session, const ModuleSpec& module,
                            const DescribeOptions& options, const RunOptions& run) {
   const types::Bindings dims = workload::OnlyPoint(options.dims, workload::NamesFor(run));
   const DLDevice device = workload::ChooseDevice(session, options.device, module.name);
-  const workload::LoadedModule loaded = workload::LoadModule(session, module, device, run);
+  const workload::ModuleWithBuild loaded = workload::LoadModule(session, module, device, run);
   ModuleDescription description = {.build = loaded.build};
   bool may_be_model = true;
   for (const auto& [name, signature] : session.Functions(loaded.module)) {

@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "client/workload/load.h"
 #include "client/workload/refuse.h"
+#include "common/types/check.h"
 #include "common/types/generate.h"
 
 namespace farcall::workload {
@@ -90,6 +91,12 @@ std::vector<Argument> InputMaker::Plan(Session& session, const PackedFunc& funct
   } else if (has_dims) {
     Refuse(names_.dim, ": ", function_, " has no signature to make inputs from; give ",
            names_.signature);
+  } else if (signature) {
+    const absl::Status bare = types::CheckArguments(*signature, PackedArgs(nullptr, 0)).status();
+    if (!bare.ok()) {
+      Refuse(function_, ": ", bare.message(), "; give them, or give the sizes with ", names_.dim,
+             " to have random ones made");
+    }
   }
   const size_t open = std::ranges::count_if(slots, [](const auto& slot) { return !slot; });
   if (open != given_.size()) {

@@ -10,8 +10,8 @@ namespace {
 
 constexpr std::string_view kDevicePrefix = "device:";
 
-LoadedModule BuildAndSend(Session& session, const std::filesystem::path& file,
-                          const BuildOptions& options, DLDevice device, const RunOptions& run) {
+ModuleWithBuild BuildAndSend(Session& session, const std::filesystem::path& file,
+                             const BuildOptions& options, DLDevice device, const RunOptions& run) {
   std::vector<std::filesystem::path> inputs = {file};
   inputs.insert(inputs.end(), options.sources.begin(), options.sources.end());
   if (run.on_status) {
@@ -30,8 +30,8 @@ LoadedModule BuildAndSend(Session& session, const std::filesystem::path& file,
 
 }  // namespace
 
-LoadedModule LoadModule(Session& session, const ModuleSpec& spec, DLDevice device,
-                        const RunOptions& run) {
+ModuleWithBuild LoadModule(Session& session, const ModuleSpec& spec, DLDevice device,
+                           const RunOptions& run) {
   const std::string& name = spec.name;
   if (IsFileName(name) && compile::NeedsBuilding(name)) {
     return BuildAndSend(session, name, spec.build, device, run);

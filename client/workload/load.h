@@ -10,15 +10,15 @@
 
 namespace farcall::workload {
 
-struct LoadedModule {
+struct ModuleWithBuild {
   Module module;
   std::optional<BuildInfo> build;
 };
 
 // Does not wait for a file to load, so an error may come from the module's first use. `device` is
 // the GPU to build a .cu file for.
-LoadedModule LoadModule(Session& session, const ModuleSpec& spec, DLDevice device,
-                        const RunOptions& run);
+ModuleWithBuild LoadModule(Session& session, const ModuleSpec& spec, DLDevice device,
+                           const RunOptions& run);
 
 // Whether the name is that of a file on this machine.
 bool IsFileName(const std::string& module);

@@ -107,7 +107,7 @@ class TimingRun {
       lookup.grid.clear();
       lookup.block.clear();
     }
-    const LoadedModule loaded = LoadModule(session_, code.module, device_, run_);
+    const ModuleWithBuild loaded = LoadModule(session_, code.module, device_, run_);
     RecordSide side = {.module = name,
                        .function = code.function,
                        .controls = ControlsText(options_, job_, lookup)};

@@ -107,20 +107,13 @@ absl::StatusOr<Json> ParseJson(std::string_view text) {
 absl::StatusOr<TensorSpec> TensorSpec::Create(std::string name, DLDataType type, Shape shape,
                                               int port) {
   if (port < 0) return BadArgument("the port ", port, " is negative");
+  FARCALL_RETURN_IF_ERROR(Catch([&] { internal::CheckedByteSize(shape, type); }));
   TensorSpec spec;
-  FARCALL_ASSIGN_OR_RETURN(spec.total_bytes_,
-                           Catch([&] { return internal::CheckedByteSize(shape, type); }));
   spec.name_ = std::move(name);
   spec.port_ = port;
   spec.type_ = type;
   spec.shape_ = std::move(shape);
   return spec;
-}
-
-TensorSpec TensorSpec::Renamed(std::string name) const {
-  TensorSpec copy = *this;
-  copy.name_ = std::move(name);
-  return copy;
 }
 
 bool TensorSpec::operator==(const TensorSpec& other) const {

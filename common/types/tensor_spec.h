@@ -31,18 +31,6 @@ class TensorSpec {
   DLDataType type() const { return type_; }
   const Shape& shape() const { return shape_; }
 
-  // An empty shape has one element.
-  uint64_t element_count() const { return total_bytes_ / element_size(); }
-  uint64_t element_size() const { return uint64_t{type_.bits} / 8 * type_.lanes; }
-  uint64_t total_bytes() const { return total_bytes_; }
-
-  template <typename T>
-  bool IsElementType() const {
-    return internal::Same(type_, DataTypeOf<T>());
-  }
-
-  TensorSpec Renamed(std::string name) const;
-
   bool operator==(const TensorSpec& other) const;
 
   // The keys and values of its JSON object.
@@ -55,7 +43,6 @@ class TensorSpec {
   int port_ = 0;
   DLDataType type_ = {};
   Shape shape_;
-  uint64_t total_bytes_ = 0;
 };
 
 struct LoggedSpec {

@@ -32,7 +32,8 @@ set_source_files_properties(main/flags.cc session/gateway.cc PROPERTIES
 add_executable(farcall-server
   main/flags.cc main/grpc_probe.cc main/lifetime.cc main/main.cc main/metrics_exporter.cc
   main/pool_membership.cc
-  transport/grpc_authenticator.cc transport/grpc_server.cc transport/grpc_stream.cc
+  transport/grpc_authenticator.cc transport/grpc_reactor.cc
+  transport/grpc_server.cc transport/grpc_stream.cc
   transport/listener.cc)
 target_link_libraries(farcall-server PRIVATE
   farcall_gateway farcall_grpc farcall_health farcall_pool ${GRPC_REFLECTION} PkgConfig::event

@@ -316,17 +316,13 @@ TEST(Generate, DescribesInputsAndOutputsFromDimensions) {
               HasSubstr("argument 0 (x): the dimension k has no value"));
 }
 
-TEST(TensorSpec, CountsComparesAndRenames) {
+TEST(TensorSpec, ComparesByNameTypeShapeAndPort) {
   const TensorSpec spec = *TensorSpec::Create<int16_t>("a", {2, 5}, 1);
-  EXPECT_EQ(spec.element_count(), 10);
-  EXPECT_EQ(spec.element_size(), 2);
-  EXPECT_EQ(spec.total_bytes(), 20);
-  EXPECT_TRUE(spec.IsElementType<int16_t>());
-  EXPECT_FALSE(spec.IsElementType<uint16_t>());
-  EXPECT_NE(spec.Renamed("b"), spec);
-  EXPECT_EQ(spec.Renamed("b"), *TensorSpec::Create<int16_t>("b", {2, 5}, 1));
+  EXPECT_EQ(spec, *TensorSpec::Create<int16_t>("a", {2, 5}, 1));
+  EXPECT_NE(spec, *TensorSpec::Create<int16_t>("b", {2, 5}, 1));
+  EXPECT_NE(spec, *TensorSpec::Create<uint16_t>("a", {2, 5}, 1));
+  EXPECT_NE(spec, *TensorSpec::Create<int16_t>("a", {5, 2}, 1));
   EXPECT_NE(spec, *TensorSpec::Create<int16_t>("a", {2, 5}));
-  EXPECT_EQ(TensorSpec::Create<float>("one", {})->element_count(), 1);
 }
 
 TEST(TensorSpec, ReadsAndWritesTheNamesThatLlvmHas) {

@@ -56,9 +56,9 @@ struct BoundKernel {
   uint64_t zero = 0;
 };
 
-class LoadedModule final : public Program {
+class CudaProgram final : public Program {
  public:
-  LoadedModule(CUcontext context, CUstream stream, CUmodule module, const std::string& code)
+  CudaProgram(CUcontext context, CUstream stream, CUmodule module, const std::string& code)
       : context_(context), stream_(stream), module_(module) {
     for (const std::string& name : LikelyNames(code)) {
       CUfunction kernel = nullptr;
@@ -68,7 +68,7 @@ class LoadedModule final : public Program {
     }
   }
 
-  ~LoadedModule() override {
+  ~CudaProgram() override {
     const Current current(context_);
     api.cuModuleUnload(module_);
   }
@@ -130,7 +130,7 @@ absl::StatusOr<std::unique_ptr<Program>> LoadModule(CUcontext context, CUstream 
   const absl::Status loaded =
       Check(api.cuModuleLoadDataEx(&module, code.c_str(), std::size(options), options, values),
             "load it");
-  if (loaded.ok()) return std::make_unique<LoadedModule>(context, stream, module, code);
+  if (loaded.ok()) return std::make_unique<CudaProgram>(context, stream, module, code);
   log.resize(std::min(log.find('\0'), log.size()));
   return Failure(ErrorKind::kBadModule, log, log.empty() ? "" : "\n", loaded.message());
 }

@@ -73,6 +73,7 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(const Config& config,
 
 absl::StatusOr<std::unique_ptr<Executor>> Executor::CreateSibling(
     std::vector<std::string> environment, ModuleRestarts restarts) {
+  FARCALL_RETURN_IF_ERROR(CheckFolders());
   FARCALL_ASSIGN_OR_RETURN(TemporaryFolder folder, TemporaryFolder::Create(own_folder()));
   FARCALL_ASSIGN_OR_RETURN(std::shared_ptr<Arena> arena, Arena::Create(budget()));
   std::unique_ptr<Executor> sibling(
@@ -89,6 +90,13 @@ void Executor::Attach(SessionHooks& hooks, ModuleCatalog catalog) {
   hooks_ = &hooks;
   catalog_ = std::move(catalog);
   if (worker_ != nullptr) enrolment_ = hooks.Enroll(worker_->process());
+}
+
+absl::Status Executor::CheckFolders() const {
+  if (std::error_code error; std::filesystem::exists(own_folder(), error)) return absl::OkStatus();
+  return Failure(ErrorKind::kLost,
+                 "the session's files and modules were deleted with the server's cache folder; "
+                 "open a new session");
 }
 
 absl::Status Executor::StartWorker() {

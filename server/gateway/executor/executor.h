@@ -99,6 +99,8 @@ class Executor {
   // The worker's working directory, and a folder beside it for the gateway's own files.
   std::filesystem::path files_folder() const { return files_folder_; }
   const std::filesystem::path& own_folder() const { return folder_.path(); }
+  // Fails if someone has deleted those two. A worker's sandbox would not admit it to new ones.
+  absl::Status CheckFolders() const;
   MemoryBudget& budget() const { return objects_.arena().budget(); }
   uint64_t tensor_bytes() const { return objects_.arena().live_bytes(); }
 

@@ -21,10 +21,16 @@ void ForEachRef(const wire::Values& values, absl::FunctionRef<void(const v1::Ref
 absl::StatusOr<std::vector<RetValue>> ResolveArguments(const wire::Values& values,
                                                        const OperationData& data,
                                                        const HandleTable& handles,
-                                                       int max_nesting) {
+                                                       const Config& config) {
   if (data.size > wire::kMaxStringData) {
     return Failure(ErrorKind::kOverQuota, "a call's strings may take ", wire::kMaxStringData >> 30,
                    " GiB; put bulk data in a tensor or a file");
+  }
+  // The gateway holds several copies of them, which a small container has no room for.
+  if (data.size > config.max_total_in_flight) {
+    return Failure(
+        ErrorKind::kOverQuota, "a call's strings may take ", config.max_total_in_flight,
+        " bytes on this server (--max-total-in-flight); put bulk data in a tensor or a file");
   }
   std::string strings;
   if (data.size > 0) {
@@ -34,7 +40,7 @@ absl::StatusOr<std::vector<RetValue>> ResolveArguments(const wire::Values& value
     if (!value.has_ref()) return BadArgument("an argument is an `object`; send its `ref`");
     return handles.Get(value.ref());
   };
-  return wire::ValueDecoder(strings, resolve, max_nesting).Decode(values);
+  return wire::ValueDecoder(strings, resolve, config.max_nesting).Decode(values);
 }
 
 void ReleaseMoved(const wire::Values& values, HandleTable& handles) {

@@ -16,7 +16,8 @@ void ForEachRef(const wire::Values& values, absl::FunctionRef<void(const v1::Ref
 // Long strings are taken from `data`. A handle that holds an error gives that error.
 absl::StatusOr<std::vector<RetValue>> ResolveArguments(const wire::Values& values,
                                                        const OperationData& data,
-                                                       const HandleTable& handles, int max_nesting);
+                                                       const HandleTable& handles,
+                                                       const Config& config);
 
 // Gives up each handle in `values` that the client has moved. An unknown one is passed over.
 void ReleaseMoved(const wire::Values& values, HandleTable& handles);

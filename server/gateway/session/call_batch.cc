@@ -35,9 +35,8 @@ absl::Status CallBatch::Add(const v1::Call& call, const OperationData& data,
   if (object == nullptr || object->kind != v1::Object::FUNCTION) {
     return BadArgument(WorkerObject::NameOf(function), " cannot be called");
   }
-  FARCALL_ASSIGN_OR_RETURN(
-      std::vector<RetValue> arguments,
-      ResolveArguments(call.arguments(), data, handles_, executor_.config().max_nesting));
+  FARCALL_ASSIGN_OR_RETURN(std::vector<RetValue> arguments,
+                           ResolveArguments(call.arguments(), data, handles_, executor_.config()));
   Job& job = jobs_.emplace_back();
   job.task.set_call(true);
   job.context = context;

@@ -117,7 +117,7 @@ absl::StatusOr<v1::BenchReport> OperationRunner::Bench(const v1::Bench& bench,
   wire::Values both = bench.arguments();
   both.MergeFrom(bench.expect());
   FARCALL_ASSIGN_OR_RETURN(values.arguments,
-                           ResolveArguments(both, data, handles_, gateway_.config().max_nesting));
+                           ResolveArguments(both, data, handles_, gateway_.config()));
   values.expected.assign(values.arguments.begin() + bench.arguments_size(), values.arguments.end());
   values.arguments.resize(bench.arguments_size());
   for (RetValue& expected : values.expected) {

@@ -68,11 +68,11 @@ absl::Status Session::Serve(Gateway& gateway, Transport& transport, const Caller
   return ending;
 }
 
-absl::Status Session::Converse(Gateway& gateway, Connection connection, const std::string& secret) {
-  ClientStream& stream = connection.stream;
+absl::Status Session::Converse(Gateway& gateway, StreamParts parts, const std::string& secret) {
+  ClientStream& stream = parts.stream;
   wire::Scratch<v1::Request> request;
   const auto read_next = [&] {
-    DeviceScheduler::Participant& participant = connection.control.participant();
+    DeviceScheduler::Participant& participant = parts.control.participant();
     participant.set_busy(false);
     const bool more = stream.Read(request.Renew());
     participant.set_busy(more);
@@ -83,7 +83,7 @@ absl::Status Session::Converse(Gateway& gateway, Connection connection, const st
   if (request->hello().receipts()) stream.GiveReceipts();
 
   FARCALL_ASSIGN_OR_RETURN(std::unique_ptr<Executor> executor, gateway.TakeExecutor());
-  Session session(gateway, connection, std::move(executor));
+  Session session(gateway, parts, std::move(executor));
   v1::Welcome welcome;
   welcome.set_version(wire::kProtocolVersion);
   welcome.set_secret(secret);
@@ -95,10 +95,10 @@ absl::Status Session::Converse(Gateway& gateway, Connection connection, const st
   return stream.fault();
 }
 
-Session::Session(Gateway& gateway, Connection connection, std::unique_ptr<Executor> executor)
-    : stream_(connection.stream),
-      control_(connection.control),
-      log_(connection.log),
+Session::Session(Gateway& gateway, StreamParts parts, std::unique_ptr<Executor> executor)
+    : stream_(parts.stream),
+      control_(parts.control),
+      log_(parts.log),
       executor_(std::move(executor)),
       files_(gateway, *executor_, log_.caller()),
       handles_(gateway.config()),

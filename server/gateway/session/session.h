@@ -27,15 +27,15 @@ class Session {
 
  private:
   // The parts that exist before the client's first message, and until the executor is gone.
-  struct Connection {
+  struct StreamParts {
     ClientStream& stream;
     SessionControl& control;
     SessionLog& log;
   };
 
-  static absl::Status Converse(Gateway& gateway, Connection connection, const std::string& secret);
+  static absl::Status Converse(Gateway& gateway, StreamParts parts, const std::string& secret);
 
-  Session(Gateway& gateway, Connection connection, std::unique_ptr<Executor> executor);
+  Session(Gateway& gateway, StreamParts parts, std::unique_ptr<Executor> executor);
 
   void Handle(const v1::Request& request);
   void Handle(const v1::Operation& operation);

@@ -83,6 +83,7 @@ absl::StatusOr<std::shared_ptr<SessionFiles::Blob>> SessionFiles::Write(
 
 absl::StatusOr<std::shared_ptr<SessionFiles::Blob>> SessionFiles::Receive(
     const v1::Content& content, const OperationData& data) {
+  FARCALL_RETURN_IF_ERROR(executor_.CheckFolders());
   const std::string& digest = content.sha256();
   if (digest.size() != Sha256::kSize && (content.cached() || !digest.empty())) {
     return BadArgument("a SHA-256 has 32 bytes, but this has ", digest.size());

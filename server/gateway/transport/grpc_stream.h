@@ -6,7 +6,6 @@
 #include <functional>
 #include <memory>
 
-#include <grpcpp/completion_queue.h>
 #include <grpcpp/server_context.h>
 #include <grpcpp/support/async_stream.h>
 
@@ -14,40 +13,9 @@
 #include "common/posix/threads.h"
 #include "server/gateway/base/metrics.h"
 #include "server/gateway/session/transport.h"
+#include "server/gateway/transport/grpc_reactor.h"
 
 namespace farcall::server {
-
-// Each tag on the queue points to one of these.
-using Completion = std::function<void(bool ok)>;
-
-// Drives the server's one completion queue, and with it all of gRPC's reading and writing.
-//
-// Handing a message from a network thread to a session's thread would cost more than the rest of an
-// empty call. So a session that expects a message drives the queue itself, for a moment, and the
-// background thread stays out of the way for as long as some session keeps doing so.
-//
-// The GrpcServer owns it, and any thread may call it.
-class Reactor {
- public:
-  Reactor(grpc::CompletionQueue& queue, Duration poll) : queue_(queue), poll_(poll) {}
-
-  // The background thread. Returns when the queue has been shut down.
-  void Run();
-
-  // Drives the queue until `done`, or for the polling time. One thread polls at once, however many
-  // sessions there are: for the others this is false straight away.
-  bool PollUntil(absl::FunctionRef<bool()> done);
-  // Hands the queue back to the background thread now.
-  void StepAside();
-
- private:
-  grpc::CompletionQueue& queue_;
-  const Duration poll_;
-  std::atomic<bool> polling_ = false;
-  std::atomic<bool> polled_lately_ = false;
-  absl::Mutex mutex_;  // Keeps a notification from falling between a look and a wait.
-  ConditionVariable wanted_;
-};
 
 // One client's stream. The GrpcServer makes it, and gives it to the session's thread. Transport
 // says which methods other threads may call.

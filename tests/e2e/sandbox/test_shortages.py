@@ -51,6 +51,21 @@ def test_a_deleted_cache_folder_is_made_again(start_server):
     assert own.exists()
 
 
+def test_a_session_whose_folder_was_deleted_is_told_so(start_server):
+    server = start_server()
+    with farcall.connect(server.address) as session:
+        add = session.load(module_path("fixtures"))["add"]
+        assert add(2, 3) == 5
+        shutil.rmtree(server.cache)
+        assert add(3, 4) == 7
+        for step in (
+            lambda: session.load(module_path("faults")),
+            lambda: farcall.compare(add, add, 1, 2),
+        ):
+            with pytest.raises(farcall.LostError, match="cache folder; open a new session"):
+                step()
+
+
 def test_health_says_whether_work_can_run(start_server, tmp_path):
     server = start_server(log=tmp_path / "log")
     assert is_healthy(server)
