@@ -14,5 +14,8 @@ find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 # cross build cannot run.
 pkg_check_modules(protobuf REQUIRED IMPORTED_TARGET protobuf)
 pkg_check_modules(grpc REQUIRED IMPORTED_TARGET grpc++)
+if(FARCALL_CLIENT)
+  pkg_check_modules(dw REQUIRED IMPORTED_TARGET libdw)
+endif()
 find_program(PROTOC protoc REQUIRED)
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)

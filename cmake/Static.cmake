@@ -16,7 +16,7 @@ foreach(target IN LISTS imported)
   endif()
 endforeach()
 
-list(APPEND archives ${grpc_STATIC_LIBRARIES} ${protobuf_STATIC_LIBRARIES})
+list(APPEND archives ${grpc_STATIC_LIBRARIES} ${protobuf_STATIC_LIBRARIES} ${dw_STATIC_LIBRARIES})
 list(REMOVE_DUPLICATES archives)
 list(REMOVE_ITEM archives dl m pthread rt)
 list(TRANSFORM archives REPLACE ".+" "-l:lib\\0.a")

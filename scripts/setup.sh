@@ -6,6 +6,7 @@ libraries=(libabsl-dev libcli11-dev libdlpack-dev libevent-dev libffi-dev libfla
            opencl-c-headers)
 build_tools=(ccache cmake g++ grpc-proto ninja-build pkg-config protobuf-compiler
              protobuf-compiler-grpc python3-dev python3-venv)
+client_libraries=(libbz2-dev libdw-dev)
 test_packages=(libbenchmark-dev libgmock-dev libgtest-dev libomp-dev libopenblas0-pthread)
 arm_packages=(g++-aarch64-linux-gnu mmdebstrap qemu-user unzip)
 
@@ -45,7 +46,8 @@ configure() {
 }
 
 set_up() {
-  install_packages "${build_tools[@]}" "${libraries[@]}" "${test_packages[@]}"
+  install_packages "${build_tools[@]}" "${libraries[@]}" "${client_libraries[@]}" \
+    "${test_packages[@]}"
   install_python
 }
 

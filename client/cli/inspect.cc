@@ -51,6 +51,7 @@ JsonFields InfoFields(const ServerInfo& server, const std::vector<DeviceInfo>& k
 }
 
 std::string FunctionText(const FunctionDescription& function) {
+  if (!function.prototype.empty() && function.signature.empty()) return function.prototype + "\n";
   return Cat(function.name, function.signature.starts_with("enum") ? " " : "", function.signature,
              "\n", function.graph ? GraphText(*function.graph) : "");
 }
@@ -58,6 +59,7 @@ std::string FunctionText(const FunctionDescription& function) {
 Map FunctionFields(const FunctionDescription& function) {
   JsonFields fields = {{"name", function.name}, {"signature", RetValue()}};
   if (!function.signature.empty()) fields["signature"] = function.signature;
+  if (!function.prototype.empty()) fields["prototype"] = function.prototype;
   if (!function.input_specs.empty()) fields["input_specs"] = function.input_specs;
   if (!function.output_specs.empty()) fields["output_specs"] = function.output_specs;
   if (function.graph) fields["graph"] = *function.graph;
@@ -86,7 +88,7 @@ ExitStatus RunFunctions(const CommonOptions& common, const FunctionsOptions& opt
   Session session = OpenSession(common);
   const ModuleDescription module = Describe(session, options.module, describe, TerminalRun());
   if (module.functions.empty()) {
-    PrintNote(Cat(options.module.name, " exports no functions; those in C++ need extern \"C\""));
+    PrintNote(Cat(options.module.name, " has no functions"));
   } else if (describe.nodes && !module.functions[0].graph) {
     PrintNote("only a model has nodes to list");
   }

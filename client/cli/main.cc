@@ -27,7 +27,8 @@ constexpr char kModuleHelp[] =
     "A registered name, a file (a library, a model, kernels, or source to build), or device:PATH";
 
 constexpr char kArgumentHelp[] = R"(An ARG is one of:
-  3  -2.5  true  null  str:text
+  3  -2.5  1+2j  true  null  str:text
+  {x: 1, y: [2, 3]}    a struct, and a list
   @x.npy               a tensor from a NumPy file
   2x3xf32=1,2,3,4,5,6  a tensor, in row-major order
   2x3xf32=0            one value, repeated on the device
@@ -122,7 +123,7 @@ void AddCommonOptions(CLI::App& app, CommonOptions& options) {
                  "A client's folder from farcall keygen; by default $FARCALL_CREDENTIALS")
       ->type_name("DIR");
   AddParsed(app, "--signature", "SIG",
-            "The function's signature, or @FILE; a plain C function needs one",
+            "The function's signature, or @FILE: its tensors' shapes, and which are outputs",
             [&](const std::string& text) { options.signature = ReadSignatureFlag(text); });
   AddParsed(app, "--device", "DEVICE",
             "Where tensors go: cpu, opencl:0, cuda:0; by default, by MODULE's kind",
@@ -163,6 +164,11 @@ void AddBuildOptions(CLI::App& app, BuildOptions& options) {
       ->group(group);
   AddWords(app, "--cc", "COMPILER", "By default, one is picked for the server's target",
            options.compiler)
+      ->group(group);
+  AddParsed(app, "--header", "FILE",
+            "Declares the functions of a library with no debug information (repeatable)",
+            [&](const std::string& text) { options.headers.emplace_back(text); })
+      ->take_all()
       ->group(group);
   AddParsed(app, "--sysroot", "DIR", "The device's headers and libraries",
             [&](const std::string& text) { options.sysroot = text; })

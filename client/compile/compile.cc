@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "client/compile/cuda.h"
 #include "client/compile/object_cache.h"
 #include "client/compile/opencl.h"
@@ -39,12 +40,6 @@ bool IsSource(const fs::path& file) { return KindOfFile(file) <= Kind::kAssembly
 Driver DriverFor(const std::vector<fs::path>& inputs) {
   if (std::ranges::count(inputs, Kind::kCxx, KindOfFile) != 0) return Driver::kCxx;
   return std::ranges::all_of(inputs, IsSource) ? Driver::kC : Driver::kCxxOrC;
-}
-
-// A compiler would take a name that begins with '-' for a flag, and with '@' for a file of flags.
-std::string AsWord(const fs::path& file) {
-  const std::string word = file.string();
-  return word.starts_with('-') || word.starts_with('@') ? "./" + word : word;
 }
 
 // The files that `input` stands for: itself, or a tar file's members, which are put in `folder`.
@@ -119,6 +114,18 @@ Command CodeFlags(const Toolchain& toolchain, const ServerInfo& server, const Op
   return names_cpu ? flags : flags + CpuFlags(toolchain, server);
 }
 
+// A C++ driver may be at work on C, and compilers do not know every spelling, such as .CC.
+Command LanguageFlags(Kind kind) {
+  if (kind == Kind::kCxx) return {"-std=c++20", "-x", "c++"};
+  return kind == Kind::kC ? Command{"-x", "c"} : Command();
+}
+
+absl::StatusOr<fs::path> WriteText(const SourceText& text, const TemporaryFolder& folder) {
+  fs::path file = folder.path() / (text.is_cxx ? "headers.cc" : "headers.c");
+  FARCALL_RETURN_IF_ERROR(WriteFile(file, text.code));
+  return file;
+}
+
 // One build, in the folder of `library`.
 class Builder {
  public:
@@ -127,16 +134,24 @@ class Builder {
 
   absl::StatusOr<fs::path> Compile(const fs::path& source, const Command& code_flags) {
     const Kind kind = KindOfFile(source);
-    Command command = toolchain_.driver + code_flags;
-    // A C++ driver may be at work on C, and compilers do not know every spelling, such as .CC.
-    if (kind == Kind::kCxx) command = command + Command{"-std=c++20", "-x", "c++"};
-    if (kind == Kind::kC) command = command + Command{"-x", "c"};
-    command = command + options_.flags + Command{AsWord(source)};
+    Command command = toolchain_.driver + code_flags + LanguageFlags(kind) + options_.flags;
+    if (options_.keep_unused) {
+      command.emplace_back(toolchain_.is_clang ? "-femit-all-decls" : "-fkeep-inline-functions");
+      if (kind == Kind::kC) command.emplace_back("-fgnu89-inline");
+    }
+    if (const auto epilogue = options_.epilogues.find(source);
+        epilogue != options_.epilogues.end()) {
+      const fs::path ending = library_.folder.path() / Cat(library_.commands.size(), ".epilogue");
+      FARCALL_RETURN_IF_ERROR(WriteFile(ending, epilogue->second));
+      command = command + Command{"-include", AsWord(source), ending.string()};
+    } else {
+      command.push_back(AsWord(source));
+    }
 
     fs::path object = library_.folder.path() / Cat(library_.commands.size(), ".part.o");
     library_.commands.push_back(command + Command{"-c", "-o", object.string()});
     // Assembly is quick, and includes files behind the preprocessor's back.
-    const auto key = kind == Kind::kAssembly ? std::nullopt : KeyOf(command);
+    const auto key = kind == Kind::kAssembly || !options_.use_cache ? std::nullopt : KeyOf(command);
     if (key && FetchObject(*key, object)) return object;
     library_.cached = false;
     FARCALL_RETURN_IF_ERROR(RunLast(Cat("cannot compile ", source.string())));
@@ -162,7 +177,12 @@ class Builder {
     if (!source.ok() || !source->exit.ok()) return std::nullopt;
     if (source->output.find(".incbin") != std::string::npos) return std::nullopt;
     Sha256 key;
-    const auto add = [&](std::string_view part) { key.Add(Cat(part.size(), ":")).Add(part); };
+    const auto add = [&](std::string_view part) {
+      // An epilogue is in the build's folder, which has a new name each time.
+      const std::string steady =
+          absl::StrReplaceAll(Cat(part), {{library_.folder.path().string(), ""}});
+      key.Add(Cat(steady.size(), ":")).Add(steady);
+    };
     add(toolchain_.identity);
     add(source->output);
     for (const std::string& word : command) {
@@ -196,6 +216,16 @@ class Builder {
 
 std::string ExtensionOf(const fs::path& file) {
   return absl::AsciiStrToLower(file.extension().string());
+}
+
+bool IsCxx(const fs::path& file) { return KindOfFile(file) == Kind::kCxx; }
+
+bool IsCOrCxx(const fs::path& file) { return KindOfFile(file) <= Kind::kCxx; }
+
+// A compiler would take a name that begins with '-' for a flag, and with '@' for a file of flags.
+std::string AsWord(const fs::path& file) {
+  const std::string word = file.string();
+  return word.starts_with('-') || word.starts_with('@') ? "./" + word : word;
 }
 
 bool NeedsBuilding(const fs::path& file) { return KindOfFile(file) != Kind::kOther; }
@@ -250,6 +280,37 @@ absl::StatusOr<Library> Build(const std::vector<fs::path>& inputs, const ServerI
         build({}, {"-Wl,-Bsymbolic,--exclude-libs,ALL,-Bstatic", "-lstdc++", "-Wl,-Bdynamic"}));
   }
   return library;
+}
+
+absl::StatusOr<Library> BuildText(const SourceText& text, const ServerInfo& server,
+                                  Options options) {
+  FARCALL_ASSIGN_OR_RETURN(const TemporaryFolder folder, TemporaryFolder::Create());
+  FARCALL_ASSIGN_OR_RETURN(const fs::path file, WriteText(text, folder));
+  options.use_cache = false;
+  return Build({file}, server, options);
+}
+
+absl::StatusOr<std::string> Preprocess(const SourceText& text, const ServerInfo& server,
+                                       const Options& options) {
+  FARCALL_ASSIGN_OR_RETURN(const TemporaryFolder folder, TemporaryFolder::Create());
+  FARCALL_ASSIGN_OR_RETURN(const fs::path file, WriteText(text, folder));
+  FARCALL_ASSIGN_OR_RETURN(const Toolchain toolchain,
+                           FindToolchain(DriverFor({file}), server, options));
+  const Options for_server = WithoutNative(options);
+  FARCALL_ASSIGN_OR_RETURN(Finished finished,
+                           RunCommand(toolchain.driver + CodeFlags(toolchain, server, for_server) +
+                                      LanguageFlags(KindOfFile(file)) + for_server.flags +
+                                      Command{file.string(), "-E"}));
+  if (finished.exit.ok()) return std::move(finished.output);
+  // The compiler's complaints come among the text.
+  constexpr size_t kMostQuoted = 2000;
+  const size_t skipped = finished.output.size() - std::min(finished.output.size(), kMostQuoted);
+  std::string complaints;
+  for (const absl::string_view line : absl::StrSplit(finished.output, '\n')) {
+    if (absl::StrContains(line, "error: ")) complaints += Cat("\n", line);
+  }
+  return Failure(ErrorKind::kBadModule, "cannot read the headers:",
+                 complaints.empty() ? finished.output.substr(skipped) : complaints);
 }
 
 absl::Status RequireDevice(Session& session, DLDevice device) {

@@ -6,6 +6,7 @@
 #define FARCALL_CLIENT_COMPILE_COMPILE_H_
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,6 +24,11 @@ struct Options {
   // For compiling and linking both. They follow Farcall's own, and so override them.
   std::vector<std::string> flags;
   std::filesystem::path sysroot;
+  // For some of the sources: code that is compiled as if it stood at the end of the file.
+  std::map<std::filesystem::path, std::string> epilogues;
+  // Static and inline functions are kept even if nothing calls them. It needs -O0.
+  bool keep_unused = false;
+  bool use_cache = true;
 };
 
 // A shared library, which is removed with this object.
@@ -42,6 +48,12 @@ std::string ExtensionOf(const std::filesystem::path& file);
 // Whether the file's extension is that of a source, an object, an archive or a tar file.
 bool NeedsBuilding(const std::filesystem::path& file);
 
+bool IsCxx(const std::filesystem::path& file);
+bool IsCOrCxx(const std::filesystem::path& file);
+
+// A file's name as a compiler's argument, which it cannot take for a flag.
+std::string AsWord(const std::filesystem::path& file);
+
 // `inputs` may have shared libraries too, after the first. If the compiler fails, the error is
 // kBadModule and holds its output.
 absl::StatusOr<Library> Build(const std::vector<std::filesystem::path>& inputs,
@@ -51,6 +63,16 @@ absl::StatusOr<Library> Build(const std::vector<std::filesystem::path>& inputs,
 // device and else for cuda:0. A .cl file stays source.
 absl::StatusOr<Library> BuildFor(Session& session, const std::vector<std::filesystem::path>& inputs,
                                  const Options& options, DLDevice gpu = kCpu);
+
+// Source that is in no file.
+struct SourceText {
+  std::string code;
+  bool is_cxx = false;
+};
+absl::StatusOr<Library> BuildText(const SourceText& text, const ServerInfo& server,
+                                  Options options);
+absl::StatusOr<std::string> Preprocess(const SourceText& text, const ServerInfo& server,
+                                       const Options& options);
 
 // Fails, with the server's reason, if it lacks the device. It waits.
 absl::Status RequireDevice(Session& session, DLDevice device);

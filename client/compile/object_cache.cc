@@ -46,21 +46,29 @@ void Trim() {
 
 }  // namespace
 
-bool FetchObject(const std::string& key, const fs::path& object) {
+std::optional<std::string> FetchEntry(const std::string& key) {
   const absl::StatusOr<Mapping> entry = Mapping::OfFile(EntryOf(key));
-  if (!entry.ok() || entry->size() < Sha256::kSize) return false;
+  if (!entry.ok() || entry->size() < Sha256::kSize) return std::nullopt;
   const std::string_view bytes = entry->view().substr(Sha256::kSize);
-  if (!entry->view().starts_with(Sha256().Add(bytes).Finish())) return false;
+  if (!entry->view().starts_with(Sha256().Add(bytes).Finish())) return std::nullopt;
   std::error_code ignored;
   fs::last_write_time(EntryOf(key), fs::file_time_type::clock::now(), ignored);
-  return WriteFile(object, bytes).ok();
+  return std::string(bytes);
+}
+
+void StoreEntry(const std::string& key, std::string_view bytes) {
+  if (bytes.size() > kMaxCachedBytes || !MakeFolders(Folder()).ok()) return;
+  WriteFile(EntryOf(key), Cat(Sha256().Add(bytes).Finish(), bytes)).IgnoreError();
+  Trim();
+}
+
+bool FetchObject(const std::string& key, const fs::path& object) {
+  const std::optional<std::string> bytes = FetchEntry(key);
+  return bytes && WriteFile(object, *bytes).ok();
 }
 
 void StoreObject(const std::string& key, const fs::path& object) {
-  const absl::StatusOr<Mapping> bytes = Mapping::OfFile(object);
-  if (!bytes.ok() || bytes->size() > kMaxCachedBytes || !MakeFolders(Folder()).ok()) return;
-  WriteFile(EntryOf(key), Cat(Sha256().Add(bytes->view()).Finish(), bytes->view())).IgnoreError();
-  Trim();
+  if (const auto bytes = Mapping::OfFile(object); bytes.ok()) StoreEntry(key, bytes->view());
 }
 
 }  // namespace farcall::compile

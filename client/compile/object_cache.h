@@ -7,7 +7,9 @@
 #define FARCALL_CLIENT_COMPILE_OBJECT_CACHE_H_
 
 #include <filesystem>
+#include <optional>
 #include <string>
+#include <string_view>
 
 namespace farcall::compile {
 
@@ -16,6 +18,10 @@ bool FetchObject(const std::string& key, const std::filesystem::path& object);
 
 // Keeps a copy of `object`, and drops the entries that were used longest ago to make room.
 void StoreObject(const std::string& key, const std::filesystem::path& object);
+
+// The same for other bytes that are slow to work out, such as a prototype.
+std::optional<std::string> FetchEntry(const std::string& key);
+void StoreEntry(const std::string& key, std::string_view bytes);
 
 }  // namespace farcall::compile
 

@@ -147,7 +147,7 @@ absl::StatusOr<Toolchain> FindToolchain(Driver driver, const ServerInfo& server,
   }
   FARCALL_ASSIGN_OR_RETURN(const Compiler compiler,
                            Choose(driver, server.triple, options.compiler));
-  Toolchain toolchain = {compiler.command, IdentityOf(compiler)};
+  Toolchain toolchain = {compiler.command, IdentityOf(compiler), compiler.is_clang()};
   if (compiler.is_clang()) {
     // The user's flags go to every step, and clang would warn of those that a step does not need.
     toolchain.driver.emplace_back("-Qunused-arguments");
@@ -178,7 +178,7 @@ Command CpuFlags(const Toolchain& toolchain, const ServerInfo& server) {
       return !known(SpellFeatures(architecture, {feature}));
     });
   }
-  const Command flags = SpellFeatures(architecture, features);
+  Command flags = SpellFeatures(architecture, features);
   for (const std::string& name : TuningNames(server.cpu_architecture)) {
     if (const Command tune = {"-mtune=" + name}; known(tune)) return flags + tune;
   }

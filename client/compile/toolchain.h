@@ -19,6 +19,7 @@ enum class Driver {
 struct Toolchain {
   Command driver;        // The program, with its target and sysroot.
   std::string identity;  // Changes when the compiler does.
+  bool is_clang = false;
 };
 
 absl::StatusOr<Toolchain> FindToolchain(Driver driver, const ServerInfo& server,

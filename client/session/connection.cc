@@ -442,6 +442,9 @@ bool Connection::BeginReply(v1::Reply& reply) {
   if (receiving_ != nullptr || due_[answered_]->id() != reply.id()) return false;
   receiving_ = due_[answered_];
   reply_ = reply.more_data() == 0 ? &reply : &(long_reply_ = std::move(reply));
+  if (reply_->error().kind() == v1::Error::CRASHED) {
+    reply_->mutable_error()->set_message(backtraces_.WithSourceLines(reply_->error().message()));
+  }
   if (reply_->has_error()) receiving_->status_ = wire::Decode(reply_->error());
   data_left_ = reply_->data().size() + reply_->more_data();
   if (!reply_->data().empty()) TakeData(reply_->data());

@@ -18,6 +18,7 @@
 
 #include "absl/base/thread_annotations.h"
 #include "absl/synchronization/mutex.h"
+#include "client/session/backtraces.h"
 #include "client/session/outbox.h"
 #include "client/session/unseen_errors.h"
 #include "client/transport/link.h"
@@ -101,6 +102,7 @@ class Connection {
   void PrintMessage(const std::string& text);
 
   const SessionOptions& options() const { return options_; }
+  Backtraces& backtraces() { return backtraces_; }
 
  private:
   Connection(OpenLink open_link, SessionOptions options, std::shared_ptr<void> server);
@@ -140,6 +142,7 @@ class Connection {
   const Duration poll_;
   const std::shared_ptr<UnseenErrors> unseen_ = std::make_shared<UnseenErrors>();
   wire::Loans loans_ = 0;
+  Backtraces backtraces_;
 
   absl::Mutex mutex_;
   ConditionVariable progressed_;                        // For waiting threads that do not drive.

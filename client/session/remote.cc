@@ -248,7 +248,6 @@ PackedFunc FindFunction(const Handle& module, const std::string& name,
                         const FunctionOptions& options) {
   v1::Operation operation = Timed(*module.connection);
   v1::FindFunction* find = operation.mutable_find_function();
-  module.Write(find->mutable_module());
   find->set_name(RequireAscii(name, "a function's name"));
   if (!options.signature.empty()) {
     // Printed again, it is ASCII, whatever its comments were.
@@ -271,7 +270,13 @@ PackedFunc FindFunction(const Handle& module, const std::string& name,
   for (const std::string& size : options.block) {
     find->mutable_launch()->add_block(RequireAscii(size, "the block"));
   }
+  Declarations::Found found;
+  if (module.declarations) found = module.declarations->Find(module, name, find->signature());
+  find->mutable_declarations()->Add(found.overloads.begin(), found.overloads.end());
+  (found.module.defined() ? Handle::Of(*module.connection, found.module) : module)
+      .Write(find->mutable_module());
   const std::shared_ptr<Handle> handle = Make(module.connection, operation);
+  handle->lines = found.lines;
   handle->timeout = options.timeout;
   return FunctionOf(handle);
 }
@@ -284,6 +289,7 @@ std::vector<FunctionInfo> ListFunctions(const Handle& module) {
   for (const auto& function : reply.functions().functions()) {
     functions.push_back({function.name(), function.signature()});
   }
+  if (module.declarations) module.declarations->Complete(functions);
   return functions;
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "client/session/connection.h"
+#include "client/session/declarations.h"
 #include "common/wire/codec.h"
 
 namespace farcall::client {
@@ -46,6 +47,8 @@ struct Handle : std::enable_shared_from_this<Handle> {
   std::weak_ptr<PendingReply> call;  // That of a Future, whose result holds this handle.
   std::string signature;             // Of a function that a call returned.
   std::optional<Duration> timeout;
+  std::shared_ptr<Declarations> declarations;  // Of a module that may have plain functions.
+  std::shared_ptr<const SourceLines> lines;    // Of one of those functions.
 };
 
 // Sends an operation that leaves a handle, without waiting.

@@ -92,12 +92,6 @@ Module Session::LoadFromFolder(const std::string& name) {
   return client::AwaitLoad(client::ModuleOf(client::Make(connection(), operation)));
 }
 
-Module Session::LoadFromDevice(const std::string& path) {
-  v1::Operation operation = client::Timed(*connection());
-  operation.mutable_load()->set_device_path(path);
-  return client::AwaitLoad(client::ModuleOf(client::Make(connection(), operation)));
-}
-
 std::vector<FunctionInfo> Session::Functions(const Module& module) {
   return client::ListFunctions(Handle::Of(*connection(), module));
 }

@@ -10,6 +10,7 @@
 #include "absl/strings/charconv.h"
 #include "absl/strings/str_split.h"
 #include "client/compile/compile.h"
+#include "client/workload/container_argument.h"
 #include "client/workload/npy.h"
 #include "client/workload/refuse.h"
 #include "common/types/range.h"
@@ -150,11 +151,17 @@ Tensor ReadAs(const std::filesystem::path& path, const Shape& shape, DLDataType 
 RetValue ParsePlain(std::string_view text) {
   if (text == "null") return {};
   if (text == "true" || text == "false") return text == "true";
+  if (const std::optional<uint64_t> number = ParseNumber<uint64_t>(text)) return *number;
   if (const std::optional<int64_t> number = ParseNumber<int64_t>(text)) return *number;
   if (const std::optional<double> number = ParseNumber<double>(text)) return *number;
+  if (const auto [real, imaginary] = SplitComplex(text); text.ends_with('j')) {
+    const std::optional<double> x = ParseNumber<double>(real);
+    const std::optional<double> y = ParseNumber<double>(imaginary);
+    if (x && y) return Complex{*x, *y};
+  }
   if (text.ends_with(".npy")) Refuse("to pass the file's tensor, write @", text);
-  Refuse("an ARG is a number, true, false, null, str:TEXT, @FILE.npy or a tensor like ",
-         "2x3xf32=random");
+  Refuse("an ARG is a number, true, false, null, str:TEXT, @FILE.npy, a tensor like ",
+         "2x3xf32=random, a list like [1, 2] or a struct like {x: 1, y: 2}");
 }
 
 Argument ParseTensor(std::string_view layout, std::string_view contents) {
@@ -182,6 +189,8 @@ Argument Argument::Parse(std::string_view text) {
   if (text.starts_with('@')) return Argument(ReadNpy(text.substr(1)));
   text = Trim(text);
   try {
+    if (text.starts_with('[') || text.starts_with('{'))
+      return Argument(workload::ParseContainer(text));
     const size_t equals = text.find('=');
     if (equals == std::string_view::npos) return Argument(ParsePlain(text));
     return ParseTensor(Trim(text.substr(0, equals)), Trim(text.substr(equals + 1)));

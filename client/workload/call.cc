@@ -88,9 +88,10 @@ ModuleDescription Describe(Session& session, const ModuleSpec& module,
   const workload::ModuleWithBuild loaded = workload::LoadModule(session, module, device, run);
   ModuleDescription description = {.build = loaded.build};
   bool may_be_model = true;
-  for (const auto& [name, signature] : session.Functions(loaded.module)) {
+  for (const auto& [name, signature, prototype] : session.Functions(loaded.module)) {
     FunctionDescription& function = description.functions.emplace_back();
     function.name = name;
+    function.prototype = prototype;
     function.signature = signature.empty() ? options.signature : signature;
     workload::AddSpecs(dims, function);
     if (!may_be_model) continue;

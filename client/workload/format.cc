@@ -142,6 +142,10 @@ std::string Format(ArgValue value, Style style) {
       return value.As<bool>() ? "true" : "false";
     case kFarcallInt:
       return Cat(value.As<int64_t>());
+    case kFarcallLargeInt:
+      return Cat(value.As<uint64_t>());
+    case kFarcallComplex:
+      return JoinValues(TensorOf(value.As<Complex>()), 0, 1, style);
     case kFarcallFloat:
       return FormatDouble(value.As<double>(), style);
     case kFarcallDataType:

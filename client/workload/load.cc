@@ -1,6 +1,7 @@
 #include "client/workload/load.h"
 
 #include "client/compile/compile.h"
+#include "client/prototypes/module_declarations.h"
 #include "client/session/remote.h"
 #include "client/workload/option_names.h"
 #include "client/workload/refuse.h"
@@ -18,13 +19,11 @@ ModuleWithBuild BuildAndSend(Session& session, const std::filesystem::path& file
     const bool for_cpu = DefaultDevice(file).device_type == kDLCPU;
     run.on_status(Cat("compiling for ", for_cpu ? session.Info().triple : ToString(device)));
   }
-  const compile::Library library = ValueOrThrow(compile::BuildFor(
-      session, inputs,
-      {.compiler = options.compiler, .flags = options.flags, .sysroot = options.sysroot}, device));
+  const compile::Library library = ValueOrThrow(
+      compile::BuildFor(session, inputs, prototypes::CompileOptionsOf(options), device));
   if (run.on_status) run.on_status("");
-  const std::shared_ptr<client::Connection>& connection = client::ConnectionOf(session);
-  connection->PrintMessage(library.warnings);
-  return {client::SendModule(connection, library.path),
+  client::ConnectionOf(session)->PrintMessage(library.warnings);
+  return {prototypes::SendBuilt(session, inputs, options, library),
           BuildInfo{library.commands, library.cached}};
 }
 
@@ -37,12 +36,12 @@ ModuleWithBuild LoadModule(Session& session, const ModuleSpec& spec, DLDevice de
     return BuildAndSend(session, name, spec.build, device, run);
   }
   // It is no error, because a comparison may give the same options to source and to a library.
-  if (!spec.build.sources.empty() || !spec.build.flags.empty()) {
+  if (spec.build.headers.empty() && (!spec.build.sources.empty() || !spec.build.flags.empty())) {
     Note(session, Cat(name, " is not source, so ", NamesFor(run).build, " do not apply to it"));
   }
-  if (IsFileName(name)) return {session.SubmitLoad(name)};
+  if (IsFileName(name)) return {prototypes::SendFile(session, name, spec.build)};
   if (!name.starts_with(kDevicePrefix)) return {session.Find(name)};
-  return {session.LoadFromDevice(name.substr(kDevicePrefix.size()))};
+  return {session.LoadFromDevice(name.substr(kDevicePrefix.size()), spec.build)};
 }
 
 bool IsFileName(const std::string& module) {
@@ -78,12 +77,17 @@ Module Session::SubmitLoad(const std::filesystem::path& file, const BuildOptions
   if (compile::NeedsBuilding(file)) {
     return workload::BuildAndSend(*this, file, build, kCpu, {}).module;
   }
-  if (!build.sources.empty() || !build.flags.empty() || !build.compiler.empty() ||
-      !build.sysroot.empty()) {
+  const bool has_compiler_options =
+      !build.flags.empty() || !build.compiler.empty() || !build.sysroot.empty();
+  if (!build.sources.empty() || (has_compiler_options && build.headers.empty())) {
     Refuse(file.string(), " is not source or an object, so it is not compiled and takes no ",
            "further files, compiler, flags or sysroot");
   }
-  return client::SendModule(connection(), file);
+  return prototypes::SendFile(*this, file, build);
+}
+
+Module Session::LoadFromDevice(const std::string& path, const BuildOptions& build) {
+  return prototypes::LoadFromDevice(*this, path, build);
 }
 
 }  // namespace farcall

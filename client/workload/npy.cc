@@ -249,6 +249,9 @@ Tensor TensorToWrite(const fs::path& path, ArgValue value) {
   }
   if (const auto flag = value.TryAsBool()) return Tensor::Of<bool>({}, {*flag});
   if (const auto number = value.TryAsInt()) return Tensor::Of<int64_t>({}, {*number});
+  if (value.type_code() == kFarcallLargeInt)
+    return Tensor::Of<uint64_t>({}, {value.As<uint64_t>()});
+  if (value.type_code() == kFarcallComplex) return TensorOf(value.As<Complex>());
   if (const auto number = value.TryAsFloat()) return Tensor::Of<double>({}, {*number});
   Refuse("cannot save ", path.filename().string(), ": the result is ", value.TypeName(),
          ", not a tensor or a number");

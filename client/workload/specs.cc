@@ -37,7 +37,9 @@ size_t PlaceOf(const LoggedSpec& logged, const std::vector<std::string>& names) 
 
 bool HasTensor(const types::Type& type) {
   if (const auto* applied = type.As<types::AppliedType>()) return HasTensor(applied->argument);
-  return type.As<types::TensorType>() || type.As<types::ReferenceType>();
+  const types::Type& target = types::WithoutReference(type);
+  const auto* pointer = target.As<types::PointerType>();
+  return target.As<types::TensorType>() || (pointer != nullptr && pointer->target);
 }
 
 std::optional<Signature> SignatureOf(Session& session, const PackedFunc& function) {

@@ -99,7 +99,7 @@ class Numbers {
 
 bool IsNumber(ArgValue value) {
   return value.type_code() == kFarcallBool || value.type_code() == kFarcallInt ||
-         value.type_code() == kFarcallFloat;
+         value.type_code() == kFarcallLargeInt || value.type_code() == kFarcallFloat;
 }
 
 // A median, so that a few huge elements do not excuse errors in all the others.
@@ -203,6 +203,9 @@ absl::Status MatchTensors(std::string_view name, const Tensor& actual, const Ten
 // A number as a tensor of rank 0. It is undefined for what is neither a number nor a tensor.
 Tensor AsTensor(ArgValue value) {
   if (value.type_code() == kFarcallFloat) return Tensor::Of<double>({}, {value.As<double>()});
+  if (value.type_code() == kFarcallLargeInt)
+    return Tensor::Of<uint64_t>({}, {value.As<uint64_t>()});
+  if (value.type_code() == kFarcallComplex) return TensorOf(value.As<Complex>());
   if (IsNumber(value)) return Tensor::Of<int64_t>({}, {value.As<int64_t>()});
   return value.IsObjectRef<Tensor>() ? value.As<Tensor>() : Tensor();
 }

@@ -4,6 +4,7 @@
 
 #include "common/types/matcher.h"
 #include "common/types/print.h"
+#include "common/value/pointer.h"
 
 namespace farcall::types {
 namespace {
@@ -40,6 +41,15 @@ absl::Status WrongCount(const Signature& signature, size_t given) {
                      fills && given > wanted ? "; its other parameters are filled in" : "");
 }
 
+// A function may write through an `inout T*`, but only data that the caller gave can come back.
+bool IsNotReturned(const Type& type, ArgValue value) {
+  const auto* reference = type.As<ReferenceType>();
+  const auto* pointer = reference == nullptr ? nullptr : reference->target.As<PointerType>();
+  return pointer != nullptr && pointer->target &&
+         (value.is_null() || value.type_code() == kFarcallPointer || IsRemotePointer(value) ||
+          value.type_code() == kFarcallString);
+}
+
 class Coercer : public TypeFunctor<std::optional<RetValue>(const Type&, ArgValue)> {
  public:
   explicit Coercer(const Bindings& bindings) : bindings_(bindings) {}
@@ -53,6 +63,8 @@ class Coercer : public TypeFunctor<std::optional<RetValue>(const Type&, ArgValue
 
   std::optional<RetValue> VisitPrimitive(const PrimitiveType& type, ArgValue value) override {
     if (type.dtype.code == internal::kBool) return To<bool>(kFarcallBool, value);
+    if (type.dtype.code == kDLComplex) return To<Complex>(kFarcallComplex, value);
+    if (IsInteger(type.dtype) && value.type_code() == kFarcallLargeInt) return std::nullopt;
     if (IsInteger(type.dtype)) return To<int64_t>(kFarcallInt, value);
     return To<double>(kFarcallFloat, value);
   }
@@ -74,6 +86,10 @@ class Coercer : public TypeFunctor<std::optional<RetValue>(const Type&, ArgValue
     return Visit(type.argument, value);
   }
 
+  std::optional<RetValue> VisitReference(const ReferenceType& type, ArgValue value) override {
+    return value.is_null() ? std::nullopt : Visit(type.target, value);
+  }
+
   std::optional<RetValue> VisitEnum(const EnumType& type, ArgValue value) override {
     const std::optional<std::string_view> name = internal::ReadBytes(value);
     if (!name) return std::nullopt;
@@ -90,15 +106,20 @@ class Coercer : public TypeFunctor<std::optional<RetValue>(const Type&, ArgValue
 absl::StatusOr<Bindings> CheckArguments(const Signature& signature, PackedArgs args) {
   if (args.size() != signature.plan().arguments.size()) return WrongCount(signature, args.size());
   Matcher matcher(&signature, {});
+  std::vector<size_t> not_returned;
   for (size_t i = 0; i < args.size(); ++i) {
     const size_t index = signature.plan().arguments[i].parameter;
     const Parameter& parameter = signature.argument(i);
     FARCALL_RETURN_IF_ERROR(matcher.Match(index, parameter.type, args[i]));
+    if (IsNotReturned(parameter.type, args[i])) not_returned.push_back(index);
     if (parameter.name.empty() || !IsInteger(parameter.type)) continue;
+    if (args[i].type_code() == kFarcallLargeInt) continue;  // No size is so large.
     FARCALL_RETURN_IF_ERROR(matcher.BindDimension(parameter.name, args[i].value().v_int64,
                                                   {index, &parameter.type, args[i]}));
   }
-  return FinishWithRelations(signature, matcher);
+  FARCALL_ASSIGN_OR_RETURN(Bindings bindings, FinishWithRelations(signature, matcher));
+  bindings.not_returned = std::move(not_returned);
+  return bindings;
 }
 
 absl::StatusOr<Bindings> CheckDimensions(const Signature& signature, Bindings bindings) {
@@ -114,6 +135,11 @@ absl::Status CheckValue(const Type& type, ArgValue value, const Bindings& bindin
 
 std::optional<RetValue> Coerce(const Type& type, ArgValue value, const Bindings& bindings) {
   return Coercer(bindings).Visit(type, value);
+}
+
+bool IsRemotePointer(ArgValue value) {
+  return value.type_code() == kFarcallObject &&
+         std::string_view(value.value().v_object->type_key) == kPointerTypeKey;
 }
 
 std::pair<int64_t, int64_t> RangeOf(DLDataType integer) {

@@ -28,7 +28,10 @@ absl::Status CheckValue(const Type& type, ArgValue value, const Bindings& bindin
 // enumerator its number. Empty if it is of that kind already. The items of a list stay as they are.
 std::optional<RetValue> Coerce(const Type& type, ArgValue value, const Bindings& bindings);
 
-// The least and greatest value of an integer dtype, of those that a value can hold.
+// Whether `value` stands for a pointer that is in another process.
+bool IsRemotePointer(ArgValue value);
+
+// The least and greatest value of an integer dtype, of those that an int64_t can hold.
 std::pair<int64_t, int64_t> RangeOf(DLDataType integer);
 
 }  // namespace farcall::types

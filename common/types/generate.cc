@@ -34,7 +34,7 @@ class Generator : public TypeFunctor<absl::StatusOr<Recipe>(const Type&, const s
 
   absl::StatusOr<Recipe> VisitReference(const ReferenceType& type,
                                         const std::string& name) override {
-    return Visit(type.tensor, name);
+    return Visit(type.target, name);
   }
 
   absl::StatusOr<Recipe> VisitVariable(const TypeVariable& type, const std::string& name) override {
@@ -113,8 +113,7 @@ std::vector<Output> DescribeOutputs(const Signature& signature, const Bindings& 
   }
   for (const size_t index : signature.plan().returned) {
     const Parameter& parameter = function.parameters[index];
-    outputs.push_back(
-        OutputOf(parameter.name, parameter.type.As<ReferenceType>()->tensor, bindings));
+    outputs.push_back(OutputOf(parameter.name, WithoutReference(parameter.type), bindings));
   }
   return outputs;
 }

@@ -22,7 +22,9 @@ bool Reads(ArgValue value) {
 bool Fits(DLDataType dtype, ArgValue value) {
   if (!IsScalar(dtype)) return false;
   if (dtype.code == internal::kBool) return Reads<bool>(value);
+  if (dtype.code == kDLComplex) return Reads<Complex>(value);
   if (!IsInteger(dtype)) return Reads<double>(value);
+  if (value.type_code() == kFarcallLargeInt) return dtype.code == kDLUInt && dtype.bits == 64;
   const auto [min, max] = RangeOf(dtype);
   return Reads<int64_t>(value) && min <= value.value().v_int64 && value.value().v_int64 <= max;
 }
@@ -35,6 +37,7 @@ std::span<const RetValue> ItemsOf(ArgValue value) {
 
 std::string Quote(ArgValue value) {
   if (const auto number = value.TryAsInt()) return Cat(*number);
+  if (value.type_code() == kFarcallLargeInt) return Cat(value.As<uint64_t>());
   return Cat("'", absl::CHexEscape(Cat(value.As<std::string_view>().substr(0, kMaxQuoted))), "'");
 }
 
@@ -50,7 +53,9 @@ std::string Choices(const TypeVariable& variable) {
 
 absl::Status Matcher::VisitPrimitive(const PrimitiveType& type, const Site& site) {
   if (Fits(type.dtype, site.value)) return absl::OkStatus();
-  if (site.value.type_code() != kFarcallInt) return Mismatch(site);
+  if (site.value.type_code() != kFarcallInt && site.value.type_code() != kFarcallLargeInt) {
+    return Mismatch(site);
+  }
   return Mismatch(site, Cat(Quote(site.value), " is out of range"));
 }
 
@@ -80,6 +85,7 @@ absl::Status Matcher::VisitTensor(const TensorType& type, const Site& site) {
 }
 
 absl::Status Matcher::VisitTuple(const TupleType& type, const Site& site) {
+  if (!type.names.empty()) return VisitStruct(type, site);
   if (!site.value.IsObjectRef<List>()) return Mismatch(site);
   const std::span<const RetValue> items = ItemsOf(site.value);
   if (items.size() != type.fields.size())
@@ -90,17 +96,32 @@ absl::Status Matcher::VisitTuple(const TupleType& type, const Site& site) {
   return absl::OkStatus();
 }
 
+// As in C, a field may be left out. A prototype may know of fields that the signature does not.
+absl::Status Matcher::VisitStruct(const TupleType& type, const Site& site) {
+  if (!site.value.IsObjectRef<Map>()) return Mismatch(site);
+  const Map map = site.value.As<Map>();
+  for (size_t i = 0; i < type.fields.size(); ++i) {
+    const RetValue* field = map.find(type.names[i]);
+    if (field != nullptr) FARCALL_RETURN_IF_ERROR(VisitPart(type.fields[i], site, *field));
+  }
+  return absl::OkStatus();
+}
+
 // The function checks its own arguments when it is called.
 absl::Status Matcher::VisitFunction(const FunctionType&, const Site& site) {
   return Require(Reads<PackedFunc>(site.value), site);
 }
 
-absl::Status Matcher::VisitPointer(const PointerType&, const Site& site) {
-  return Require(Reads<void*>(site.value), site);
+// What a T* is given is checked as it is turned into a C pointer.
+absl::Status Matcher::VisitPointer(const PointerType& type, const Site& site) {
+  return Require(type.target || Reads<void*>(site.value) || site.value.IsObjectRef<Tensor>() ||
+                     IsRemotePointer(site.value),
+                 site);
 }
 
 absl::Status Matcher::VisitReference(const ReferenceType& type, const Site& site) {
-  return site.value.is_null() ? Mismatch(site) : Visit(type.tensor, site);
+  if (site.value.is_null() && type.target.As<TensorType>()) return Mismatch(site);
+  return Visit(type.target, site);
 }
 
 // A number fits many dtypes, so the tensors get to choose first.

@@ -69,6 +69,7 @@ class Matcher : private TypeFunctor<absl::Status(const Type&, const Site&)> {
   absl::Status VisitApplied(const AppliedType& type, const Site& site) override;
   absl::Status VisitEnum(const EnumType& type, const Site& site) override;
 
+  absl::Status VisitStruct(const TupleType& type, const Site& site);
   absl::Status VisitPart(const Type& type, Site site, ArgValue part);
   absl::Status BindDataType(const TypeVariable& variable, DLDataType dtype, const Site& site);
   // Says whether it could be settled with what is known so far.

@@ -46,7 +46,7 @@ bool IsElement(const Type& type) {
 
 bool IsInputTensor(const Type& type) {
   if (const auto* reference = type.As<ReferenceType>()) {
-    return reference->mode == ReferenceType::Mode::kInOut;
+    return reference->mode == ReferenceType::Mode::kInOut && reference->target.As<TensorType>();
   }
   const auto* applied = type.As<AppliedType>();
   return applied != nullptr ? IsInputTensor(applied->argument) : type.As<TensorType>() != nullptr;
@@ -164,7 +164,7 @@ class Parser {
       }
       FARCALL_ASSIGN_OR_RETURN(parameter.range, InputRange());
     } else if (scanner_.TakeIf("=")) {
-      FARCALL_ASSIGN_OR_RETURN(parameter.fill, FillOf(parameter.type));
+      FARCALL_ASSIGN_OR_RETURN(parameter.fill, FillOf(WithoutReference(parameter.type)));
     }
     parameter.span = scanner_.Since(first);
     function_.parameters.push_back(std::move(parameter));
@@ -173,11 +173,16 @@ class Parser {
 
   absl::StatusOr<Type> Reference(const Token& mode, const Type& type) {
     const auto* tensor = type.As<TensorType>();
-    if (tensor == nullptr) {
-      return scanner_.Error(mode.span, mode.text, " needs a tensor; one number is written f32[]");
+    const auto* fields = type.As<TupleType>();
+    if (tensor == nullptr && !type.As<PrimitiveType>() && !type.As<EnumType>() &&
+        !type.As<PointerType>() && (fields == nullptr || fields->names.empty()) &&
+        (mode.text == "out" || !type.As<AppliedType>())) {
+      return scanner_.Error(mode.span, mode.text,
+                            " needs a tensor, a number, a struct or a pointer");
     }
     if (mode.text == "inout") return Type(ReferenceType{ReferenceType::Mode::kInOut, type});
-    if (!tensor->is_complete()) {
+    if (tensor != nullptr ? !tensor->is_complete()
+                          : type.As<PointerType>() && type.As<PointerType>()->target) {
       return scanner_.Error(mode.span, "out needs a dtype and every size, to allocate the tensor");
     }
     return Type(ReferenceType{ReferenceType::Mode::kOut, type});
@@ -264,11 +269,44 @@ class Parser {
     return AnyType(depth);
   }
 
+  absl::Status CheckDepth(int depth) const {
+    if (depth < kMaxTypeDepth) return absl::OkStatus();
+    return scanner_.Error(scanner_.Peek().span, "a type may nest at most ", kMaxTypeDepth, " deep");
+  }
+
   absl::StatusOr<Type> AnyType(int depth) {
-    const Token first = scanner_.Peek();
-    if (depth >= kMaxTypeDepth) {
-      return scanner_.Error(first.span, "a type may nest at most ", kMaxTypeDepth, " deep");
+    // A star puts all that came before it one level deeper.
+    const int deepest_before = std::exchange(deepest_, depth);
+    FARCALL_ASSIGN_OR_RETURN(Type type, TypeWithoutStars(depth));
+    while (scanner_.TakeIf("*")) {
+      FARCALL_RETURN_IF_ERROR(CheckDepth(++deepest_));
+      type = PointerType{type};
     }
+    deepest_ = std::max(deepest_, deepest_before);
+    return type;
+  }
+
+  absl::StatusOr<Type> Struct(const Token& brace, int depth) {
+    TupleType type;
+    FARCALL_RETURN_IF_ERROR(Items("}", [&]() -> absl::Status {
+      if (scanner_.Peek().kind != Token::Kind::kName) return scanner_.Expected("a field's name");
+      const Token name = scanner_.Take();
+      if (std::ranges::count(type.names, name.text) != 0) {
+        return scanner_.Error(name.span, "two fields are named ", name.text);
+      }
+      type.names.emplace_back(name.text);
+      FARCALL_RETURN_IF_ERROR(scanner_.Expect(":"));
+      FARCALL_ASSIGN_OR_RETURN(type.fields.emplace_back(), AnyType(depth));
+      return absl::OkStatus();
+    }));
+    if (type.fields.empty()) return scanner_.Error(brace.span, "a struct needs a field");
+    return Type(std::move(type));
+  }
+
+  absl::StatusOr<Type> TypeWithoutStars(int depth) {
+    const Token first = scanner_.Peek();
+    FARCALL_RETURN_IF_ERROR(CheckDepth(depth));
+    if (scanner_.TakeIf("{")) return Struct(first, depth + 1);
     if (scanner_.TakeIf("(")) {
       FARCALL_ASSIGN_OR_RETURN(std::vector<Type> fields, Fields(depth + 1));
       return Type(TupleType{std::move(fields)});
@@ -337,6 +375,7 @@ class Parser {
 
   Scanner scanner_;
   FunctionType function_;
+  int deepest_ = 0;  // The greatest depth within the type that is being read.
   std::map<std::string, Type, std::less<>> declared_;
 };
 

@@ -69,13 +69,20 @@ class Printer : public TypeFunctor<std::string(const Type&)> {
   }
 
   std::string VisitTuple(const TupleType& type) override {
-    return Cat("(", List(type.fields), type.fields.size() == 1 ? ",)" : ")");
+    if (type.names.empty())
+      return Cat("(", List(type.fields), type.fields.size() == 1 ? ",)" : ")");
+    const auto print = [&](const Type& field) {
+      return Cat(type.names[&field - type.fields.data()], ": ", Visit(field));
+    };
+    return Cat("{", Join(type.fields, ", ", print), "}");
   }
 
   std::string VisitFunction(const FunctionType& type) override { return "fn" + Arrow(type); }
-  std::string VisitPointer(const PointerType&) override { return "ptr"; }
+  std::string VisitPointer(const PointerType& type) override {
+    return type.target ? Visit(type.target) + "*" : "ptr";
+  }
   // The mode is written before the parameter's name.
-  std::string VisitReference(const ReferenceType& type) override { return Visit(type.tensor); }
+  std::string VisitReference(const ReferenceType& type) override { return Visit(type.target); }
   std::string VisitVariable(const TypeVariable& type) override { return type.name; }
 
   std::string VisitRelation(const RelationType& type) override {

@@ -29,7 +29,7 @@ class MentionFinder : public TypeFunctor<void(const Type&, Mentions&)> {
     for (const Type& field : type.fields) Visit(field, found);
   }
   void VisitReference(const ReferenceType& type, Mentions& found) override {
-    Visit(type.tensor, found);
+    Visit(type.target, found);
   }
   void VisitVariable(const TypeVariable& type, Mentions& found) override {
     found.type_variables.push_back(type.name);
@@ -99,14 +99,15 @@ class Planner {
   }
 
   static bool Defines(const Parameter& parameter) {
-    return !parameter.name.empty() && IsInteger(parameter.type) &&
+    return !parameter.name.empty() && IsInteger(WithoutReference(parameter.type)) &&
            std::holds_alternative<Expr>(parameter.fill);
   }
 
   Plan::Source SourceOf(const Parameter& parameter) const {
     if (IsOut(parameter.type) && !parameter.has_fill()) return Plan::Source::kOut;
     if (parameter.has_fill()) return Plan::Source::kFill;
-    const bool is_size = parameter.type.As<PrimitiveType>() && known_.contains(parameter.name);
+    const bool is_size =
+        WithoutReference(parameter.type).As<PrimitiveType>() && known_.contains(parameter.name);
     return is_size ? Plan::Source::kDimension : Plan::Source::kCaller;
   }
 
@@ -119,9 +120,9 @@ class Planner {
     if (parameter.type.As<ReferenceType>()) plan_.returned.push_back(index);
     if (Defines(parameter) && IsUsed(parameter.name)) plan_.definitions.push_back(index);
     if (parameter.has_fill()) return CheckFill(parameter);
-    if (!IsOut(parameter.type)) return absl::OkStatus();
-    const Type& element = parameter.type.As<ReferenceType>()->tensor.As<TensorType>()->element;
-    const auto* variable = element.As<TypeVariable>();
+    const auto* tensor = WithoutReference(parameter.type).As<TensorType>();
+    if (!IsOut(parameter.type) || tensor == nullptr) return absl::OkStatus();
+    const auto* variable = tensor->element.As<TypeVariable>();
     if (variable && std::ranges::count(given_.type_variables, variable->name) == 0) {
       return ErrorAt(text_, parameter.span, Cat("no argument says what ", variable->name, " is"));
     }
@@ -195,6 +196,7 @@ class Shortcut::Maker : public TypeFunctor<Shortcut(const Type&)> {
 
   Shortcut VisitPrimitive(const PrimitiveType& type) override {
     if (type.dtype.code == internal::kBool) return Of({kFarcallBool});
+    if (type.dtype.code == kDLComplex) return Of({kFarcallComplex});
     if (!IsInteger(type.dtype)) return Of({kFarcallFloat});
     Shortcut made;
     std::tie(made.min_, made.max_) = RangeOf(type.dtype);

@@ -32,7 +32,11 @@ class Flattener : public TypeFunctor<void(const Type&)> {
     type.shape ? Add(*type.shape) : Word(kAbsent);
   }
 
-  void VisitTuple(const TupleType& type) override { Add(type.fields); }
+  void VisitTuple(const TupleType& type) override {
+    Add(type.fields);
+    Word(type.names.size());
+    for (const std::string& name : type.names) AddText(name);
+  }
 
   void VisitFunction(const FunctionType& type) override {
     Add(type.variables);
@@ -41,11 +45,14 @@ class Flattener : public TypeFunctor<void(const Type&)> {
     Add(type.relations);
   }
 
-  void VisitPointer(const PointerType&) override {}
+  void VisitPointer(const PointerType& type) override {
+    if (type.target) Add(type.target);
+    Word(kAbsent);
+  }
 
   void VisitReference(const ReferenceType& type) override {
     Word(type.mode);
-    Add(type.tensor);
+    Add(type.target);
   }
 
   void VisitVariable(const TypeVariable& type) override {

@@ -68,7 +68,7 @@ class Substituter : public TypeFunctor<absl::StatusOr<Type>(const Type&, const T
 
   absl::StatusOr<Type> VisitReference(const ReferenceType& type, const Type&) override {
     ReferenceType made = type;
-    FARCALL_RETURN_IF_ERROR(Replace(made.tensor));
+    FARCALL_RETURN_IF_ERROR(Replace(made.target));
     return Type(std::move(made));
   }
 

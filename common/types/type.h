@@ -58,10 +58,11 @@ struct TensorType {
   std::optional<std::vector<Expr>> shape;  // An empty Expr is `?`.
 };
 
-// (f32, str)
+// (f32, str), or with names, the struct {x: f32, label: str}.
 struct TupleType {
   static constexpr std::string_view kKind = "tuple";
   std::vector<Type> fields;
+  std::vector<std::string> names;  // One for each field, or none.
 };
 
 // What follows a parameter's `=`: nothing, an integer (a bool and an enumerator are constants), a
@@ -98,9 +99,10 @@ struct FunctionType {
   std::vector<Type> relations;
 };
 
-// ptr: an opaque handle.
+// ptr, an opaque handle; or f32*, which takes whatever a C pointer to that type can be made of.
 struct PointerType {
   static constexpr std::string_view kKind = "pointer";
+  Type target;  // Empty for ptr.
 };
 
 // The type of an `out` or `inout` parameter.
@@ -108,7 +110,7 @@ struct ReferenceType {
   static constexpr std::string_view kKind = "reference";
   enum class Mode { kOut, kInOut };
   Mode mode;
-  Type tensor;
+  Type target;  // A tensor or, for a plain C function, any value that a pointer can lead to.
 };
 
 // T, declared as <T: f32|f64>. It stands for a dtype.
@@ -204,12 +206,19 @@ inline bool IsInteger(const Type& type) {
 }
 
 // Whether a value can be one number of this dtype. The rest exist in tensors only.
-inline bool IsScalar(DLDataType dtype) { return dtype.lanes == 1 && dtype.code != kDLComplex; }
+inline bool IsScalar(DLDataType dtype) { return dtype.lanes == 1; }
+
+// What an `out` or `inout` type stands for, or else `type` itself.
+inline const Type& WithoutReference(const Type& type) {
+  return type.As<ReferenceType>() != nullptr ? type.As<ReferenceType>()->target : type;
+}
 
 // What the variables of a signature stand for in one call.
 struct Bindings {
   Dimensions dimensions;
   std::map<std::string, DLDataType> dtypes;
+  // The `inout T*` parameters that were given null, a handle or a string, and so are not returned.
+  std::vector<size_t> not_returned;
 };
 
 }  // namespace farcall::types

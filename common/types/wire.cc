@@ -75,6 +75,7 @@ class Encoder : public TypeFunctor<void(const Type&, v1::Type*)> {
   void VisitTuple(const TupleType& type, v1::Type* message) override {
     v1::Type::Tuple* tuple = message->mutable_tuple();
     for (const Type& field : type.fields) Visit(field, tuple->add_fields());
+    tuple->mutable_names()->Add(type.names.begin(), type.names.end());
   }
 
   void VisitFunction(const FunctionType& type, v1::Type* message) override {
@@ -83,13 +84,18 @@ class Encoder : public TypeFunctor<void(const Type&, v1::Type*)> {
     if (type.result) Visit(type.result, function->mutable_result());
   }
 
-  void VisitPointer(const PointerType&, v1::Type* message) override {
+  void VisitPointer(const PointerType& type, v1::Type* message) override {
+    if (type.target) return Visit(type.target, message->mutable_pointer_to());
     message->set_named(v1::Type::PTR);
   }
 
   void VisitReference(const ReferenceType& type, v1::Type* message) override {
     const bool is_out = type.mode == ReferenceType::Mode::kOut;
-    EncodeTensor(*type.tensor.As<TensorType>(),
+    if (!type.target.As<TensorType>()) {
+      return Visit(type.target,
+                   is_out ? message->mutable_out_value() : message->mutable_inout_value());
+    }
+    EncodeTensor(*type.target.As<TensorType>(),
                  is_out ? message->mutable_out() : message->mutable_inout());
   }
 
@@ -227,6 +233,12 @@ class Decoder {
         return ReferenceType{ReferenceType::Mode::kOut, Tensor(message.out())};
       case v1::Type::kInout:
         return ReferenceType{ReferenceType::Mode::kInOut, Tensor(message.inout())};
+      case v1::Type::kOutValue:
+        return ReferenceType{ReferenceType::Mode::kOut, One(message.out_value())};
+      case v1::Type::kInoutValue:
+        return ReferenceType{ReferenceType::Mode::kInOut, One(message.inout_value())};
+      case v1::Type::kPointerTo:
+        return PointerType{One(message.pointer_to())};
       case v1::Type::kVariable:
         return Declared(message.variable());
       case v1::Type::kEnumeration:
@@ -262,6 +274,10 @@ class Decoder {
   Type Tuple(const v1::Type::Tuple& message) {
     TupleType type;
     for (const v1::Type& field : message.fields()) type.fields.push_back(One(field));
+    type.names = {message.names().begin(), message.names().end()};
+    if (!type.names.empty() && type.names.size() != type.fields.size()) {
+      Refuse("a struct needs one name for each field");
+    }
     return type;
   }
 

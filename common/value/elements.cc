@@ -146,6 +146,12 @@ Tensor Contiguous(const Tensor& tensor) {
   return copy;
 }
 
+Tensor TensorOf(Complex number) {
+  Tensor tensor = Tensor::Empty({}, {kDLComplex, 128, 1});
+  std::memcpy(tensor.data(), &number, sizeof(number));
+  return tensor;
+}
+
 bool SameLayout(const Tensor& a, const Tensor& b) {
   return internal::Same(a.dtype(), b.dtype()) && a.shape() == b.shape();
 }

@@ -40,6 +40,9 @@ void CopyElements(const Tensor& from, const Tensor& to);
 // `tensor` itself if it is contiguous, and else a copy that is.
 Tensor Contiguous(const Tensor& tensor);
 
+// A c128 tensor of rank 0.
+Tensor TensorOf(Complex number);
+
 bool SameLayout(const Tensor& a, const Tensor& b);
 
 }  // namespace farcall

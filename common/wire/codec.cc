@@ -117,6 +117,13 @@ absl::Status ValueEncoder::Encode(ArgValue value, v1::Value* out, int depth) {
     case kFarcallInt:
       out->set_int_value(value.value().v_int64);
       break;
+    case kFarcallLargeInt:
+      out->set_large_int(value.As<uint64_t>());
+      break;
+    case kFarcallComplex:
+      out->mutable_complex()->set_real(value.As<Complex>().real);
+      out->mutable_complex()->set_imaginary(value.As<Complex>().imaginary);
+      return Charge(2 * kItemSize);
     case kFarcallFloat:
       out->set_float_value(value.value().v_float64);
       break;
@@ -187,6 +194,10 @@ absl::StatusOr<RetValue> ValueDecoder::Decode(const v1::Value& value, int depth)
       return RetValue(value.bool_value());
     case v1::Value::kIntValue:
       return RetValue(value.int_value());
+    case v1::Value::kLargeInt:
+      return RetValue(value.large_int());
+    case v1::Value::kComplex:
+      return RetValue(Complex{value.complex().real(), value.complex().imaginary()});
     case v1::Value::kFloatValue:
       return RetValue(value.float_value());
     case v1::Value::kDtype:

@@ -17,9 +17,6 @@ namespace farcall::wire {
 
 using Values = google::protobuf::RepeatedPtrField<v1::Value>;
 
-// The type key of a raw pointer that is held by handle.
-inline constexpr const char* kPointerTypeKey = "farcall.Pointer";
-
 // A tensor without its data. One that comes from Decode or Of is known to be possible.
 struct Layout {
   static absl::StatusOr<Layout> Of(Shape shape, DLDataType dtype, DLDevice device);

@@ -163,6 +163,12 @@ absl::StatusOr<std::shared_ptr<const Callable>> MakeCallable(std::string name, P
       return Failure(signature.empty() ? ErrorKind::kBadModule : ErrorKind::kBadArgument, name,
                      ": ", parsed.status().message());
     }
+    for (const size_t index : parsed->plan().returned) {
+      const types::Type& type = parsed->function().parameters[index].type;
+      if (types::WithoutReference(type).As<types::TensorType>()) continue;
+      return BadArgument(name, ": ", parsed->Describe(index), " is out or inout, so for a packed ",
+                         "function it needs a tensor; one number is written f32[]");
+    }
     compiled = *std::move(parsed);
   }
   return std::make_shared<PackedCallable>(std::move(name), std::move(function),

@@ -79,11 +79,6 @@ class Callable {
 absl::StatusOr<std::shared_ptr<const Callable>> MakeCallable(std::string name, PackedFunc function,
                                                              const std::string& signature);
 
-// A Callable over the plain C function at `address`. It keeps `library` alive.
-absl::StatusOr<std::shared_ptr<const Callable>> MakePlainCallable(std::string name, void* address,
-                                                                  const std::string& signature,
-                                                                  std::shared_ptr<void> library);
-
 // A function that binds and runs `callable`, for passing to other functions as a value.
 PackedFunc AsPackedFunc(std::shared_ptr<const Callable> callable);
 

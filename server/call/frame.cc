@@ -1,5 +1,6 @@
 #include "server/call/frame.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "common/types/check.h"
@@ -72,9 +73,12 @@ absl::Status Frame::Complete(PackedArgs args, DLDevice device) {
 
 absl::StatusOr<RetValue> Frame::Make(size_t index, DLDevice device) const {
   const types::Parameter& parameter = signature_.function().parameters[index];
-  if (const auto* out = parameter.type.As<ReferenceType>()) {
-    FARCALL_ASSIGN_OR_RETURN(const types::TensorLayout layout,
-                             types::LayoutOf(*out->tensor.As<types::TensorType>(), bindings_));
+  const types::Type& type = types::WithoutReference(parameter.type);
+  if (signature_.plan().sources[index] == Plan::Source::kOut) {
+    // A plain function's other outputs get their place when its arguments become C's.
+    const auto* out = type.As<types::TensorType>();
+    if (out == nullptr) return RetValue();
+    FARCALL_ASSIGN_OR_RETURN(const types::TensorLayout layout, types::LayoutOf(*out, bindings_));
     return Catch([&] { return RetValue(Tensor::Empty(layout.shape, layout.dtype, device)); });
   }
   RetValue value;
@@ -115,8 +119,9 @@ absl::StatusOr<RetValue> Frame::TakeResult() {
   std::vector<RetValue> results;
   if (signature_.function().result || !checked->is_null()) results.push_back(*std::move(checked));
   for (const size_t index : signature_.plan().returned) {
-    results.emplace_back(ArgValue(values_[index]));
+    if (std::ranges::count(bindings_.not_returned, index) == 0) results.push_back(Returned(index));
   }
+  if (results.empty()) return RetValue();
   if (results.size() == 1) return std::move(results[0]);
   return RetValue(List::Tuple(std::move(results)));
 }

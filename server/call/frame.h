@@ -35,6 +35,9 @@ class Frame : public Invocation {
   const types::Signature& signature() const { return signature_; }
   std::span<FarcallValue> values() { return values_; }
 
+  // What the caller gets for an `out` or `inout` parameter.
+  virtual RetValue Returned(size_t index) { return RetValue(ArgValue(values_[index])); }
+
   FarcallValue result_ = FarcallNull();  // Owned. Run leaves the function's own result here.
 
  private:

@@ -1,301 +1,261 @@
-// Callables over plain C functions. libffi knows each machine's calling convention.
-#include <ffi.h>
+#include "server/call/plain_callable.h"
 
-#include <array>
-#include <bit>
-#include <tuple>
+#include <algorithm>
 #include <utility>
 
-#include "common/types/print.h"
-#include "common/types/type_functor.h"
-#include "server/call/callable.h"
+#include "absl/strings/str_join.h"
+#include "common/types/c_type.h"
+#include "common/types/check.h"
+#include "server/call/c_numbers.h"
+#include "server/call/direct_call.h"
 #include "server/call/frame.h"
+#include "server/call/overloads.h"
 
 namespace farcall::server {
 namespace {
 
-// So a narrow integer is the first bytes of the same number as a wide one.
-static_assert(std::endian::native == std::endian::little && sizeof(ffi_arg) == sizeof(int64_t));
-
-// One argument or result, as C has it.
-union Word {
-  int64_t integer;
-  float f32;
-  double f64;
-  const void* pointer;
+// One function, with all that its calls share.
+struct BoundPrototype {
+  std::string name;
+  void* address;
+  types::Signature signature;
+  v1::Prototype prototype;
+  std::unique_ptr<const CInterface> interface;
+  std::shared_ptr<void> library;
 };
 
-// The C type that stands for a type, or null if none does.
-class CTypes : public types::TypeFunctor<ffi_type*(const types::Type&)> {
-  ffi_type* VisitPrimitive(const types::PrimitiveType& type) override {
-    const std::pair<DLDataType, ffi_type*> known[] = {
-        {DataTypeOf<bool>(), &ffi_type_uint8},      {DataTypeOf<int8_t>(), &ffi_type_sint8},
-        {DataTypeOf<uint8_t>(), &ffi_type_uint8},   {DataTypeOf<int16_t>(), &ffi_type_sint16},
-        {DataTypeOf<uint16_t>(), &ffi_type_uint16}, {DataTypeOf<int32_t>(), &ffi_type_sint32},
-        {DataTypeOf<uint32_t>(), &ffi_type_uint32}, {DataTypeOf<int64_t>(), &ffi_type_sint64},
-        {DataTypeOf<uint64_t>(), &ffi_type_uint64}, {DataTypeOf<float>(), &ffi_type_float},
-        {DataTypeOf<double>(), &ffi_type_double}};
-    for (const auto& [dtype, c_type] : known) {
-      if (internal::Same(dtype, type.dtype)) return c_type;
-    }
-    return nullptr;
-  }
-  ffi_type* VisitTensor(const types::TensorType&) override { return &ffi_type_pointer; }
-  ffi_type* VisitPointer(const types::PointerType&) override { return &ffi_type_pointer; }
-  ffi_type* VisitReference(const types::ReferenceType&) override { return &ffi_type_pointer; }
-  ffi_type* VisitEnum(const types::EnumType&) override { return &ffi_type_sint32; }
-
-  ffi_type* VisitNamed(const types::NamedType& type) override {
-    using Name = types::NamedType::Name;
-    return type.name == Name::kString || type.name == Name::kBytes ? &ffi_type_pointer : nullptr;
-  }
-
-  ffi_type* VisitApplied(const types::AppliedType& type) override {
-    const bool nullable = type.name == types::AppliedType::Name::kOptional &&
-                          Visit(type.argument) == &ffi_type_pointer;
-    return nullable ? &ffi_type_pointer : nullptr;
-  }
-
-  ffi_type* VisitDefault(std::string_view) override { return nullptr; }
-};
-
-bool IsString(const types::Type& type) {
-  if (const auto* optional = type.As<types::AppliedType>()) return IsString(optional->argument);
-  const auto* named = type.As<types::NamedType>();
-  return named != nullptr && named->name == types::NamedType::Name::kString;
+bool IsI64(const types::Type& type) {
+  const auto* primitive = types::WithoutReference(type).As<types::PrimitiveType>();
+  return primitive != nullptr && internal::Same(primitive->dtype, DataTypeOf<int64_t>());
 }
 
-// The libffi description of a signature. It must not move, since `cif` points into it.
-struct Interface {
-  absl::Status Prepare(const types::Signature& signature) {
-    const types::FunctionType& function = signature.function();
-    if (!function.variables.empty()) {
-      return BadArgument("a plain C function has no type variables; write the dtype in place of ",
-                         types::Print(function.variables[0]));
-    }
-    for (size_t i = 0; i < function.parameters.size(); ++i) {
-      const types::Type& type = function.parameters[i].type;
-      if (parameters.emplace_back(CTypes().Visit(type)) != nullptr) continue;
-      return BadArgument(signature.Describe(i), " is ", types::Print(type), ", but a plain C ",
-                         "function takes only numbers, enumerations, tensors, str, bytes and ptr");
-    }
-    ffi_type* result = function.result ? CTypes().Visit(function.result) : &ffi_type_void;
-    if (result == nullptr || (result == &ffi_type_pointer && !IsString(function.result) &&
-                              !function.result.As<types::PointerType>())) {
-      return BadArgument("a plain C function cannot return ", types::Print(function.result),
-                         "; it returns a number, an enumeration, str or ptr, and writes tensors ",
-                         "through out parameters");
-    }
-    if (ffi_prep_cif(&cif, FFI_DEFAULT_ABI, parameters.size(), result, parameters.data()) !=
-        FFI_OK) {
-      return Failure(ErrorKind::kUnsupported, "libffi cannot make a call with this signature");
-    }
-    return absl::OkStatus();
-  }
-
-  std::vector<ffi_type*> parameters;
-  ffi_cif cif;
-};
-
-// `value` has been checked and coerced, so its own kind says how to pass it.
-Word WordOf(ArgValue value, const ffi_type* c_type) {
-  if (c_type == &ffi_type_float) return {.integer = std::bit_cast<uint32_t>(value.As<float>())};
-  if (c_type == &ffi_type_double) return {.f64 = value.As<double>()};
-  if (c_type != &ffi_type_pointer) return {.integer = value.As<int64_t>()};
-  if (value.IsObjectRef<Tensor>()) return {.pointer = value.As<Tensor>().data()};
-  if (const auto bytes = internal::ReadBytes(value)) return {.pointer = bytes->data()};
-  return {.pointer = value.As<void*>()};
+// An i64 may stand for the bits of a uint64_t.
+RetValue AsCSeesIt(const types::Type& declared, const v1::CType& type, ArgValue value) {
+  const bool is_u64 = type.dtype().code() == kDLUInt && type.dtype().bits() == 64;
+  if (is_u64 && IsI64(declared)) return static_cast<uint64_t>(value.value().v_int64);
+  return RetValue(value);
 }
 
-// libffi has widened an integer result already.
-RetValue ValueOf(Word word, const ffi_type* c_type, const types::Type& type) {
-  if (c_type == &ffi_type_void) return {};
-  if (c_type == &ffi_type_float) return word.f32;
-  if (c_type == &ffi_type_double) return word.f64;
-  if (c_type == &ffi_type_uint64) return static_cast<uint64_t>(word.integer);
-  if (IsString(type)) return static_cast<const char*>(word.pointer);
-  if (c_type == &ffi_type_pointer) return const_cast<void*>(word.pointer);
-  const auto* primitive = type.As<types::PrimitiveType>();
-  if (primitive != nullptr && primitive->dtype.code == internal::kBool) return word.integer != 0;
-  return word.integer;
+RetValue AsDeclared(const types::Type& declared, RetValue value) {
+  if (value.type_code() == kFarcallLargeInt && IsI64(declared)) return value.value().v_int64;
+  if (!types::WithoutReference(declared).As<types::PrimitiveType>()) return value;
+  return types::Coerce(declared, value, {}).value_or(value);
 }
-
-// ffi_call sorts the arguments into registers anew each time, which can take longer than a small
-// kernel, so the runs of a timed loop go around it. Linux on x86-64 and on aarch64 hands out
-// integer and floating-point registers independently, gives each further integer one word of the
-// stack, and lets a function ignore extra arguments. So one C call fits every signature that has
-// no more arguments of either class than this holds.
-template <size_t kIntegers, size_t kReals>
-class DirectCall {
- public:
-  // False if the function has more arguments than this holds, or the machine needs libffi.
-  bool Prepare(const ffi_cif& cif, std::span<const Word> words) {
-    size_t integers = 0;
-    size_t reals = 0;
-    for (size_t i = 0; i < words.size(); ++i) {
-      if (cif.arg_types[i] == &ffi_type_float || cif.arg_types[i] == &ffi_type_double) {
-        if (reals == reals_.size()) return false;
-        reals_[reals++] = std::bit_cast<double>(words[i]);
-      } else {
-        if (integers == integers_.size()) return false;
-        integers_[integers++] = std::bit_cast<int64_t>(words[i]);
-      }
-    }
-    return kHasThatConvention;
-  }
-
-  // Drops the results.
-  void Run(void* address, uint64_t times) const {
-    const auto function = reinterpret_cast<void (*)(int64_t, ...)>(address);
-    const auto arguments = std::tuple_cat(integers_, reals_);
-    for (; times != 0; --times) std::apply(function, arguments);
-  }
-
-  // See Invocation::LoopOver. It drops the results too.
-  Invocation::Loop LoopOver(void* address, const std::vector<TensorCopies>& all) const {
-    DirectCall first = *this;
-    std::array<int64_t, kIntegers> strides = {};
-    for (size_t i = 0; i < kIntegers; ++i) {
-      for (const TensorCopies& copies : all) {
-        if (integers_[i] != std::bit_cast<int64_t>(copies.original)) continue;
-        first.integers_[i] = std::bit_cast<int64_t>(copies.first);
-        strides[i] = static_cast<int64_t>(copies.stride);
-      }
-    }
-    return [first, strides, address](uint64_t times) {
-      for (DirectCall call = first; times != 0; --times) {
-        call.Run(address, 1);
-#pragma GCC unroll 16
-        for (size_t i = 0; i < kIntegers; ++i) call.integers_[i] += strides[i];
-      }
-      return absl::OkStatus();
-    };
-  }
-
- private:
-#if defined(__x86_64__) || defined(__aarch64__)
-  static constexpr bool kHasThatConvention = true;
-#else
-  static constexpr bool kHasThatConvention = false;
-#endif
-
-  std::array<int64_t, kIntegers> integers_ = {};
-  std::array<double, kReals> reals_ = {};
-};
-
-// Unused arguments cost a nanosecond or two, so most kernels get a call that fits in registers.
-using ShortCall = DirectCall<6, 2>;
-// This is enough for BLAS, and has as many floats as there are registers for them.
-using LongCall = DirectCall<16, 8>;
 
 class PlainInvocation final : public Frame {
  public:
-  PlainInvocation(const std::string& name, const types::Signature& signature, ffi_cif& cif,
-                  void* address)
-      : Frame(name, signature), cif_(cif), address_(address) {}
+  explicit PlainInvocation(const BoundPrototype& function)
+      : Frame(function.name, function.signature),
+        function_(function),
+        interface_(*function.interface),
+        words_(interface_.argument_words()),
+        returned_(interface_.result_words()) {}
 
   // Turns the bound values into C's.
   absl::Status Lower() {
-    words_.reserve(values().size());
     for (size_t i = 0; i < values().size(); ++i) {
-      const ArgValue value(values()[i]);
-      if (value.IsObjectRef<Tensor>() && !value.As<Tensor>().is_contiguous()) {
-        return BadArgument(name(), ": ", signature().Describe(i),
-                           " has gaps, but a plain C function needs contiguous row-major data");
-      }
-      if (value.IsObjectRef<Tensor>() && value.As<Tensor>().device().device_type == kDLOpenCL) {
-        return BadArgument(name(), ": ", signature().Describe(i), " is on ",
-                           ToString(value.As<Tensor>().device()),
-                           ", where it has no address to give a plain C function");
-      }
-      addresses_.push_back(&words_.emplace_back(WordOf(value, cif_.arg_types[i])));
+      const absl::Status status = Catch([&] { Lower(i); });
+      if (status.ok()) continue;
+      return Failure(KindOf(status), name(), ": ", signature().Describe(i), " ", status.message());
     }
     return absl::OkStatus();
   }
 
   absl::Status Run(uint64_t times) override {
-    if (times > 1 && (RunDirectly<ShortCall>(times - 1) || RunDirectly<LongCall>(times - 1)))
-      times = 1;
-    for (; times != 0; --times) ffi_call(&cif_, FFI_FN(address_), &returned_, addresses_.data());
-    return absl::OkStatus();
+    return Catching([&] { RunOrThrow(times); });
   }
 
   Loop LoopOver(const std::vector<TensorCopies>& copies) override {
-    if (ShortCall call; call.Prepare(cif_, words_)) return call.LoopOver(address_, copies);
-    if (LongCall call; call.Prepare(cif_, words_)) return call.LoopOver(address_, copies);
-    return nullptr;
+    Loop loop = DirectLoopOver(copies);
+    if (!loop) return nullptr;
+    return [this, loop = std::move(loop)](uint64_t times) {
+      return Catching([&] { loop(times).IgnoreError(); });
+    };
   }
 
   absl::StatusOr<RetValue> TakeResult() override {
-    const absl::Status read = Catch([this] {
-      ValueOf(returned_, cif_.rtype, signature().function().result).MoveToCHost(&result_);
-    });
-    if (!read.ok()) {
-      return Failure(ErrorKind::kUnsupported, name(), ": the result ", read.message(),
-                     "; write -> i64 to get the same bits");
-    }
+    OwnResult().MoveToCHost(&result_);
     return Frame::TakeResult();
   }
 
+  // The cells count too, so that a benchmark guards them.
+  std::vector<Operand> Operands() const override {
+    std::vector<Operand> operands = Frame::Operands();
+    for (const CMemory::Cell& cell : memory_.cells()) {
+      const std::string& own = signature().function().parameters[cell.parameter].name;
+      operands.push_back({own.empty() ? signature().Describe(cell.parameter) : own,
+                          cell.memory.ndim() == 0 ? Operand::Role::kOut : Operand::Role::kIn,
+                          cell.memory});
+    }
+    return operands;
+  }
+
  private:
+  const types::Type& Declared(size_t index) const {
+    return signature().function().parameters[index].type;
+  }
+  const v1::CType& CTypeAt(size_t index) const {
+    return function_.prototype.parameters(static_cast<int>(index)).type();
+  }
+
+  void Lower(size_t index) {
+    const v1::CType& type = CTypeAt(index);
+    const types::Type& declared = Declared(index);
+    const ArgValue value(values()[index]);
+    uint64_t& word = words_[interface_.FirstWordOf(index)];
+    memory_.BeginParameter(index, declared.As<types::ReferenceType>() != nullptr);
+    if (type.kind() == v1::CType::POINTER && types::IsValueByPointer(declared)) {
+      const bool is_output = signature().plan().sources[index] == types::Plan::Source::kOut;
+      word = reinterpret_cast<uintptr_t>(
+          is_output
+              ? memory_.NewOutput(type.target())
+              : memory_.StoreInCell(type.target(), AsCSeesIt(declared, type.target(), value)));
+    } else if (type.kind() == v1::CType::NUMBER) {
+      auto* place = reinterpret_cast<char*>(&word);
+      StoreNumber(type, AsCSeesIt(declared, type, value), place);
+      // A callee may count on a narrow integer's being extended.
+      if (type.dtype().code() == kDLInt) word = LoadNumber(type, place).As<int64_t>();
+    } else {
+      memory_.Store(type, value, reinterpret_cast<char*>(&word));
+    }
+  }
+
+  RetValue OwnResult() const {
+    const types::Type& declared = signature().function().result;
+    const v1::CType& type = function_.prototype.result();
+    if (!declared) return {};
+    if (type.kind() != v1::CType::POINTER) {
+      return AsDeclared(declared,
+                        memory_.Load(type, reinterpret_cast<const char*>(returned_.data())));
+    }
+    const auto address = std::bit_cast<char*>(returned_[0]);
+    if (types::IsString(declared)) return address;
+    if (declared.As<types::PointerType>() || address == nullptr) return static_cast<void*>(address);
+    return AsDeclared(declared, memory_.Load(type.target(), address));  // It is a reference.
+  }
+
+  RetValue Returned(size_t index) override {
+    const ArgValue given(values()[index]);
+    if (given.IsObjectRef<Tensor>() && !types::IsValueByPointer(Declared(index)))
+      return RetValue(given);
+    const auto* place = reinterpret_cast<const char*>(&words_[interface_.FirstWordOf(index)]);
+    return AsDeclared(Declared(index), memory_.Load(CTypeAt(index), place));
+  }
+
+  // A C++ function may throw.
+  template <typename Body>
+  absl::Status Catching(Body body) const {
+    try {
+      body();
+      return absl::OkStatus();
+    } catch (const std::exception& error) {
+      return Failure(ErrorKind::kRaised, name(), ": ", error.what());
+    } catch (...) {
+      // An exception of another language, such as that which ends a thread, must go on.
+      if (std::current_exception() == nullptr) throw;
+      return Failure(ErrorKind::kRaised, name(), " threw something that is not a std::exception");
+    }
+  }
+
+  void RunOrThrow(uint64_t times) {
+    if (times > 1 && (RunDirectly<ShortCall>(times - 1) || RunDirectly<LongCall>(times - 1)))
+      times = 1;
+    for (; times != 0; --times) {
+      if (memory_.needs_reset()) memory_.Reset();
+      if (!interface_.has_only_words()) spare_words_ = words_;
+      interface_.Call(function_.address, interface_.has_only_words() ? words_ : spare_words_,
+                      returned_);
+    }
+  }
+
+  Loop DirectLoopOver(const std::vector<TensorCopies>& copies) const {
+    // Only a pointer that is itself an argument can be moved.
+    const auto has_pointers = [](const CMemory::Cell& cell) {
+      return cell.type->kind() != v1::CType::NUMBER;
+    };
+    if (std::ranges::any_of(memory_.cells(), has_pointers)) return nullptr;
+    const CMemory* reset = memory_.needs_reset() ? &memory_ : nullptr;
+    if (ShortCall call; call.Prepare(interface_, words_))
+      return call.LoopOver(function_.address, copies, reset);
+    if (LongCall call; call.Prepare(interface_, words_))
+      return call.LoopOver(function_.address, copies, reset);
+    return nullptr;
+  }
+
   // False if the arguments do not fit such a call.
   template <typename Call>
   bool RunDirectly(uint64_t times) const {
     Call call;
-    if (!call.Prepare(cif_, words_)) return false;
-    call.Run(address_, times);
+    if (!call.Prepare(interface_, words_)) return false;
+    for (; memory_.needs_reset() && times != 0; --times) {
+      memory_.Reset();
+      call.Run(function_.address, 1);
+    }
+    call.Run(function_.address, times);
     return true;
   }
 
-  ffi_cif& cif_;
-  void* address_;
-  std::vector<Word> words_;
-  std::vector<void*> addresses_;
-  Word returned_ = {};
+  const BoundPrototype& function_;
+  const CInterface& interface_;
+  CMemory memory_;
+  std::vector<uint64_t> words_;
+  std::vector<uint64_t> spare_words_;  // A copy, for a callee that may change its struct.
+  std::vector<uint64_t> returned_;
 };
 
 class PlainCallable final : public Callable {
  public:
-  PlainCallable(std::string name, void* address, types::Signature signature,
-                std::unique_ptr<Interface> interface, std::shared_ptr<void> library)
-      : name_(std::move(name)),
-        address_(address),
-        signature_(std::move(signature)),
-        interface_(std::move(interface)),
-        library_(std::move(library)) {}
+  explicit PlainCallable(BoundPrototype function) : function_(std::move(function)) {}
 
   absl::StatusOr<std::unique_ptr<Invocation>> Bind(PackedArgs args) const override {
-    auto call = std::make_unique<PlainInvocation>(name_, signature_, interface_->cif, address_);
+    auto call = std::make_unique<PlainInvocation>(function_);
     FARCALL_RETURN_IF_ERROR(call->Bind(args, DeviceOf(args)));
     FARCALL_RETURN_IF_ERROR(call->Lower());
     return call;
   }
 
-  std::string signature() const override { return signature_.text(); }
+  std::string signature() const override { return function_.signature.text(); }
 
  private:
-  std::string name_;
-  void* address_;
-  types::Signature signature_;
-  std::unique_ptr<Interface> interface_;
-  std::shared_ptr<void> library_;
+  const BoundPrototype function_;
 };
+
+absl::StatusOr<Overload> MakeOverload(const std::string& name, const PlainFunction& function,
+                                      const std::shared_ptr<void>& library) {
+  const v1::Declaration& declaration = function.declaration;
+  FARCALL_ASSIGN_OR_RETURN(const types::Signature signature,
+                           types::Signature::Parse(declaration.signature()));
+  FARCALL_ASSIGN_OR_RETURN(v1::Prototype prototype, declaration.has_prototype()
+                                                        ? declaration.prototype()
+                                                        : types::PrototypeOf(signature));
+  if (std::cmp_not_equal(prototype.parameters_size(), signature.function().parameters.size())) {
+    return BadArgument("the prototype and the signature have different numbers of parameters");
+  }
+  FARCALL_ASSIGN_OR_RETURN(auto interface, CInterface::Create(prototype));
+  const auto add_type = [](std::string* out, const v1::Prototype::Parameter& parameter) {
+    *out += parameter.type().spelling();
+  };
+  std::string parameters = Cat("(", absl::StrJoin(prototype.parameters(), ", ", add_type), ")");
+  return Overload{
+      std::move(parameters), signature,
+      std::make_shared<PlainCallable>(BoundPrototype{
+          name, function.address, signature, std::move(prototype), std::move(interface), library})};
+}
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const Callable>> MakePlainCallable(std::string name, void* address,
-                                                                  const std::string& signature,
-                                                                  std::shared_ptr<void> library) {
-  if (signature.empty()) {
-    return BadArgument(name, ": a plain C function needs a signature, such as ",
-                       "(x: f32[n], out y: f32[n], n: i64)");
+absl::StatusOr<std::shared_ptr<const Callable>> MakePlainCallable(
+    const std::string& name, const std::vector<PlainFunction>& overloads,
+    const std::shared_ptr<void>& library) {
+  std::vector<Overload> usable;
+  absl::Status refusal;
+  for (const PlainFunction& function : overloads) {
+    absl::StatusOr<Overload> overload = MakeOverload(name, function, library);
+    refusal.Update(overload.status());
+    if (overload.ok()) usable.push_back(*std::move(overload));
   }
-  absl::StatusOr<types::Signature> parsed = types::Signature::Parse(signature);
-  FARCALL_RETURN_IF_ERROR(WithContext(parsed.status(), name));
-  auto interface = std::make_unique<Interface>();
-  FARCALL_RETURN_IF_ERROR(WithContext(interface->Prepare(*parsed), name));
-  return std::make_shared<PlainCallable>(std::move(name), address, *std::move(parsed),
-                                         std::move(interface), std::move(library));
+  if (usable.empty()) return WithContext(refusal, name);
+  return usable.size() == 1 ? usable[0].callable : MakeOverloadSet(name, std::move(usable));
 }
 
 }  // namespace farcall::server

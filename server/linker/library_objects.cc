@@ -90,7 +90,7 @@ void NoteArgument(SharedLibrary& callee, ArgValue argument) {
     }
   } else if (argument.type_code() == kFarcallPointer) {
     callee.KeepForever();
-  } else if (argument.type_code() >= kFarcallFunction) {
+  } else if (argument.type_code() >= kFarcallFunction && argument.type_code() != kFarcallComplex) {
     const std::shared_ptr<SharedLibrary> maker = MakerOf(argument);
     if (maker.get() == &callee) return;
     callee.KeepForever();

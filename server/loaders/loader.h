@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "farcall/v1/prototype.pb.h"
 #include "server/call/callable.h"
 #include "server/call/module_context.h"
 #include "server/linker/shared_library.h"
@@ -54,6 +55,7 @@ struct FunctionRequest {
   std::string signature;  // If not empty, it takes the place of the function's own.
   ModelOptions model;
   LaunchSizes launch;
+  std::vector<v1::Declaration> declarations;  // Of a plain function, if the client knows them.
 };
 
 // What a loader makes of one file: a set of functions. A SessionModule owns it, and keeps it for

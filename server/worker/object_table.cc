@@ -1,5 +1,6 @@
 #include "server/worker/object_table.h"
 
+#include "common/value/pointer.h"
 #include "server/devices/registry.h"
 
 namespace farcall::server {
@@ -66,7 +67,7 @@ absl::StatusOr<ObjectTable::Entry> ObjectTable::Describe(ArgValue value, v1::Obj
     out->set_kind(v1::Object::MODULE);
   } else {
     out->set_kind(v1::Object::OPAQUE);
-    out->set_type_key(value.type_code() == kFarcallPointer ? wire::kPointerTypeKey
+    out->set_type_key(value.type_code() == kFarcallPointer ? kPointerTypeKey
                                                            : value.value().v_object->type_key);
   }
   return entry;

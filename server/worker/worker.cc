@@ -185,7 +185,8 @@ absl::Status Worker::Find(const ipc::Task& task, ipc::Answer& answer) {
       find.name(),
       find.signature(),
       {texts(model.outputs()), model.quantize(), model.dequantize(), model.threads()},
-      {texts(find.launch().grid()), texts(find.launch().block())}};
+      {texts(find.launch().grid()), texts(find.launch().block())},
+      {find.declarations().begin(), find.declarations().end()}};
   FARCALL_ASSIGN_OR_RETURN(auto callable, module->FindFunction(request));
   objects_.EncodeFunction(callable, find.name(), answer.mutable_value());
   return absl::OkStatus();

@@ -70,7 +70,9 @@ TEST_P(Values, IntegersAcceptIntAndBoolWithinRange) {
   ExpectRefused("as_uint64", -1, "must be u64, but is -1, which is out of range");
   ExpectRefused("as_int", int64_t{1} << 31,
                 "must be i32, but is 2147483648, which is out of range");
-  EXPECT_THAT([&] { Call("as_uint64", UINT64_MAX); }, Fails(kBadArgument, "out of range for i64"));
+  EXPECT_EQ(Call("as_uint64", UINT64_MAX).As<uint64_t>(), UINT64_MAX);
+  EXPECT_THAT([&] { Call("as_int64", UINT64_MAX); },
+              Fails(kBadArgument, "must be i64, but is u64"));
 }
 
 TEST_P(Values, BoolAcceptsBoolAndInt) {

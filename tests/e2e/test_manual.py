@@ -36,6 +36,16 @@ def test_the_tutorial_gives_what_is_shown(tmp_path):
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 
 
+def test_the_page_on_functions_gives_what_is_shown(server, tmp_path):
+    page = "docs/functions.md"
+    (tmp_path / "k.c").write_text("\n".join(blocks(page, "c")))
+    shown = "".join(blocks(page, "console")).split("$ farcall ")[1:]
+    assert shown
+    for command, output in (each.split("\n", 1) for each in shown):
+        ran = run_farcall(*shlex.split(command), "--server", server.address, cwd=tmp_path)
+        assert ran.stdout + ran.stderr == output
+
+
 def test_each_link_leads_to_a_file_and_a_heading():
     def anchors(page):
         headings = re.findall(r"^#+ (.*)", re.sub(r"(?s)```.*?```", "", page.read_text()), re.M)

@@ -40,7 +40,7 @@ FARCALL_EXPORT(prints, [](const Tensor& runs, int64_t index, size_t size) {
 // The worker must ask the gateway for the result's memory.
 FARCALL_EXPORT(allocates, [](const Tensor& runs, int64_t index) {
   Count(runs, index);
-  const Tensor made = Tensor::Empty({index + 1}, farcall::DataTypeOf<int64_t>());
+  Tensor made = Tensor::Empty({index + 1}, farcall::DataTypeOf<int64_t>());
   std::fill_n(made.data<int64_t>(), index + 1, index);
   return made;
 });

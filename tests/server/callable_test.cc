@@ -3,6 +3,8 @@
 
 #include <gmock/gmock.h>
 
+#include "server/call/plain_callable.h"
+
 namespace farcall::server {
 namespace {
 
@@ -43,9 +45,15 @@ Shared Recorder(const std::string& signature) {
   return ValueOrThrow(MakeCallable("f", PackedFunc::FromPacked(record), signature));
 }
 
+absl::StatusOr<Shared> PlainAt(void* address, const std::string& signature) {
+  PlainFunction function = {address};
+  function.declaration.set_signature(signature);
+  return MakePlainCallable("f", {function}, {});
+}
+
 template <typename Function>
 Shared Plain(Function function, const std::string& signature) {
-  return ValueOrThrow(MakePlainCallable("f", reinterpret_cast<void*>(+function), signature, {}));
+  return ValueOrThrow(PlainAt(reinterpret_cast<void*>(+function), signature));
 }
 
 Tensor F32(const Shape& shape) { return Tensor::Empty(shape, DataTypeOf<float>()); }
@@ -109,7 +117,8 @@ TEST(PlainC, ReturnsEachKindOfResult) {
   EXPECT_TRUE(Call(Plain([] { return 1; }, "()")).is_null());
   const Shared tail = Plain([](const char* text) { return text + 1; }, "(str) -> str");
   EXPECT_EQ(Call(tail, "abc").As<std::string>(), "bc");
-  EXPECT_THAT(ErrorOf(Plain([] { return ~0UL; }, "() -> u64")), HasSubstr("out of range"));
+  EXPECT_EQ(Call(Plain([] { return ~0UL; }, "() -> u64")).As<uint64_t>(), UINT64_MAX);
+  EXPECT_EQ(Call(Plain([] { return ~0UL; }, "() -> i64")).TryAsInt(), -1);
 }
 
 TEST(PlainC, TakesAndReturnsEnumeratorsByName) {
@@ -122,12 +131,11 @@ TEST(PlainC, TakesAndReturnsEnumeratorsByName) {
 
 TEST(PlainC, RefusesWhatCHasNoWayToPass) {
   const auto refusal = [](const std::string& signature) {
-    return std::string(MakePlainCallable("f", nullptr, signature, {}).status().message());
+    return std::string(PlainAt(nullptr, signature).status().message());
   };
-  EXPECT_THAT(refusal(""), HasSubstr("needs a signature"));
   EXPECT_THAT(refusal("<T>(T[n])"), HasSubstr("no type variables"));
-  EXPECT_THAT(refusal("(xs: List[i64])"), HasSubstr("argument 0 (xs) is List[i64]"));
-  EXPECT_THAT(refusal("(f16)"), HasSubstr("argument 0 is f16"));
+  EXPECT_THAT(refusal("(xs: Map[i64])"), HasSubstr("argument 0 (xs) is Map[i64]"));
+  EXPECT_THAT(refusal("(module)"), HasSubstr("argument 0 is module"));
   EXPECT_THAT(refusal("() -> f32[3]"), HasSubstr("cannot return f32[3]"));
 
   const Tensor whole = F32({8});

@@ -56,7 +56,8 @@ struct ModelOptions {
 };
 
 struct FunctionOptions {
-  // Takes the place of the function's own signature. A plain C function needs one.
+  // Takes the place of the function's own signature. That of a plain C function is checked against
+  // its prototype, and can be left out if the prototype is known. See docs/functions.md.
   std::string signature;
   // Takes the place of the session's timeout.
   std::optional<std::chrono::nanoseconds> timeout;
@@ -77,6 +78,12 @@ struct BuildOptions {
   std::vector<std::string> compiler;
   // The device's headers and libraries.
   std::filesystem::path sysroot;
+  // For a library with no debug information: the headers that declare its functions. The compiler
+  // reads them, with the three options above, and looks in its own folders too.
+  std::vector<std::filesystem::path> headers;
+  // The functions that will be looked up. It matters only for a static or inline one, in source
+  // that has variables, when another function is looked up first.
+  std::vector<std::string> functions;
 
   bool operator==(const BuildOptions&) const = default;
 };
@@ -105,6 +112,7 @@ struct ServerInfo {
 struct FunctionInfo {
   std::string name;
   std::string signature;  // Empty if it has none.
+  std::string prototype;  // Of a plain C or C++ function, if it is known.
 };
 
 struct FileInfo {
@@ -176,7 +184,8 @@ class FARCALL_API Session {
   // Modules. Each of these waits, but for SubmitLoad.
 
   // Sends a file, unless the server has it cached, and loads it. Source and objects are built
-  // first, and the compiler's warnings go to `on_stderr`. Any other file refuses `build`.
+  // first, and the compiler's warnings go to `on_stderr`. Any other file takes `build` only
+  // with headers.
   Module Load(const std::filesystem::path& file, const BuildOptions& build = {});
   // The same without waiting, except to learn the target to build for, or to ask whether a file of
   // more than 1 MiB is cached.
@@ -186,7 +195,7 @@ class FARCALL_API Session {
   // A file in the session's folder.
   Module LoadFromFolder(const std::string& name);
   // A library that is already on the device, if the server's owner allows it.
-  Module LoadFromDevice(const std::string& path);
+  Module LoadFromDevice(const std::string& path, const BuildOptions& build = {});
   std::vector<FunctionInfo> Functions(const Module& module);
 
   // Functions. Calling one waits. A local tensor among its arguments is uploaded for that call.

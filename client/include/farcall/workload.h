@@ -151,6 +151,7 @@ struct DescribeOptions {
 struct FunctionDescription {
   std::string name;
   std::string signature;  // Empty if it has none.
+  std::string prototype;  // Of a plain C or C++ function, if it is known.
   // Each is empty unless the signature and `dims` settle all those tensors' shapes.
   std::vector<Map> input_specs;
   std::vector<Map> output_specs;

@@ -30,11 +30,13 @@ std::string Utf8(nb::handle text) {
   return {bytes.c_str(), bytes.size()};
 }
 
-int64_t Integer(nb::handle value) {
+RetValue Integer(nb::handle value) {
   int overflow = 0;
   const int64_t number = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
-  if (overflow != 0) Refuse("an int is out of range for i64");
-  return number;
+  if (overflow == 0) return number;
+  uint64_t large = 0;
+  if (!nb::try_cast(value, large)) Refuse("an int is out of range for i64 and u64");
+  return large;
 }
 
 Tensor Borrow(const nb::ndarray<nb::ro>& memory, std::optional<DLDataType> as = std::nullopt) {
@@ -122,6 +124,8 @@ RetValue Converter::Convert(nb::handle value, int depth) {
   if (PyBool_Check(raw)) return raw == Py_True;
   if (PyLong_Check(raw)) return Integer(value);
   if (PyFloat_Check(raw)) return PyFloat_AS_DOUBLE(raw);
+  if (PyComplex_Check(raw))
+    return Complex{PyComplex_RealAsDouble(raw), PyComplex_ImagAsDouble(raw)};
   if (PyUnicode_Check(raw)) {
     if (IsInstance(value, package.dtype)) return DataTypeNamed(Utf8(value));
     if (IsInstance(value, package.device)) return DeviceNamed(Utf8(value));
@@ -217,6 +221,11 @@ nb::object ToPython(Client& client, const RetValue& value, std::string label) {
       return nb::bool_(value.value().v_int64 != 0);
     case kFarcallInt:
       return nb::int_(value.value().v_int64);
+    case kFarcallLargeInt:
+      return nb::int_(value.As<uint64_t>());
+    case kFarcallComplex:
+      return Checked(
+          PyComplex_FromDoubles(value.As<Complex>().real, value.As<Complex>().imaginary));
     case kFarcallFloat:
       return nb::float_(value.value().v_float64);
     case kFarcallDataType:

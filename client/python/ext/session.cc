@@ -68,8 +68,9 @@ nb::object Find(Client& self, const std::string& name) {
 
 nb::object Load(Client& self, const Path& file, const std::vector<Path>& sources,
                 const std::vector<std::string>& flags, const std::vector<std::string>& compiler,
-                const Path& sysroot, bool wait) {
-  const BuildOptions build = {sources, flags, compiler, sysroot};
+                const Path& sysroot, const std::vector<Path>& headers,
+                const std::vector<std::string>& functions, bool wait) {
+  const BuildOptions build = {sources, flags, compiler, sysroot, headers, functions};
   const auto load = [&](Session& session) {
     return wait ? session.Load(file, build) : session.SubmitLoad(file, build);
   };
@@ -81,8 +82,11 @@ nb::object LoadFromFolder(Client& self, const Path& name) {
   return Make(self, load, name);
 }
 
-nb::object LoadFromDevice(Client& self, const Path& path) {
-  const auto load = [&](Session& session) { return session.LoadFromDevice(path); };
+nb::object LoadFromDevice(Client& self, const Path& path, const std::vector<std::string>& flags,
+                          const std::vector<std::string>& compiler, const Path& sysroot,
+                          const std::vector<Path>& headers) {
+  const BuildOptions build = {{}, flags, compiler, sysroot, headers};
+  const auto load = [&](Session& session) { return session.LoadFromDevice(path, build); };
   return Make(self, load, path);
 }
 

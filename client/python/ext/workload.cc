@@ -28,6 +28,7 @@ ModuleSpec ReadModule(const nb::dict& fields) {
   ReadField(fields, "cflags", spec.build.flags);
   ReadField(fields, "cc", spec.build.compiler);
   ReadField(fields, "sysroot", spec.build.sysroot);
+  ReadField(fields, "headers", spec.build.headers);
   return spec;
 }
 
@@ -131,8 +132,8 @@ nb::list DescribeModule(Client& client, const nb::dict& fields) {
   nb::list functions;
   for (const FunctionDescription& function : module.functions) {
     functions.append(nb::make_tuple(
-        Text(function.name), Text(function.signature), ToPython(client, function.input_specs),
-        ToPython(client, function.output_specs),
+        Text(function.name), Text(function.signature), Text(function.prototype),
+        ToPython(client, function.input_specs), ToPython(client, function.output_specs),
         ToPython(client, function.graph ? RetValue(*function.graph) : RetValue())));
   }
   return functions;

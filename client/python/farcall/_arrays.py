@@ -17,7 +17,14 @@ Array: TypeAlias = npt.NDArray[Any]
 _DLPACK_VERSION = (1, 1)
 
 # By the start of a dtype's name, because ml_dtypes' scalars have none of NumPy's abstract bases.
-_SCALARS: dict[str, type] = {"bool": bool, "int": int, "uint": int, "float": float, "bfloat": float}
+_SCALARS: dict[str, type] = {
+    "bool": bool,
+    "int": int,
+    "uint": int,
+    "float": float,
+    "bfloat": float,
+    "complex": complex,
+}
 
 
 class DType(str):
@@ -135,6 +142,6 @@ def simplify(value: Any) -> object:
         except TypeError:  # The protocol's way to find a producer from before DLPack 1.
             return _core.View(value.__dlpack__())
     raise BadArgumentError(
-        f"a {type(value).__qualname__} cannot be sent; pass None, a bool, int, float, str or "
+        f"a {type(value).__qualname__} cannot be sent; pass None, a number, str or "
         "bytes, a NumPy or DLPack tensor, a value of this session, or a list, tuple or dict of them"
     )

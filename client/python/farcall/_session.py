@@ -19,7 +19,7 @@ from _farcall_programs import offer_runtimes
 from farcall import _arrays, _core
 from farcall._arrays import Device, DType
 from farcall._errors import BadArgumentError
-from farcall._values import Module, Tensor, nanoseconds
+from farcall._values import Module, Tensor, nanoseconds, texts
 
 StrPath: TypeAlias = str | os.PathLike[str]
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
@@ -75,6 +75,11 @@ def _dimensions(shape: ShapeLike) -> list[int]:
 def words(command: str | Sequence[str]) -> list[str]:
     """A string, split as a shell would split it, or words that are split already."""
     return shlex.split(command) if isinstance(command, str) else list(command)
+
+
+def paths(given: StrPath | Sequence[StrPath]) -> list[StrPath]:
+    """One path or several, as a list."""
+    return [given] if isinstance(given, str | os.PathLike) else list(given)
 
 
 class Session(_core.Session):
@@ -144,6 +149,8 @@ class Session(_core.Session):
         cc: str | Sequence[str] = (),
         cflags: str | Sequence[str] = (),
         sysroot: StrPath = "",
+        headers: StrPath | Sequence[StrPath] = (),
+        functions: str | Sequence[str] = (),
         wait: bool = True,
     ) -> Module:
         """Loads a module on the device.
@@ -153,20 +160,36 @@ class Session(_core.Session):
         compiled and linked for the server's target. `cc`, `cflags` and `sysroot` adjust that as
         they do in the CLI; a string is split into words as a shell would split it.
 
+        `headers` declare the functions of a library that has no debug information. `functions` are
+        those that will be looked up, which matters only for static and inline ones in source that
+        has variables.
+
         With `wait=False` a file's load is pipelined, and a failure is raised by its first use.
         """
         is_name = isinstance(module, str) and "/" not in module and "." not in module
         if is_name and not (more or cc or cflags or sysroot):
             return self._find(os.fspath(module))
-        return self._load(module, more, words(cflags), words(cc), sysroot, wait)
+        build = (words(cflags), words(cc), sysroot, paths(headers))
+        return self._load(module, more, *build, texts(functions), wait)
 
     def load_from_folder(self, name: str) -> Module:
         """Loads a file of the session's folder; see `put_file`. Waits."""
         return self._load_from_folder(name)
 
-    def load_from_device(self, path: StrPath) -> Module:
-        """Loads a library that is already on the device, if the server's owner allows it. Waits."""
-        return self._load_from_device(path)
+    def load_from_device(
+        self,
+        path: StrPath,
+        *,
+        headers: StrPath | Sequence[StrPath] = (),
+        cc: str | Sequence[str] = (),
+        cflags: str | Sequence[str] = (),
+        sysroot: StrPath = "",
+    ) -> Module:
+        """Loads a library that is already on the device, if the server's owner allows it. Waits.
+
+        `headers` are files here that declare its functions. The rest say how to compile them.
+        """
+        return self._load_from_device(path, words(cflags), words(cc), sysroot, paths(headers))
 
     def tensor(self, data: Any, *, device: str = "cpu") -> Tensor:
         """Uploads a NumPy array, a DLPack tensor, or anything that `numpy.asarray` takes.

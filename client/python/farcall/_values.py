@@ -178,7 +178,8 @@ class Module(_core.Handle):
     ) -> Function:
         """Looks a function up without waiting, so a missing one fails when it is used.
 
-        `signature` takes the place of the function's own; a plain C function needs one.
+        `signature` takes the place of the function's own. That of a plain C function is checked
+        against its prototype, and can be left out if the prototype is known.
         `timeout`, in seconds, takes the place of the session's; `math.inf` means no limit.
 
         An OpenCL or CUDA kernel needs `grid`: its threads in all, on 1 to 3 axes, each a number or

@@ -11,7 +11,7 @@ from farcall import _core
 from farcall._bench import BenchOptions
 from farcall._errors import BadArgumentError
 from farcall._results import Record, Results, record
-from farcall._session import Session, StrPath, words
+from farcall._session import Session, StrPath, paths, words
 from farcall._values import nanoseconds, texts
 
 Words: TypeAlias = str | Sequence[str]
@@ -36,16 +36,22 @@ class Argument(_core.Argument):
 
 
 def _module(
-    name: StrPath, sources: Sequence[StrPath], cflags: Words, cc: Words, sysroot: StrPath
+    name: StrPath,
+    sources: Sequence[StrPath],
+    cflags: Words,
+    cc: Words,
+    sysroot: StrPath,
+    headers: StrPath | Sequence[StrPath],
 ) -> dict[str, Any]:
     if not isinstance(name, str) and "/" not in os.fspath(name) and "." not in os.fspath(name):
         name = os.path.join(os.curdir, name)  # A path is a file, and never a registered name.
     return {
         "module": os.fsencode(name),
-        "sources": [sources] if isinstance(sources, str | os.PathLike) else sources,
+        "sources": paths(sources),
         "cflags": words(cflags),
         "cc": words(cc),
         "sysroot": sysroot,
+        "headers": paths(headers),
     }
 
 
@@ -102,6 +108,7 @@ class Workload:
     cflags: Words = ()
     cc: Words = ()
     sysroot: StrPath = ""
+    headers: StrPath | Sequence[StrPath] = ()
 
     signature: str | None = None
     timeout: float | None = None
@@ -160,7 +167,9 @@ class Workload:
         self, module: StrPath | None, function: str | None, more_cflags: Words = ()
     ) -> dict[str, Any]:
         cflags = words(self.cflags) + words(more_cflags)
-        spec = _module(module or self.module, self.sources, cflags, self.cc, self.sysroot)
+        spec = _module(
+            module or self.module, self.sources, cflags, self.cc, self.sysroot, self.headers
+        )
         return {**spec, "function": function or self.function}
 
     def _fields(self, more_cflags: Words = ()) -> dict[str, Any]:
@@ -211,6 +220,7 @@ class FunctionDescription:
 
     name: str
     signature: str | None
+    prototype: str | None  # Of a plain C or C++ function, if it is known.
     # Each is empty unless the signature and `dims` settle all those tensors' shapes.
     input_specs: list[dict[str, Any]]
     output_specs: list[dict[str, Any]]
@@ -228,15 +238,16 @@ def describe(
     cflags: Words = (),
     cc: Words = (),
     sysroot: StrPath = "",
+    headers: StrPath | Sequence[StrPath] = (),
 ) -> list[FunctionDescription]:
     """Loads a module and describes its functions, as `farcall functions` does.
 
     `signature` is for those that have none. With `nodes`, a model's graph lists every tensor and
     operator. The other options are those of `Workload`.
     """
-    fields = _module(module, sources, cflags, cc, sysroot)
+    fields = _module(module, sources, cflags, cc, sysroot, headers)
     fields.update(signature=signature or "", dims=_dims(dims), nodes=nodes, device=device)
     return [
-        FunctionDescription(name, text or None, *rest)
-        for name, text, *rest in _core.describe(_session(session), fields)
+        FunctionDescription(name, text or None, prototype or None, *rest)
+        for name, text, prototype, *rest in _core.describe(_session(session), fields)
     ]

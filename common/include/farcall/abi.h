@@ -60,6 +60,7 @@ typedef enum {
   kFarcallPointer = 4,   /* v_handle; nobody owns what it points to */
   kFarcallDataType = 5,  /* v_type */
   kFarcallDevice = 6,    /* v_device */
+  kFarcallLargeInt = 7,  /* v_int64, as the bits of an unsigned integer of 2^63 or more */
   kFarcallString = 64,   /* FarcallBytes */
   kFarcallBytes = 65,    /* FarcallBytes */
   kFarcallTensor = 66,   /* FarcallTensor */
@@ -67,7 +68,8 @@ typedef enum {
   kFarcallMap = 68,      /* FarcallList: key, value, key, value; distinct strings, in byte order */
   kFarcallFunction = 69, /* FarcallFunction */
   kFarcallModule = 70,   /* FarcallModule */
-  kFarcallObject = 71    /* any other struct that begins with a FarcallObject */
+  kFarcallObject = 71,   /* any other struct that begins with a FarcallObject */
+  kFarcallComplex = 72   /* FarcallComplex */
 } FarcallTypeCode;
 
 /* FarcallObject.flags: the object stands for one in another process, and has no data here. */
@@ -109,6 +111,12 @@ typedef struct {
   const char* data; /* `size` bytes, then a NUL. */
   size_t size;
 } FarcallBytes;
+
+typedef struct {
+  FarcallObject header;
+  double real;
+  double imaginary;
+} FarcallComplex;
 
 typedef struct {
   FarcallObject header;

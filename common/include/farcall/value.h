@@ -28,6 +28,11 @@ struct Bytes {
   std::string_view data;
 };
 
+struct Complex {
+  double real = 0;
+  double imaginary = 0;
+};
+
 namespace internal {
 
 // How T is named in a signature (Name), read from a value (Read) and made into one (Write).
@@ -116,8 +121,12 @@ class ArgValue {
         return "bool";
       case kFarcallInt:
         return "i64";
+      case kFarcallLargeInt:
+        return "u64";
       case kFarcallFloat:
         return "f64";
+      case kFarcallComplex:
+        return "c128";
       case kFarcallPointer:
         return "ptr";
       case kFarcallDataType:
@@ -273,15 +282,17 @@ template <std::integral T>
 struct Convert<T> {
   static std::string Name() { return ShortName(DataTypeOf<T>()); }
   static std::optional<T> Read(ArgValue from) {
+    if (from.type_code() == kFarcallLargeInt && std::in_range<T>(UINT64_MAX)) {
+      return static_cast<T>(from.value().v_int64);
+    }
     if (from.type_code() != kFarcallBool && from.type_code() != kFarcallInt) return std::nullopt;
     if (!std::in_range<T>(from.value().v_int64)) return std::nullopt;
     return static_cast<T>(from.value().v_int64);
   }
   static FarcallValue Write(T from) {
-    if (!std::in_range<int64_t>(from)) {
-      throw Error(ErrorKind::kBadArgument, std::to_string(from) + " is out of range for i64");
-    }
-    return FarcallInt(static_cast<int64_t>(from));
+    return {std::in_range<int64_t>(from) ? kFarcallInt : kFarcallLargeInt,
+            0,
+            {static_cast<int64_t>(from)}};
   }
 };
 
@@ -292,9 +303,27 @@ struct Convert<T> {
   static std::optional<T> Read(ArgValue from) {
     if (from.type_code() == kFarcallFloat) return static_cast<T>(from.value().v_float64);
     if (const auto whole = Convert<int64_t>::Read(from)) return static_cast<T>(*whole);
+    if (const auto large = Convert<uint64_t>::Read(from)) return static_cast<T>(*large);
     return std::nullopt;
   }
   static FarcallValue Write(T from) { return FarcallFloat(from); }
+};
+
+template <>
+struct Convert<Complex> {
+  static constexpr bool kExplicit = true;
+  static std::string Name() { return "c128"; }
+  static std::optional<Complex> Read(ArgValue from) {
+    if (const auto real = Convert<double>::Read(from)) return Complex{*real, 0};
+    if (from.type_code() != kFarcallComplex) return std::nullopt;
+    return Complex{from.ptr<FarcallComplex>()->real, from.ptr<FarcallComplex>()->imaginary};
+  }
+  static FarcallValue Write(Complex from) {
+    auto* made = static_cast<FarcallComplex*>(malloc(sizeof(FarcallComplex)));
+    if (made == nullptr) throw std::bad_alloc();
+    *made = {{1, 0, "farcall.Complex", FarcallFree, nullptr}, from.real, from.imaginary};
+    return {kFarcallComplex, 0, {.v_object = &made->header}};
+  }
 };
 
 template <>

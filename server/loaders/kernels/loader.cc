@@ -68,8 +68,9 @@ class Kernels {
 // The dtype in which a kernel takes a parameter that is no tensor.
 std::optional<DLDataType> ScalarOf(const types::Type& type) {
   if (type.As<types::EnumType>()) return DataTypeOf<int32_t>();
-  if (const auto* primitive = type.As<types::PrimitiveType>()) return primitive->dtype;
-  return std::nullopt;
+  const auto* primitive = type.As<types::PrimitiveType>();
+  if (primitive == nullptr || primitive->dtype.code == kDLComplex) return std::nullopt;
+  return primitive->dtype;
 }
 
 KernelCall::Argument NumberOf(ArgValue value, DLDataType dtype) {
@@ -77,7 +78,7 @@ KernelCall::Argument NumberOf(ArgValue value, DLDataType dtype) {
   if (IsFloat(dtype)) {
     WriteScalar(dtype, &number.bits, 0, value.As<double>());
   } else {
-    number.bits = value.As<int64_t>();  // Little-endian, so a narrow one is its first bytes.
+    number.bits = value.value().v_int64;  // Little-endian, so a narrow one is its first bytes.
   }
   return number;
 }
@@ -176,7 +177,7 @@ absl::Status CheckKernelSignature(const types::Signature& signature) {
   }
   for (size_t i = 0; i < function.parameters.size(); ++i) {
     const types::Type& type = function.parameters[i].type;
-    if (ScalarOf(type) || type.As<types::TensorType>() || type.As<types::ReferenceType>()) continue;
+    if (ScalarOf(type) || types::WithoutReference(type).As<types::TensorType>()) continue;
     return BadArgument(signature.Describe(i), " is ", types::Print(type),
                        ", but a kernel takes only numbers, enumerations and tensors");
   }

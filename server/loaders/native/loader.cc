@@ -3,10 +3,13 @@
 
 #include <algorithm>
 
+#include "server/call/plain_callable.h"
+
 namespace farcall::server::native {
 namespace {
 
 constexpr std::string_view kExportPrefix = "farcall_export_";
+constexpr std::string_view kAddressPrefix = "farcall_address_";
 
 using ExportedBox = internal::Box<FarcallFunction, FarcallExport*>;
 
@@ -44,14 +47,24 @@ class NativeModule final : public LoadedModule {
     const std::string& name = request.name;
     FARCALL_ASSIGN_OR_RETURN(FarcallExport * entry, FindExport(name));
     if (entry != nullptr) return MakeCallable(name, FunctionOf(entry), request.signature);
-    void* address = elf().functions.contains(name) ? library_->Find(name) : nullptr;
-    if (address == nullptr) return NoFunction(name);
-    if (request.signature.empty()) {
-      return BadArgument(name, " in ", library_->name(), " is a plain C function, so it needs a ",
-                         "signature (--signature, or signature= in Python), such as ",
-                         "'(x: f32[n], out y: f32[n], n: i64)'");
+    std::vector<v1::Declaration> declarations = request.declarations;
+    if (declarations.empty()) {
+      declarations.emplace_back().set_symbol(name);
+      declarations[0].set_signature(request.signature);
     }
-    return MakePlainCallable(name, address, request.signature, library_);
+    std::vector<PlainFunction> overloads;
+    for (v1::Declaration& declaration : declarations) {
+      void* address = AddressOf(declaration.symbol());
+      if (address == nullptr) return NoFunction(name);
+      if (declaration.signature().empty()) {
+        return BadArgument(name, " in ", library_->name(),
+                           " is a plain C function with no debug information, so it needs a ",
+                           "signature (--signature, or signature= in Python), such as ",
+                           "'(x: f32[n], out y: f32[n], n: i64)', or its header (--header)");
+      }
+      overloads.push_back({address, std::move(declaration)});
+    }
+    return MakePlainCallable(name, overloads, library_);
   }
 
   std::string SignatureOf(const std::string& function) const override {
@@ -63,6 +76,13 @@ class NativeModule final : public LoadedModule {
 
  private:
   const ElfFile& elf() const { return library_->elf(); }
+
+  // See Declaration::symbol in prototype.proto.
+  void* AddressOf(const std::string& symbol) const {
+    if (elf().functions.contains(symbol)) return library_->Find(symbol);
+    if (!symbol.starts_with(kAddressPrefix) || !elf().variables.contains(symbol)) return nullptr;
+    return *static_cast<void**>(library_->Find(symbol));
+  }
 
   // Null if there is no such packed function.
   absl::StatusOr<FarcallExport*> FindExport(const std::string& function) const {
@@ -82,8 +102,9 @@ class NativeModule final : public LoadedModule {
     const std::string mangled = Cat("_Z", function.size(), function);
     const auto next = elf().functions.lower_bound(mangled);
     const bool is_mangled = next != elf().functions.end() && next->starts_with(mangled);
-    return Failure(ErrorKind::kNotFound, library_->name(), " has no function '", function, "'",
-                   is_mangled ? ", but only a C++ one; declare it extern \"C\"" : "");
+    return Failure(
+        ErrorKind::kNotFound, library_->name(), " has no function '", function, "'",
+        is_mangled ? ", but only a C++ one; give its header, or declare it extern \"C\"" : "");
   }
 
   const std::shared_ptr<SharedLibrary> library_;

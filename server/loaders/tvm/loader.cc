@@ -51,7 +51,7 @@ std::vector<std::string> LikelyNames(const ElfFile& library) {
 }
 
 absl::StatusOr<Plugin*> Start(const std::string& name, bool needs_libtvm_runtime) {
-  const absl::StatusOr<Plugin*> plugin = OpenPlugin<Plugin>("tvm");
+  absl::StatusOr<Plugin*> plugin = OpenPlugin<Plugin>("tvm");
   if (!plugin.ok()) {
     return Failure(ErrorKind::kUnsupported, name, " is a TVM module, but the server ",
                    plugin.status().message(), "; install apache-tvm-ffi and apache-tvm from PyPI, ",

@@ -1,0 +1,122 @@
+#include "client/prototypes/elf_image.h"
+
+#include <elfutils/libdwelf.h>
+#include <zlib.h>
+
+#include <algorithm>
+
+#include "absl/strings/escaping.h"
+
+namespace farcall::prototypes {
+namespace {
+
+namespace fs = std::filesystem;
+
+void StartLibelf() { [[maybe_unused]] static const unsigned version = elf_version(EV_CURRENT); }
+
+uint32_t ChecksumOf(const ElfImage& image) {
+  size_t size = 0;
+  const char* bytes = elf_rawfile(image.elf(), &size);
+  return crc32_z(0, reinterpret_cast<const Bytef*>(bytes), size);
+}
+
+}  // namespace
+
+std::unique_ptr<ElfImage> ElfImage::OfBytes(std::string bytes) {
+  StartLibelf();
+  auto image = std::make_unique<ElfImage>();
+  image->bytes_ = std::move(bytes);
+  image->elf_ = elf_memory(image->bytes_.data(), image->bytes_.size());
+  return elf_kind(image->elf_) == ELF_K_ELF ? std::move(image) : nullptr;
+}
+
+std::unique_ptr<ElfImage> ElfImage::OfFile(const fs::path& path) {
+  StartLibelf();
+  absl::StatusOr<InputFile> file = InputFile::Open(path);
+  if (!file.ok()) return nullptr;
+  auto image = std::make_unique<ElfImage>();
+  image->file_ = std::move(file->fd);
+  image->elf_ = elf_begin(image->file_.get(), ELF_C_READ_MMAP, nullptr);
+  return elf_kind(image->elf_) == ELF_K_ELF ? std::move(image) : nullptr;
+}
+
+std::vector<ElfImage::Symbol> ElfImage::SymbolsIn(uint32_t table_type) const {
+  std::vector<Symbol> symbols;
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf_, section)) != nullptr;) {
+    GElf_Shdr header;
+    if (gelf_getshdr(section, &header) == nullptr || header.sh_type != table_type) continue;
+    Elf_Data* table = elf_getdata(section, nullptr);
+    // Of a symbol's several versions, dlsym gives the one that is not hidden.
+    Elf_Data* versions =
+        table_type == SHT_DYNSYM ? elf_getdata(Section(".gnu.version"), nullptr) : nullptr;
+    constexpr GElf_Versym kHiddenVersion = 0x8000;
+    GElf_Sym row;
+    for (int i = 0; gelf_getsym(table, i, &row) != nullptr; ++i) {
+      const char* name = elf_strptr(elf_, header.sh_link, row.st_name);
+      GElf_Versym version = 0;
+      gelf_getversym(versions, i, &version);
+      if (name == nullptr || row.st_shndx == SHN_UNDEF || (version & kHiddenVersion) != 0) continue;
+      symbols.push_back({name, row.st_value, row.st_size, GELF_ST_TYPE(row.st_info), row.st_shndx});
+    }
+  }
+  return symbols;
+}
+
+bool ElfImage::HasVariables() const {
+  // The compiler, the C++ library and Farcall's own headers add these.
+  constexpr std::string_view kNotState[] = {"completed.",   "DW.ref.",  "_ZStL8__ioinit",
+                                            "__dso_handle", "farcall_", "__do_"};
+  const std::vector<Symbol> symbols = AllSymbols();
+  return symbols.empty() || std::ranges::any_of(symbols, [&](const Symbol& symbol) {
+           const std::string_view section = NameOf(elf_getscn(elf_, symbol.section));
+           const auto is_added = [&](std::string_view prefix) {
+             return symbol.name.starts_with(prefix);
+           };
+           return (section == ".data" || section == ".bss" || section == ".tdata" ||
+                   section == ".tbss") &&
+                  symbol.size != 0 && std::ranges::none_of(kNotState, is_added);
+         });
+}
+
+std::string_view ElfImage::NameOf(Elf_Scn* section) const {
+  size_t names = 0;
+  GElf_Shdr header;
+  if (elf_getshdrstrndx(elf_, &names) != 0 || gelf_getshdr(section, &header) == nullptr) return "";
+  const char* name = elf_strptr(elf_, names, header.sh_name);
+  return name == nullptr ? "" : name;
+}
+
+Elf_Scn* ElfImage::Section(std::string_view name) const {
+  Elf_Scn* section = nullptr;
+  while ((section = elf_nextscn(elf_, section)) != nullptr && NameOf(section) != name) continue;
+  return section;
+}
+
+std::string_view ElfImage::BuildId() const {
+  const void* bytes = nullptr;
+  const ssize_t size = dwelf_elf_gnu_build_id(elf_, &bytes);
+  return size <= 0 ? "" : std::string_view(static_cast<const char*>(bytes), size);
+}
+
+// libdwfl has such a search, but it goes on to ask a debuginfod server about the user's library.
+std::unique_ptr<ElfImage> ElfImage::OpenDebugFile(const fs::path& path) const {
+  const fs::path root = "/usr/lib/debug";
+  std::vector<fs::path> candidates;
+  GElf_Word checksum = 0;
+  if (const char* link = dwelf_elf_gnu_debuglink(elf_, &checksum)) {
+    const fs::path folder = path.parent_path();
+    candidates = {folder / link, folder / ".debug" / link, root / folder.relative_path() / link};
+  }
+  const std::string id = absl::BytesToHexString(Cat(BuildId()));
+  if (!id.empty())
+    candidates.push_back(root / ".build-id" / id.substr(0, 2) / (id.substr(2) + ".debug"));
+  for (const fs::path& candidate : candidates) {
+    std::unique_ptr<ElfImage> image = OfFile(candidate);
+    if (image != nullptr &&
+        (id.empty() ? ChecksumOf(*image) == checksum : image->BuildId() == BuildId()))
+      return image;
+  }
+  return nullptr;
+}
+
+}  // namespace farcall::prototypes

@@ -1,0 +1,28 @@
+// Finds a module's plain functions by their written names, with their prototypes.
+#ifndef FARCALL_CLIENT_PROTOTYPES_MODULE_DECLARATIONS_H_
+#define FARCALL_CLIENT_PROTOTYPES_MODULE_DECLARATIONS_H_
+
+#include <filesystem>
+#include <vector>
+
+#include "client/compile/compile.h"
+#include "farcall/session.h"
+
+namespace farcall::prototypes {
+
+// Each of these loads a module whose lookups then use prototypes. Failure is thrown. Only the last
+// waits for the module to load.
+
+// `library` was built from `inputs`. It is built again if `options` names a function that it does
+// not export.
+Module SendBuilt(Session& session, const std::vector<std::filesystem::path>& inputs,
+                 const BuildOptions& options, const compile::Library& library);
+// A file of any kind.
+Module SendFile(Session& session, const std::filesystem::path& file, const BuildOptions& options);
+Module LoadFromDevice(Session& session, const std::string& path, const BuildOptions& options);
+
+compile::Options CompileOptionsOf(const BuildOptions& options);
+
+}  // namespace farcall::prototypes
+
+#endif  // FARCALL_CLIENT_PROTOTYPES_MODULE_DECLARATIONS_H_
