@@ -64,6 +64,10 @@ BenchOptions ToBenchOptions(const FarcallBenchOptions* given) {
                           .bytes = TextOf(in.bytes)};
   if (in.budget_ns != 0) options.budget = std::chrono::nanoseconds(in.budget_ns);
   if (in.precision != 0) options.precision = in.precision;
+  if (in.warmup_ns != 0) options.warmup = std::chrono::nanoseconds(in.warmup_ns);
+  if (in.margin != 0) options.margin = in.margin;
+  if (in.confidence != 0) options.confidence = in.confidence;
+  if (in.gate != 0) options.gate = in.gate;
   return options;
 }
 

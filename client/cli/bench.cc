@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_split.h"
 #include "client/cli/console.h"
 #include "client/cli/output_path.h"
 #include "client/cli/pool.h"
@@ -32,11 +33,17 @@ void ShowProgress(const std::string& title, const BenchProgress& progress) {
                  results::TimeText(progress.median_ns)));
 }
 
-// What is timed: side A with its check, and side B if there is one.
+// What is timed: side A with its check, and those that it is compared with.
 struct Sides {
   Workload a;
-  std::optional<Implementation> b;
+  std::vector<Implementation> others;
 };
+
+// A list that is shorter than the sides repeats its last item.
+template <typename T>
+const T& ItemOrLast(const std::vector<T>& list, size_t index) {
+  return list[std::min(index, list.size() - 1)];
+}
 
 // The flags for building are for every module, and --cflags-a and --cflags-b add to them.
 Sides ReadSides(const CommonOptions& common, const TimingOptions& options) {
@@ -46,12 +53,19 @@ Sides ReadSides(const CommonOptions& common, const TimingOptions& options) {
     a.check.reference = {{options.reference, a.module.build}, options.reference_function};
   }
   if (!options.module_b) return sides;
-  const size_t colon = a.function.find(':');
-  Implementation b = {{*options.module_b, a.module.build}, a.function.substr(colon + 1)};
-  a.function.resize(std::min(colon, a.function.size()));
+  std::vector<std::string> modules = {a.module.name, *options.module_b};
+  std::ranges::copy(options.further_modules, std::back_inserter(modules));
+  const std::vector<std::string> functions = absl::StrSplit(a.function, ':');
+  const std::vector<DLDevice>& devices = options.side_devices;
+  if (!devices.empty() && a.device) Refuse("--device and --side-devices both say where; give one");
+  for (size_t i = 1; i < std::max({modules.size(), functions.size(), devices.size()}); ++i) {
+    sides.others.push_back({{ItemOrLast(modules, i), a.module.build}, ItemOrLast(functions, i)});
+    if (!devices.empty()) sides.others.back().device = ItemOrLast(devices, i);
+  }
+  a.function = functions.front();
+  if (!devices.empty()) a.device = devices.front();
   std::ranges::copy(options.flags_a, std::back_inserter(a.module.build.flags));
-  std::ranges::copy(options.flags_b, std::back_inserter(b.module.build.flags));
-  sides.b = std::move(b);
+  std::ranges::copy(options.flags_b, std::back_inserter(sides.others[0].module.build.flags));
   return sides;
 }
 
@@ -67,8 +81,8 @@ void Measure(const CommonOptions& where, const Sides& sides, BenchOptions option
   run.on_record = keep;
   options.on_progress = [&](const BenchProgress& progress) { ShowProgress(title, progress); };
   Session session = OpenSession(where);
-  sides.b ? Compare(session, sides.a, *sides.b, options, run)
-          : Bench(session, sides.a, options, run);
+  sides.others.empty() ? Bench(session, sides.a, options, run)
+                       : CompareAll(session, sides.a, sides.others, options, run);
 }
 
 ExitStatus RunGate(const std::vector<Record>& records, double fraction) {
@@ -123,7 +137,7 @@ ExitStatus RunTiming(const CommonOptions& common, const TimingOptions& options) 
     for (const std::string& warning : WarningsOf(records)) PrintNote("warning: " + warning);
   }
   ThrowIfError(failure);
-  return options.fail_if_slower ? RunGate(records, *options.fail_if_slower) : kExitDone;
+  return options.bench.gate ? RunGate(records, *options.bench.gate) : kExitDone;
 }
 
 ExitStatus RunReport(const ReportOptions& options) {

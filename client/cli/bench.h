@@ -11,14 +11,15 @@
 namespace farcall::cli {
 
 struct TimingOptions {
-  WorkloadOptions job;  // In a comparison, its function may be NAME_A:NAME_B.
+  WorkloadOptions job;  // In a comparison, its function may be NAME_A:NAME_B:...
   std::optional<std::string> module_b;
-  std::vector<std::string> flags_a;  // These follow the module's own.
+  std::vector<std::string> further_modules;
+  std::vector<DLDevice> side_devices;  // From side A on.
+  std::vector<std::string> flags_a;    // These follow the module's own.
   std::vector<std::string> flags_b;
   BenchOptions bench;
   std::string reference;
   std::string reference_function;
-  std::optional<double> fail_if_slower;  // A fraction.
   std::optional<ResultFormat> format;
   std::string output;
   bool all = false;  // On each device of the pool.

@@ -75,6 +75,12 @@ std::chrono::nanoseconds ParseDuration(const std::string& text) {
   return absl::ToChronoNanoseconds(duration);
 }
 
+DLDevice ReadDevice(const std::string& text) {
+  const std::optional<DLDevice> device = ParseDevice(text);
+  if (!device) RefuseValue(text, "a device like cpu, opencl:0 or cuda:0");
+  return *device;
+}
+
 template <typename T>
 CLI::Option* AddCount(CLI::App& app, const std::string& name, const std::string& help, T& count) {
   return AddParsed(app, name, "N", help, [&count](const std::string& text) {
@@ -127,11 +133,7 @@ void AddCommonOptions(CLI::App& app, CommonOptions& options) {
             [&](const std::string& text) { options.signature = ReadSignatureFlag(text); });
   AddParsed(app, "--device", "DEVICE",
             "Where tensors go: cpu, opencl:0, cuda:0; by default, by MODULE's kind",
-            [&](const std::string& text) {
-              const std::optional<DLDevice> device = ParseDevice(text);
-              if (!device) RefuseValue(text, "a device like cpu, opencl:0 or cuda:0");
-              options.device = device;
-            });
+            [&](const std::string& text) { options.device = ReadDevice(text); });
   if (app.get_option_no_throw("FUNCTION") != nullptr) {
     AddParsed(app, "--grid", "EXPR,...", "A kernel's threads in all, on 1 to 3 axes: n,m",
               [&](const std::string& text) { options.grid = workload::SplitExpressions(text); });
@@ -271,8 +273,11 @@ void AddFormat(CLI::App& app, std::optional<ResultFormat>& format) {
 
 void AddControls(CLI::App& app, BenchOptions& options) {
   for (CLI::Option* control : {
-           AddParsed(app, "--budget", "TIME", "For warm-up and sampling (default 2s)",
+           AddParsed(app, "--budget", "TIME",
+                     "For warm-up and sampling (default 2s; 30s to compare)",
                      [&](const std::string& text) { options.budget = ParseDuration(text); }),
+           AddParsed(app, "--warmup", "TIME", "By default, until the times have settled",
+                     [&](const std::string& text) { options.warmup = ParseDuration(text); }),
            AddCount(app, "--number", "Calls in a sample; by default, sized to the clock",
                     options.number),
            AddCount(app, "--repeat", "Take exactly this many samples", options.repeat),
@@ -288,6 +293,10 @@ void AddControls(CLI::App& app, BenchOptions& options) {
            app.add_flag_function(
                "--restore,!--no-restore", [&](int64_t count) { options.restore = count > 0; },
                "Give each call the inputs' first contents (the default), or not"),
+           app.add_flag_function(
+               "--vary-inputs,!--no-vary-inputs",
+               [&](int64_t count) { options.vary_inputs = count > 0; },
+               "Shuffle random inputs before each call, or not; by default, if it matters"),
            AddParsed(app, "--cpus", "LIST", "Pin the worker to these CPUs: 2 or 2,3",
                      [&](const std::string& text) {
                        for (const absl::string_view cpu : absl::StrSplit(text, ',')) {
@@ -355,7 +364,22 @@ Subcommand CompareCommand(CLI::App& parent, const CommonOptions& common) {
       ->required();
   app->add_option("MODULE_B", options->module_b, "Another, or the same")->type_name("")->required();
   AddTiming(*app, *options);
-  app->get_option("FUNCTION")->description("The function's name, or NAME_A:NAME_B");
+  app->get_option("FUNCTION")->description("The function's name, or NAME_A:NAME_B:...");
+  app->add_option("--also", options->further_modules, "A further side's module (repeatable)")
+      ->type_name("MODULE")
+      ->allow_extra_args(false);
+  AddParsed(*app, "--side-devices", "LIST", "Where each side works: cpu,cuda:0",
+            [options](const std::string& text) {
+              for (const absl::string_view name : absl::StrSplit(text, ',')) {
+                options->side_devices.push_back(ReadDevice(std::string(name)));
+              }
+            });
+  AddParsed(*app, "--margin", "PERCENT", "Times this close are the same (default 1%)",
+            [options](const std::string& text) { options->bench.margin = ParsePercent(text); })
+      ->group("Timing");
+  AddParsed(*app, "--confidence", "PERCENT", "That all the intervals hold (default 99%)",
+            [options](const std::string& text) { options->bench.confidence = ParsePercent(text); })
+      ->group("Timing");
   for (CLI::Option* flags :
        {AddWords(*app, "--cflags-a", "FLAGS", "Further flags for A", options->flags_a),
         AddWords(*app, "--cflags-b", "FLAGS", "Further flags for B", options->flags_b)}) {
@@ -363,7 +387,7 @@ Subcommand CompareCommand(CLI::App& parent, const CommonOptions& common) {
   }
   AddParsed(*app, "--fail-if-slower", "PERCENT",
             "Exit 4 if B is surely slower by more than this, and 5 if that is unsure",
-            [options](const std::string& text) { options->fail_if_slower = ParsePercent(text); });
+            [options](const std::string& text) { options->bench.gate = ParsePercent(text); });
   app->footer(Cat(kArgumentHelp, "Example:\n",
                   "  farcall compare old.c new.c matmul 64x64xf32=random 64x64xf32=random "
                   "--fail-if-slower 3%"));

@@ -66,6 +66,10 @@ void SideFields(Visitor field, T& side) {
   field("checks", result.checks);
   field("stop_reason", result.stop_reason);
   field.Added("restored", result.restored);
+  field.Added("shuffled", result.shuffled);
+  field.Added("rounds", result.rounds);
+  field.Added("workers", result.workers);
+  field("placement_effect", result.placement_effect);
   field("warnings", result.warnings);
   field("dimensions", result.dimensions);
   ConditionFields(field.Inside("conditions"), result.conditions);
@@ -85,6 +89,8 @@ void RecordFields(Visitor field, T& record) {
   field("ci", comparison.ci);
   field("verdict", comparison.verdict);
   field.Added("verdict_withheld", comparison.verdict_withheld);
+  field.Added("margin", comparison.margin);
+  field.Added("confidence", comparison.confidence);
   field("warnings", comparison.warnings);
   SideFields(field.Inside("a"), record.sides[0]);
   SideFields(field.Inside("b"), record.sides[1]);

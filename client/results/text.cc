@@ -67,6 +67,15 @@ std::string Rates(const BenchResult& result) {
   return Cat(absl::StrJoin(rates, ", "), is_ambiguous ? " at the median" : "");
 }
 
+// "1%", "99.5%"
+std::string ExactPercent(double fraction) { return absl::StrFormat("%g%%", 100 * fraction); }
+
+std::string RoundsText(const BenchResult& result) {
+  if (result.rounds < 2) return "";
+  return Cat(result.rounds, " placements of tensors and stack, in ",
+             Count(result.workers, "worker"));
+}
+
 std::string RatioRange(const Comparison& comparison) {
   return Cat(FourDigits(comparison.ci.low), " to ", FourDigits(comparison.ci.high));
 }
@@ -158,7 +167,7 @@ std::string Listing(Overview overview) {
 }
 
 // A record's row of an overview: each cell with its heading.
-std::vector<std::pair<const char*, std::string>> Cells(const Record& record) {
+std::vector<std::pair<std::string, std::string>> Cells(const Record& record) {
   const BenchResult& a = record.sides[0].result;
   const std::string runtime = RuntimeText(a.conditions);
   const size_t count = Warnings(record).size();
@@ -178,7 +187,7 @@ std::vector<std::pair<const char*, std::string>> Cells(const Record& record) {
             {"A", ComparedTime(a)},
             {"B", ComparedTime(record.sides[1].result)},
             {"B/A", FourDigits(comparison->ratio)},
-            {"99% interval", RatioRange(*comparison)},
+            {ExactPercent(comparison->confidence) + " interval", RatioRange(*comparison)},
             {"verdict", Cat(ToString(comparison->verdict))},
             {"runtime", runtime == other ? runtime : Cat(runtime, " vs ", other)},
             {"warnings", warnings}};
@@ -199,13 +208,16 @@ std::vector<std::pair<const char*, std::string>> Cells(const Record& record) {
 
 // Columns that would be empty are left out.
 Overview OverviewOf(std::vector<const Record*> records) {
-  std::vector<std::vector<std::pair<const char*, std::string>>> cells;
+  std::vector<std::vector<std::pair<std::string, std::string>>> cells;
   cells.reserve(records.size());
   for (const Record* record : records) cells.push_back(Cells(*record));
   std::vector<Row> rows(cells.size() + 1);
   for (size_t column = 0; column < cells[0].size(); ++column) {
     if (std::ranges::all_of(cells, [&](auto& row) { return row[column].second.empty(); })) continue;
-    rows[0].emplace_back(cells[0][column].first);
+    // Only the confidence of a ratio's interval can differ between records.
+    const auto is_as_first = [&](auto& row) { return row[column].first == cells[0][column].first; };
+    rows[0].push_back(std::ranges::all_of(cells, is_as_first) ? cells[0][column].first
+                                                              : "interval");
     for (size_t i = 0; i < cells.size(); ++i) rows[i + 1].push_back(cells[i][column].second);
   }
   return {std::move(rows), std::move(records)};
@@ -265,11 +277,13 @@ std::string SideText(const RecordSide& side) {
 }
 
 std::string VerdictText(const Comparison& comparison) {
-  constexpr const char* kTexts[] = {"Inconclusive: B", "The same, within 1%: B", "B is faster: it",
-                                    "B is slower: it"};
+  const std::string texts[] = {"Inconclusive: B",
+                               Cat("The same, within ", ExactPercent(comparison.margin), ": B"),
+                               "B is faster: it", "B is slower: it"};
   const bool faster = comparison.verdict == Verdict::kFaster && comparison.ratio > 0;
-  return Cat(kTexts[static_cast<int>(comparison.verdict)], " takes ", FourDigits(comparison.ratio),
-             " times as long as A (99% interval ", RatioRange(comparison), ")",
+  return Cat(texts[static_cast<int>(comparison.verdict)], " takes ", FourDigits(comparison.ratio),
+             " times as long as A (", ExactPercent(comparison.confidence), " interval ",
+             RatioRange(comparison), ")",
              faster ? absl::StrFormat(", a speed-up of %.2f×", 1 / comparison.ratio) : "");
 }
 
@@ -290,7 +304,9 @@ std::vector<std::pair<std::string, std::string>> Facts(const BenchResult& result
       {"spread", result.samples_ns.size() > 1 ? spread : ""},
       {"samples", Cat(result.samples_ns.size(), " of ", Count(result.number, "call"), " each; ",
                       StopText(result.stop_reason))},
+      {"rounds", RoundsText(result)},
       {"restored", absl::StrJoin(result.restored, ", ")},
+      {"shuffled", absl::StrJoin(result.shuffled, ", ")},
       {"results", result.checks == 0 ? "not checked" : "right in " + Count(result.checks, "check")},
       {"runtime", RuntimeText(result.conditions)},
       {"device", AcceleratorText(result.conditions)},

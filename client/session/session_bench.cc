@@ -70,10 +70,20 @@ uint64_t NotNegative(int64_t number, const char* name) {
 
 void Encode(const BenchOptions& options, v1::BenchControls& out) {
   // On the wire, zero would ask for the default.
-  if (options.budget.count() <= 0) ThrowIfError(BadArgument("the budget must be above zero"));
-  if (options.precision == 0) ThrowIfError(BadArgument("the precision must be above zero"));
+  const std::pair<const char*, bool> zeros[] = {
+      {"budget", options.budget && options.budget->count() <= 0},
+      {"precision", options.precision == 0},
+      {"margin", options.margin == 0},
+      {"confidence", options.confidence == 0}};
+  for (const auto& [name, is_zero] : zeros) {
+    if (is_zero) ThrowIfError(BadArgument("the ", name, " must be above zero"));
+  }
   out.set_precision(options.precision);
-  out.set_budget_ns(options.budget.count());
+  if (options.budget) out.set_budget_ns(options.budget->count());
+  if (options.warmup) out.set_warmup_ns(NotNegative(options.warmup->count(), "the warm-up"));
+  out.set_margin(options.margin);
+  out.set_confidence(options.confidence);
+  if (options.gate) out.set_gate(*options.gate);
   out.set_number(options.number);
   out.set_repeat(options.repeat);
   out.set_min_repeat_ns(NotNegative(options.min_repeat.count(), "min_repeat"));
@@ -81,6 +91,7 @@ void Encode(const BenchOptions& options, v1::BenchControls& out) {
   out.set_repeats_to_cooldown(options.repeats_to_cooldown);
   out.set_cold_cache(options.cold_cache);
   if (options.restore) out.set_restore(*options.restore);
+  if (options.vary_inputs) out.set_vary_inputs(*options.vary_inputs);
   for (const int cpu : options.cpus) out.add_cpus(NotNegative(cpu, "a CPU's number"));
   out.set_threads(NotNegative(options.threads, "threads"));
   out.set_fresh_worker(options.fresh_worker);
@@ -110,7 +121,11 @@ Conditions Decode(const v1::Conditions& sent) {
   return made;
 }
 
-BenchResult Decode(const v1::Timing& sent) {
+BenchResult Decode(const v1::BenchReport& report, int index) {
+  if (index >= report.timings_size() || report.timings(index).samples_ns().empty()) {
+    throw Error(ErrorKind::kInternal, "the server's report has no samples");
+  }
+  const v1::Timing& sent = report.timings(index);
   BenchResult result = {
       .median_ns = sent.median_ns(),
       .ci_ns = {sent.median_low_ns(), sent.median_high_ns()},
@@ -130,7 +145,11 @@ BenchResult Decode(const v1::Timing& sent) {
       .dimensions = {sent.dimensions().begin(), sent.dimensions().end()},
       .conditions = Decode(sent.conditions()),
       .warnings = {sent.warnings().begin(), sent.warnings().end()},
+      .shuffled = {sent.shuffled().begin(), sent.shuffled().end()},
+      .rounds = std::max<uint64_t>(sent.rounds(), 1),
+      .workers = std::max<uint64_t>(sent.workers(), 1),
   };
+  if (sent.has_placement_effect()) result.placement_effect = sent.placement_effect();
   if (sent.has_net_mean_ns()) {
     result.net_mean_ns = sent.net_mean_ns();
     result.net_mean_ci_ns = {sent.net_mean_low_ns(), sent.net_mean_high_ns()};
@@ -138,15 +157,35 @@ BenchResult Decode(const v1::Timing& sent) {
   return result;
 }
 
-// Without `other`, only side A of the result is set.
-CompareResult Run(Session& session, const std::shared_ptr<Connection>& connection,
-                  const PackedFunc& function, const PackedFunc* other, const BenchOptions& options,
-                  PackedArgs args) {
-  const Handle& handle = Handle::Of(*connection, function);
-  v1::Operation operation = client::Timed(*connection, handle.timeout);
+// All but the sides' own results.
+CompareResult DecodeComparison(const v1::BenchReport& report) {
+  CompareResult result = {.ratio = report.ratio(),
+                          .ci = {report.ratio_low(), report.ratio_high()},
+                          .verdict_withheld = report.verdict_withheld(),
+                          .warnings = {report.warnings().begin(), report.warnings().end()}};
+  if (v1::BenchReport::Verdict_IsValid(report.verdict())) {
+    result.verdict = static_cast<Verdict>(report.verdict());
+  }
+  if (report.margin() != 0) result.margin = report.margin();
+  if (report.confidence() != 0) result.confidence = report.confidence();
+  return result;
+}
+
+// Gives a result for each side after the first. With only one side, it gives one that has only `a`.
+std::vector<CompareResult> Run(Session& session, const std::shared_ptr<Connection>& connection,
+                               const std::vector<BenchSide>& sides, const BenchOptions& options,
+                               PackedArgs args) {
+  const PackedFunc& function = sides.front().function;
+  v1::Operation operation = client::Timed(*connection, Handle::Of(*connection, function).timeout);
   v1::Bench& bench = *operation.mutable_bench();
-  handle.Write(bench.mutable_function());
-  if (other != nullptr) Handle::Of(*connection, *other).Write(bench.mutable_other());
+  for (uint32_t i = 0; i < sides.size(); ++i) {
+    const auto& [own, device] = sides[i];
+    Handle::Of(*connection, own)
+        .Write(i == 0   ? bench.mutable_function()
+               : i == 1 ? bench.mutable_other()
+                        : bench.add_further());
+    if (device) wire::Encode(*device, &(*bench.mutable_side_devices())[i]);
+  }
   if (options.reference.defined()) {
     Handle::Of(*connection, options.reference).Write(bench.mutable_reference());
   }
@@ -174,34 +213,43 @@ CompareResult Run(Session& session, const std::shared_ptr<Connection>& connectio
   ThrowIfError(connection->Wait(*pending));
 
   const v1::BenchReport& report = pending->reply.bench();
-  CompareResult result = {.ratio = report.ratio(),
-                          .ci = {report.ratio_low(), report.ratio_high()},
-                          .verdict_withheld = report.verdict_withheld(),
-                          .warnings = {report.warnings().begin(), report.warnings().end()}};
-  if (v1::BenchReport::Verdict_IsValid(report.verdict())) {
-    result.verdict = static_cast<Verdict>(report.verdict());
-  }
-  for (int i = 0; i < (other == nullptr ? 1 : 2); ++i) {
-    if (i >= report.timings_size() || report.timings(i).samples_ns().empty()) {
-      throw Error(ErrorKind::kInternal, "the server's report has no samples");
-    }
-    BenchResult& side = (i == 0 ? result.a : result.b) = Decode(report.timings(i));
+  const auto decode = [&](const v1::BenchReport& part, int index) {
+    BenchResult side = Decode(part, index);
     side.gflops = flops.Rate(side);
     side.gbytes_per_s = bytes.Rate(side);
+    return side;
+  };
+  const BenchResult a = decode(report, 0);
+  if (sides.size() == 1) return {CompareResult{.a = a}};
+  if (std::cmp_not_equal(report.further_size(), sides.size() - 2)) {
+    throw Error(ErrorKind::kUnsupported, "the server compares only two sides; upgrade it");
   }
-  return result;
+  std::vector<CompareResult> results;
+  for (int i = -1; i < report.further_size(); ++i) {
+    const v1::BenchReport& part = i < 0 ? report : report.further(i);
+    CompareResult& result = results.emplace_back(DecodeComparison(part));
+    result.a = a;
+    result.b = decode(part, i < 0 ? 1 : 0);
+  }
+  return results;
 }
 
 }  // namespace
 
 BenchResult Session::BenchPacked(const PackedFunc& function, const BenchOptions& options,
                                  PackedArgs args) {
-  return Run(*this, connection(), function, nullptr, options, args).a;
+  return Run(*this, connection(), {BenchSide{function}}, options, args).front().a;
 }
 
 CompareResult Session::ComparePacked(const PackedFunc& a, const PackedFunc& b,
                                      const BenchOptions& options, PackedArgs args) {
-  return Run(*this, connection(), a, &b, options, args);
+  return CompareAll({BenchSide{a}, BenchSide{b}}, options, args).front();
+}
+
+std::vector<CompareResult> Session::CompareAll(const std::vector<BenchSide>& sides,
+                                               const BenchOptions& options, PackedArgs args) {
+  if (sides.size() < 2) ThrowIfError(BadArgument("a comparison needs two sides or more"));
+  return Run(*this, connection(), sides, options, args);
 }
 
 }  // namespace farcall

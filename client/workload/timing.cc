@@ -21,6 +21,9 @@ std::string ControlsText(const BenchOptions& bench, const Workload& job,
   std::vector<std::string> words;
   if (bench.cold_cache) words.emplace_back("--cold-cache");
   if (bench.restore) words.emplace_back(*bench.restore ? "--restore" : "--no-restore");
+  if (bench.vary_inputs) {
+    words.emplace_back(*bench.vary_inputs ? "--vary-inputs" : "--no-vary-inputs");
+  }
   if (!bench.cpus.empty()) words.push_back(Cat("--cpus ", absl::StrJoin(bench.cpus, ",")));
   if (bench.threads != 0) words.push_back(Cat("--threads ", bench.threads));
   if (bench.cooldown.count() != 0) {
@@ -51,8 +54,8 @@ class TimingRun {
   TimingRun(Session& session, const Workload& job, BenchOptions options, const RunOptions& run)
       : session_(session), job_(job), run_(run), options_(std::move(options)) {}
 
-  // Without `other`, it is a benchmark.
-  std::vector<Record> Run(const std::optional<Implementation>& other) {
+  // Without `others`, it is a benchmark.
+  std::vector<Record> Run(const std::vector<Implementation>& others) {
     Validate(job_, run_);
     if (!job_.check.output_specs.empty()) {
       Refuse("only a single call takes ", names_.output_specs, "; leave them out to time it");
@@ -60,7 +63,7 @@ class TimingRun {
     const InputMaker inputs(job_, names_);
     device_ = ChooseDevice(session_, job_.device, job_.module.name);
     modules_ = {job_.module.name};
-    if (other) modules_.push_back(other->module.name);
+    for (const Implementation& other : others) modules_.push_back(other.module.name);
     std::optional<Implementation> reference;
     if (job_.check.reference) {
       reference = Complete(*job_.check.reference, job_);
@@ -68,7 +71,7 @@ class TimingRun {
     }
 
     sides_.push_back(Load({job_.module, job_.function}));
-    if (other) sides_.push_back(Load(*other));
+    for (const Implementation& other : others) sides_.push_back(Load(other));
     std::vector<Dim> dims = job_.inputs.dims;
     if (UsesSavedSizes(job_.inputs, OptionsFor(job_.module.name, modules_, job_.options))) {
       const auto graph = FetchGraph(job_.module.name, sides_[0].module, job_.function);
@@ -78,13 +81,16 @@ class TimingRun {
 
     std::vector<Record> records;
     for (const Point& point : Sweep(dims, names_)) {
+      std::vector<Record> measured;
       const absl::Status status = Catch([&] {
-        records.push_back(
-            Measure(inputs.Make(session_, sides_[0].function, point.dims, device_), point));
+        measured = Measure(inputs.Make(session_, sides_[0].function, point.dims, device_), point);
       });
       ThrowIfError(point.swept.empty() ? status
                                        : WithContext(status, results::PointText(point.swept)));
-      if (run_.on_record) run_.on_record(records.back());
+      for (Record& record : measured) {
+        records.push_back(std::move(record));
+        if (run_.on_record) run_.on_record(records.back());
+      }
     }
     return records;
   }
@@ -93,11 +99,20 @@ class TimingRun {
   struct LoadedFunction {
     Module module;
     PackedFunc function;
-    RecordSide side;  // All but the result.
+    RecordSide side;                 // All but the result.
+    std::optional<DLDevice> device;  // If it is not the workload's.
   };
+
+  // Kernels can run only on a device of their own kind.
+  DLDevice DeviceOf(const Implementation& code) const {
+    if (code.device) return ChooseDevice(session_, code.device, code.module.name);
+    const DLDevice own = DefaultDevice(code.module.name);
+    return own.device_type == kDLCPU || own.device_type == device_.device_type ? device_ : own;
+  }
 
   LoadedFunction Load(const Implementation& code, bool is_reference = false) {
     const std::string& name = code.module.name;
+    const DLDevice device = is_reference ? device_ : DeviceOf(code);
     FunctionOptions lookup = OptionsFor(name, modules_, job_.options);
     // Beside kernels, code for the CPU has no use for their sizes.
     const auto has_kernels = [](const std::string& file) {
@@ -107,7 +122,7 @@ class TimingRun {
       lookup.grid.clear();
       lookup.block.clear();
     }
-    const ModuleWithBuild loaded = LoadModule(session_, code.module, device_, run_);
+    const ModuleWithBuild loaded = LoadModule(session_, code.module, device, run_);
     RecordSide side = {.module = name,
                        .function = code.function,
                        .controls = ControlsText(options_, job_, lookup)};
@@ -115,8 +130,12 @@ class TimingRun {
       side.cflags = compile::JoinWords(code.module.build.flags);
       side.commands = loaded.build->commands;
     }
-    return {loaded.module, session_.Function(loaded.module, code.function, lookup),
-            std::move(side)};
+    const bool is_elsewhere = !internal::Same(device, device_);
+    if (is_elsewhere) {
+      side.controls += Cat(side.controls.empty() ? "" : " ", "--device ", ToString(device));
+    }
+    return {loaded.module, session_.Function(loaded.module, code.function, lookup), std::move(side),
+            is_elsewhere ? std::optional(device) : std::nullopt};
   }
 
   void SetCheck(const std::optional<Implementation>& reference) {
@@ -134,7 +153,7 @@ class TimingRun {
     options_.reference_on_device = check.reference_on_device;
   }
 
-  Record Measure(std::vector<RetValue> arguments, const Point& point) {
+  std::vector<Record> Measure(std::vector<RetValue> arguments, const Point& point) {
     Record record = {
         .date = absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::Now(), absl::UTCTimeZone()),
         .device = ToString(device_),
@@ -147,19 +166,39 @@ class TimingRun {
     for (const RetValue& argument : arguments) {
       record.arguments.push_back(is_tensor(argument) ? argument.TypeName() : FormatValue(argument));
     }
-    for (const LoadedFunction& loaded : sides_) record.sides.push_back(loaded.side);
-    if (run_.on_start) run_.on_start(record);
-    if (sides_.size() == 1) {
-      record.sides[0].result = session_.BenchPacked(sides_[0].function, options, Pack(arguments));
-      return record;
+    std::vector<BenchSide> timed;
+    std::vector<Record> records;
+    for (const LoadedFunction& loaded : sides_) {
+      if (timed.empty()) {
+        record.sides = {loaded.side};
+      } else {
+        records.emplace_back(record).sides.push_back(loaded.side);
+      }
+      timed.push_back({loaded.function, loaded.device});
     }
-    CompareResult result =
-        session_.ComparePacked(sides_[0].function, sides_[1].function, options, Pack(arguments));
-    record.sides[0].result = std::move(result.a);
-    record.sides[1].result = std::move(result.b);
-    record.comparison = {result.ratio, result.ci, result.verdict, std::move(result.warnings),
-                         result.verdict_withheld};
-    return record;
+    if (records.empty()) records = {record};
+    for (const Record& started : records) {
+      if (run_.on_start) run_.on_start(started);
+    }
+    if (timed.size() == 1) {
+      records[0].sides[0].result =
+          session_.BenchPacked(timed[0].function, options, Pack(arguments));
+      return records;
+    }
+    std::vector<CompareResult> results = session_.CompareAll(timed, options, Pack(arguments));
+    for (size_t i = 0; i < records.size(); ++i) {
+      CompareResult& result = results[i];
+      records[i].sides[0].result = std::move(result.a);
+      records[i].sides[1].result = std::move(result.b);
+      records[i].comparison = {result.ratio,
+                               result.ci,
+                               result.verdict,
+                               std::move(result.warnings),
+                               result.verdict_withheld,
+                               result.margin,
+                               result.confidence};
+    }
+    return records;
   }
 
   Session& session_;
@@ -179,12 +218,23 @@ namespace farcall {
 
 std::vector<Record> Bench(Session& session, const Workload& workload, const BenchOptions& options,
                           const RunOptions& run) {
-  return workload::TimingRun(session, workload, options, run).Run(std::nullopt);
+  return workload::TimingRun(session, workload, options, run).Run({});
 }
 
 std::vector<Record> Compare(Session& session, const Workload& workload, const Implementation& b,
                             const BenchOptions& options, const RunOptions& run) {
-  return workload::TimingRun(session, workload, options, run).Run(workload::Complete(b, workload));
+  return CompareAll(session, workload, {b}, options, run);
+}
+
+std::vector<Record> CompareAll(Session& session, const Workload& workload,
+                               const std::vector<Implementation>& others,
+                               const BenchOptions& options, const RunOptions& run) {
+  if (others.empty()) Refuse("a comparison needs two sides or more");
+  std::vector<Implementation> complete;
+  complete.reserve(others.size());
+  for (const Implementation& other : others)
+    complete.push_back(workload::Complete(other, workload));
+  return workload::TimingRun(session, workload, options, run).Run(complete);
 }
 
 }  // namespace farcall

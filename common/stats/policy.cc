@@ -18,11 +18,8 @@ constexpr int kSteadyBatches = 3;
 constexpr double kShortestWarmupNs = 100e6;
 constexpr size_t kMaxWarmupSamples = 2000;
 constexpr double kSettledWithin = 0.01;
-// A few samples, or a brief run, can agree with each other by luck.
-constexpr size_t kFewestForPrecision = 10;
-constexpr double kShortestSamplingNs = 250e6;
-// Each look at the interval is another chance to stop on a fluke, so looks grow sparser.
-constexpr double kLookGrowth = 1.25;
+// A few rounds can agree with each other by luck.
+constexpr size_t kFewestRoundsForLook = 10;
 constexpr double kClockTolerance = 0.05;
 
 }  // namespace
@@ -73,32 +70,65 @@ size_t Warmup::batches_to_settle() const {
          samples_.begin();
 }
 
-std::optional<Stop> StoppingRule::Check(std::span<const double> samples, double elapsed_ns,
-                                        std::span<const double> net_samples) {
-  const size_t count = samples.size();
-  if (options_.repeat != 0) {
-    return count >= options_.repeat ? std::optional(Stop::kRepeat) : std::nullopt;
+RoundPlanner::RoundPlanner(const Options& options)
+    : options_(options),
+      renewal_(options.most),
+      cost_ns_(renewal_ == Renewal::kWorkers ? options.worker_ns : options.block_ns),
+      latest_cost_ns_(cost_ns_) {
+  FitBudget();
+}
+
+void RoundPlanner::AddCost(double ns) {
+  cost_ns_ = std::min(ns, std::exchange(latest_cost_ns_, ns));
+  FitBudget();
+}
+
+void RoundPlanner::FitBudget() {
+  while (renewal_ != Renewal::kNothing &&
+         kFewestForRatio * (cost_ns_ + std::max(cost_ns_, options_.block_ns)) >
+             options_.budget_ns) {
+    renewal_ = renewal_ == Renewal::kWorkers ? Renewal::kTensors : Renewal::kNothing;
+    // Even new tensors take a checked call of each side.
+    cost_ns_ = latest_cost_ns_ = options_.block_ns;
   }
-  if (options_.precision > 0 && count >= std::max(kFewestForPrecision, next_look_) &&
-      elapsed_ns >= std::min(kShortestSamplingNs, options_.budget_ns / 2)) {
-    next_look_ = static_cast<size_t>(static_cast<double>(count) * kLookGrowth);
-    const auto is_precise = [&](const Estimate& time) {
-      return std::max(time.value - time.low, time.high - time.value) <=
-             options_.precision * time.value;
-    };
-    if (is_precise(EstimateMedian(samples, kMedianConfidence)) &&
-        (net_samples.empty() || CountSpikes(net_samples) == 0 ||
-         is_precise(EstimateMean(net_samples, kMedianConfidence)))) {
-      return Stop::kPrecision;
-    }
+  if (renewal_ == Renewal::kNothing) cost_ns_ = 0;
+}
+
+size_t RoundPlanner::blocks() const {
+  const double shortest_ns =
+      std::min(options_.shortest_ns, options_.budget_ns / (2 * kFewestForRatio));
+  const double blocks = std::max(shortest_ns, cost_ns_) / std::max(options_.block_ns, 1.0);
+  return static_cast<size_t>(std::clamp<double>(std::round(blocks), 1, kMaxSamples));
+}
+
+bool StoppingRule::IsFull(size_t samples) const {
+  return samples >= (options_.repeat != 0 ? options_.repeat : options_.most);
+}
+
+std::optional<Stop> StoppingRule::Check(size_t samples, size_t rounds, double elapsed_ns,
+                                        absl::FunctionRef<bool()> is_good_enough) {
+  if (options_.repeat != 0) return IsFull(samples) ? std::optional(Stop::kRepeat) : std::nullopt;
+  if (rounds >= std::max(kFewestRoundsForLook, next_look_) && elapsed_ns >= options_.shortest_ns) {
+    next_look_ = static_cast<size_t>(static_cast<double>(rounds) * options_.look_growth);
+    if (is_good_enough()) return Stop::kPrecision;
   }
-  if (elapsed_ns >= options_.budget_ns && count >= options_.fewest) return Stop::kBudget;
-  return count >= kMaxSamples ? std::optional(Stop::kSampleLimit) : std::nullopt;
+  if (elapsed_ns >= options_.budget_ns && samples >= options_.fewest) return Stop::kBudget;
+  return IsFull(samples) ? std::optional(Stop::kSampleLimit) : std::nullopt;
 }
 
 double StoppingRule::Fraction(size_t samples, double elapsed_ns) const {
   if (options_.repeat == 0) return std::min(1.0, elapsed_ns / std::max(options_.budget_ns, 1.0));
   return static_cast<double>(samples) / static_cast<double>(options_.repeat);
+}
+
+bool IsPrecise(std::span<const double> samples, std::span<const double> net_samples,
+               std::span<const size_t> round_ends, double precision) {
+  const auto is_precise = [&](const Estimate& time) {
+    return std::max(time.value - time.low, time.high - time.value) <= precision * time.value;
+  };
+  return is_precise(EstimateMedianOfRounds(samples, round_ends)) &&
+         (CountSpikes(net_samples) == 0 ||
+          is_precise(EstimateMean(net_samples, kMedianConfidence, round_ends)));
 }
 
 bool ClocksAgree(double reported_ns, double outer_ns, double slack_ns) {

@@ -1,7 +1,7 @@
-// The decisions of a benchmark: how many calls make a sample, when it is warm, when to stop, and
-// whether its times can be believed. None of them reads a clock. Each is told what happened, in
-// nanoseconds, so they can be tested without one. A benchmark owns its policies, and none is
-// thread-safe.
+// The decisions of a benchmark: how many calls make a sample, when it is warm, how long a round
+// lasts, when to stop, and whether its times can be believed. None of them reads a clock. Each is
+// told what happened, in nanoseconds, so they can be tested without one. A benchmark owns its
+// policies, and none is thread-safe.
 #ifndef FARCALL_COMMON_STATS_POLICY_H_
 #define FARCALL_COMMON_STATS_POLICY_H_
 
@@ -9,6 +9,8 @@
 #include <optional>
 #include <span>
 #include <vector>
+
+#include "absl/functional/function_ref.h"
 
 namespace farcall::stats {
 
@@ -77,22 +79,57 @@ class Warmup {
 // In the order of bench.proto.
 enum class Stop { kPrecision, kBudget, kRepeat, kSampleLimit };
 
+// What a new round gets that the last did not have. Each includes those before it.
+enum class Renewal { kNothing, kTensors, kWorkers };
+
+// Decides how long a round lasts, and how much the budget allows to be renewed between rounds.
+class RoundPlanner {
+ public:
+  struct Options {
+    Renewal most = Renewal::kNothing;
+    double budget_ns = 0;
+    double shortest_ns = 0;  // Of the samples of one round.
+    double worker_ns = 0;    // What it took to set the first workers up.
+    double block_ns = 0;     // What one sample of each side takes.
+  };
+
+  explicit RoundPlanner(const Options& options);
+
+  Renewal renewal() const { return renewal_; }
+  // The samples of each side in the next round. It does not depend on the samples so far, because a
+  // round that ended sooner for being slow would count for less.
+  size_t blocks() const;
+  // The latest renewal took this long.
+  void AddCost(double ns);
+
+ private:
+  void FitBudget();
+
+  Options options_;
+  Renewal renewal_;
+  double cost_ns_;  // The less of the latest two, so that one hiccup changes nothing.
+  double latest_cost_ns_;
+};
+
 // Decides when enough samples have been taken.
 class StoppingRule {
  public:
   struct Options {
-    double precision = 0;  // The widest interval that is good enough, or 0 if none is.
     double budget_ns = 0;
     uint64_t repeat = 0;  // If given, nothing else counts.
     size_t fewest = 1;    // It overruns the budget to take this many samples.
+    size_t most = kMaxSamples;
+    double shortest_ns = 0;  // No answer is good enough before this.
+    double look_growth = 1;  // After a look, the next waits for this many times as many rounds.
   };
 
   explicit StoppingRule(const Options& options) : options_(options) {}
 
-  // Call it after each sample, with all the samples so far. `net_samples` are the same without the
-  // host's noise. If some of those are far slower than the rest, the mean must be precise too.
-  std::optional<Stop> Check(std::span<const double> samples, double elapsed_ns,
-                            std::span<const double> net_samples = {});
+  // Whether the round must end at this count of samples, even if it was to be longer.
+  bool IsFull(size_t samples) const;
+  // Call it after each round. It may call `is_good_enough` to look at the answer so far.
+  std::optional<Stop> Check(size_t samples, size_t rounds, double elapsed_ns,
+                            absl::FunctionRef<bool()> is_good_enough);
   // How much of `repeat` or the budget is spent, from 0 to 1.
   double Fraction(size_t samples, double elapsed_ns) const;
 
@@ -100,6 +137,11 @@ class StoppingRule {
   Options options_;
   size_t next_look_ = 0;
 };
+
+// Whether the median's interval is within `precision` of it. `net_samples` are the same without the
+// host's noise. If some of those are far slower than the rest, the mean must be as precise.
+bool IsPrecise(std::span<const double> samples, std::span<const double> net_samples,
+               std::span<const size_t> round_ends, double precision);
 
 // Whether a time that a worker reports fits the time that passed outside it. The outer time also
 // holds two messages and two wake-ups, for which `slack_ns` allows.

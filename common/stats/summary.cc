@@ -15,6 +15,11 @@ constexpr size_t kFewestForCorrelation = 24;
 // A clock may read the same before and after a sample, and a ratio must still be finite.
 constexpr double kShortestTime = 1e-3;
 constexpr size_t kMostGroups = 20;
+// A host's speed wanders on every scale of time, so whole runs differ about as much as the long
+// stretches of one run do. With this many, Student's interval reaches a little further than that.
+constexpr size_t kStretches = 5;
+// In logarithms. An interval that says nothing must still be finite.
+constexpr double kLongestReach = 20;
 // A busy neighbour on the same core or a lower clock can double a time, but seldom triples it.
 constexpr double kSpikeOverMedian = 3;
 
@@ -92,28 +97,54 @@ double StudentQuantile(size_t degrees, double confidence) {
   return std::sqrt(static_cast<double>(degrees)) * std::tan(high);
 }
 
-// What each group adds to the total. See EstimateMean.
-std::vector<double> GroupTotals(std::span<const double> samples,
-                                std::span<const size_t> round_ends) {
-  const bool by_round = round_ends.size() >= kFewestForRatio;
-  const size_t count = by_round ? round_ends.size() : std::min(samples.size(), kMostGroups);
+// What takes the place of Student's quantile if the interval is to hold at all counts at once. This
+// is Lai's confidence sequence. Mix the likelihood ratio of the t-statistic over effects that are
+// normal with a deviation of 1. The mixture is a martingale, so by Ville's inequality it ever
+// reaches 1 / (1 - confidence) with a chance of 1 - confidence at most. This solves that for t.
+double SequentialQuantile(size_t degrees, double confidence) {
+  const auto count = static_cast<double>(degrees + 1);
+  const double bound = std::pow(std::sqrt(1 + count) / (1 - confidence), 2 / count);
+  if (bound >= 1 + count) return HUGE_VAL;
+  return std::sqrt((count - 1) * (bound - 1) / (1 - bound / (1 + count)));
+}
+
+// The ends of up to `groups` runs of consecutive items, of nearly one length.
+std::vector<size_t> EvenEnds(size_t items, size_t groups) {
+  std::vector<size_t> ends(std::min(items, groups));
+  for (size_t i = 0; i < ends.size(); ++i) ends[i] = items * (i + 1) / ends.size();
+  return ends;
+}
+
+std::vector<size_t> StretchEnds(std::span<const size_t> round_ends) {
+  std::vector<size_t> ends = EvenEnds(round_ends.size(), kStretches);
+  for (size_t& end : ends) end = round_ends[end - 1];
+  return ends;
+}
+
+std::vector<double> GroupTotals(std::span<const double> samples, std::span<const size_t> ends) {
   std::vector<double> totals;
-  for (size_t begin = 0; totals.size() < count;) {
-    const size_t end =
-        by_round ? round_ends[totals.size()] : samples.size() * (totals.size() + 1) / count;
-    const double sum = std::accumulate(samples.begin() + begin, samples.begin() + end, 0.0);
-    totals.push_back(
-        std::max(by_round ? sum / static_cast<double>(end - begin) : sum, kShortestTime));
+  size_t begin = 0;
+  for (const size_t end : ends) {
+    const std::span<const double> group = samples.subspan(begin, end - begin);
+    totals.push_back(std::max(std::accumulate(group.begin(), group.end(), 0.0), kShortestTime));
     begin = end;
   }
   return totals;
+}
+
+double SumOfSquaredDeviations(const std::vector<double>& numbers) {
+  const double center =
+      std::accumulate(numbers.begin(), numbers.end(), 0.0) / static_cast<double>(numbers.size());
+  double squares = 0;
+  for (const double number : numbers) squares += (number - center) * (number - center);
+  return squares;
 }
 
 // The sum of `above` over the sum of `below`. The interval is the jackknife's: it comes from how
 // the quotient moves as each group is left out. It is taken in logarithms, so that it stays above
 // zero, and swapping the two gives exactly the reciprocal.
 Estimate EstimateQuotient(const std::vector<double>& above, const std::vector<double>& below,
-                          double confidence) {
+                          RatioOptions options) {
   const double top = std::accumulate(above.begin(), above.end(), 0.0);
   const double bottom = std::accumulate(below.begin(), below.end(), 0.0);
   const double quotient = top / bottom;
@@ -125,11 +156,11 @@ Estimate EstimateQuotient(const std::vector<double>& above, const std::vector<do
                             std::max(bottom - below[i], kShortestTime)));
   }
   const auto count = static_cast<double>(logs.size());
-  const double center = std::accumulate(logs.begin(), logs.end(), 0.0) / count;
-  double squares = 0;
-  for (const double log : logs) squares += (log - center) * (log - center);
+  const double quantile = (options.is_sequential ? SequentialQuantile : StudentQuantile)(
+      logs.size() - 1, options.confidence);
+  const double error = std::sqrt(SumOfSquaredDeviations(logs) * (count - 1) / count);
   const double reach =
-      StudentQuantile(logs.size() - 1, confidence) * std::sqrt(squares * (count - 1) / count);
+      std::isinf(quantile) ? kLongestReach : std::min(quantile * error, kLongestReach);
   return {quotient, quotient * std::exp(-reach), quotient * std::exp(reach)};
 }
 
@@ -155,10 +186,29 @@ Estimate EstimateMedian(std::span<const double> samples, double confidence) {
   return {median, sorted[skip], sorted[sorted.size() - 1 - skip]};
 }
 
+Estimate EstimateMedianOfRounds(std::span<const double> samples,
+                                std::span<const size_t> round_ends) {
+  const Estimate median = EstimateMedian(samples, kMedianConfidence);
+  if (round_ends.size() < 2) return median;
+  std::vector<double> logs;
+  size_t begin = 0;
+  for (const size_t end : StretchEnds(round_ends)) {
+    logs.push_back(std::log(std::max(Median(samples.subspan(begin, end - begin)), kShortestTime)));
+    begin = end;
+  }
+  const auto count = static_cast<double>(logs.size());
+  const double factor = std::exp(StudentQuantile(logs.size() - 1, kMedianConfidence) *
+                                 std::sqrt(SumOfSquaredDeviations(logs) / (count - 1) / count));
+  return {median.value, std::min(median.low, median.value / factor),
+          std::max(median.high, median.value * factor)};
+}
+
 Estimate EstimateMean(std::span<const double> samples, double confidence,
                       std::span<const size_t> round_ends) {
-  return EstimateQuotient(GroupTotals(samples, round_ends),
-                          GroupTotals(std::vector(samples.size(), 1.0), round_ends), confidence);
+  const std::vector<size_t> ends =
+      round_ends.size() < 2 ? EvenEnds(samples.size(), kMostGroups) : StretchEnds(round_ends);
+  return EstimateQuotient(GroupTotals(samples, ends),
+                          GroupTotals(std::vector(samples.size(), 1.0), ends), {confidence});
 }
 
 size_t CountSpikes(std::span<const double> samples) {
@@ -170,7 +220,7 @@ size_t CountSpikes(std::span<const double> samples) {
   return spikes;
 }
 
-Summary Summarize(std::span<const double> samples) {
+Summary Summarize(std::span<const double> samples, std::span<const size_t> round_ends) {
   const std::vector<double> sorted = Sorted(samples);
   const double first = Quantile(sorted, 0.25);
   const double third = Quantile(sorted, 0.75);
@@ -179,7 +229,7 @@ Summary Summarize(std::span<const double> samples) {
     return sample < first - kFarOut * iqr || sample > third + kFarOut * iqr;
   };
   return {
-      .median = EstimateMedian(samples, kMedianConfidence),
+      .median = EstimateMedianOfRounds(samples, round_ends),
       .mean =
           std::accumulate(sorted.begin(), sorted.end(), 0.0) / static_cast<double>(sorted.size()),
       .iqr = iqr,
@@ -189,14 +239,22 @@ Summary Summarize(std::span<const double> samples) {
 }
 
 Estimate EstimateRatio(std::span<const double> a, std::span<const double> b,
-                       std::span<const size_t> round_ends) {
-  return EstimateQuotient(GroupTotals(b, round_ends), GroupTotals(a, round_ends), kRatioConfidence);
+                       std::span<const size_t> round_ends, RatioOptions options) {
+  const std::vector<size_t> even_ends = EvenEnds(a.size(), kMostGroups);
+  if (round_ends.size() < kFewestForRatio) round_ends = even_ends;
+  return EstimateQuotient(GroupTotals(b, round_ends), GroupTotals(a, round_ends), options);
 }
 
-Verdict Judge(const Estimate& ratio) {
-  if (ratio.low >= 1 - kSameWithin && ratio.high <= 1 + kSameWithin) return Verdict::kSame;
+Verdict Judge(const Estimate& ratio, double margin) {
+  if (ratio.low >= 1 - margin && ratio.high <= 1 + margin) return Verdict::kSame;
   if (ratio.high < 1) return Verdict::kFaster;
   return ratio.low > 1 ? Verdict::kSlower : Verdict::kInconclusive;
+}
+
+bool IsDecided(const Estimate& ratio, double margin) {
+  const Verdict verdict = Judge(ratio, margin);
+  return verdict == Verdict::kSame ||
+         (verdict != Verdict::kInconclusive && std::abs(ratio.value - 1) > margin);
 }
 
 }  // namespace farcall::stats

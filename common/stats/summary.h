@@ -14,8 +14,7 @@ inline constexpr double kRatioConfidence = 0.99;
 // With fewer samples, even their whole range covers the median less often than that.
 inline constexpr size_t kFewestForMedian = 6;
 inline constexpr size_t kFewestForRatio = 8;
-// Differences this small come and go with the layout of code and memory.
-inline constexpr double kSameWithin = 0.01;
+inline constexpr double kDefaultMargin = 0.01;
 
 struct Estimate {
   double value = 0;
@@ -32,10 +31,14 @@ double Median(std::span<const double> samples);
 // match.
 Estimate EstimateMedian(std::span<const double> samples, double confidence);
 
-// Single times are too skewed for an interval, so it comes from the means of groups of them.
 // `round_ends` cuts the samples into rounds. The samples of one round share a bias, such as where
-// their memory lies, so each round is one group and all rounds weigh the same. With too few rounds,
-// the groups are up to 20 runs of consecutive samples.
+// their memory lies. The interval is meant to cover the next run, so it is also at least as wide as
+// Student's interval for the medians of a few long stretches of rounds.
+Estimate EstimateMedianOfRounds(std::span<const double> samples,
+                                std::span<const size_t> round_ends);
+
+// Single times are too skewed for an interval, so it comes from the means of groups of them.
+// The groups are those stretches or, with only one round, up to 20 runs of consecutive samples.
 Estimate EstimateMean(std::span<const double> samples, double confidence,
                       std::span<const size_t> round_ends = {});
 
@@ -51,16 +54,27 @@ struct Summary {
   double drift = 0;
 };
 
-Summary Summarize(std::span<const double> samples);
+Summary Summarize(std::span<const double> samples, std::span<const size_t> round_ends = {});
 
-// B's mean over A's, from samples taken in pairs. They are grouped as in EstimateMean.
+struct RatioOptions {
+  double confidence = kRatioConfidence;
+  // The interval then holds at every round at once, so it stays valid whenever sampling stops.
+  bool is_sequential = false;
+};
+
+// B's mean over A's, from samples taken in pairs. The interval comes from how the rounds differ or,
+// with too few rounds, from up to 20 runs of consecutive samples.
 Estimate EstimateRatio(std::span<const double> a, std::span<const double> b,
-                       std::span<const size_t> round_ends = {});
+                       std::span<const size_t> round_ends = {}, RatioOptions options = {});
 
 // In the order of bench.proto.
 enum class Verdict { kInconclusive, kSame, kFaster, kSlower };
 
-Verdict Judge(const Estimate& ratio);
+Verdict Judge(const Estimate& ratio, double margin = kDefaultMargin);
+
+// Whether more samples would hardly change that verdict. A difference that is sure, but seems to be
+// within the margin, may yet turn out to be kSame.
+bool IsDecided(const Estimate& ratio, double margin);
 
 }  // namespace farcall::stats
 

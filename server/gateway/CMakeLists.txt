@@ -12,8 +12,9 @@ farcall_library(farcall_gateway
     session/gateway.cc session/operation_runner.cc session/server_folder.cc session/session.cc
     session/session_control.cc session/session_files.cc session/session_log.cc
     session/session_registry.cc session/tensor_operations.cc
-    bench/benchmark.cc bench/bound_function.cc bench/checker.cc bench/conditions.cc
-    bench/device_lease.cc bench/made_up_inputs.cc bench/result_content.cc bench/rounding.cc
+    bench/bench_report.cc bench/bench_request.cc bench/benchmark.cc bench/bound_function.cc
+    bench/checker.cc bench/conditions.cc bench/device_lease.cc bench/lineup.cc
+    bench/made_up_inputs.cc bench/probes.cc bench/result_content.cc bench/rounding.cc
     bench/sample_stats.cc bench/sampler.cc
     executor/device_inventory.cc executor/device_scheduler.cc executor/executor.cc
     executor/grants.cc executor/session_hooks.cc executor/spare_executor.cc

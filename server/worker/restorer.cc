@@ -1,12 +1,16 @@
 #include "server/worker/restorer.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstring>
+#include <optional>
 #include <vector>
 
 #include "server/devices/registry.h"
 #include "server/ipc/guards.h"
 #include "server/worker/partial_restorer.h"
+#include "server/worker/shuffler.h"
 
 namespace farcall::server {
 namespace {
@@ -19,12 +23,15 @@ constexpr uint64_t kMostHostCopyBytes = 16 << 10;
 constexpr uint64_t kLeastHostCopyBytes = 4 << 10;
 constexpr uint64_t kMostDeviceCopyBytes = 8 << 20;
 
-// A tensor that the function changes.
+// A tensor that the function changes, or that is to be shuffled.
 struct ChangedTensor {
+  size_t element_size() const { return tensor.byte_size() / tensor.size(); }
+
   std::string name;
   Device* device;
   Tensor tensor;
-  Tensor first_contents;
+  Tensor first_contents;  // Undefined unless it is restored.
+  bool is_shuffled = false;
 };
 
 struct alignas(internal::kAlignment) AlignedBytes {
@@ -45,10 +52,12 @@ uint64_t BytesOfCopies(const std::vector<ChangedTensor>& changed) {
 // One invocation, whose tensors move from copy to copy.
 class HostRestorer final : public Restorer {
  public:
+  explicit HostRestorer(Shuffler shuffler) : shuffler_(shuffler) {}
+
   // Null if the tensors are not all on the host, or the invocation cannot move them.
   static std::unique_ptr<Restorer> Create(Invocation& invocation,
                                           const std::vector<ChangedTensor>& changed,
-                                          bool use_copies) {
+                                          bool use_copies, Shuffler shuffler) {
     if (!std::ranges::all_of(invocation.Operands(), IsOnHost, &Operand::tensor)) return nullptr;
     const uint64_t bytes = BytesOfCopies(changed);
     uint64_t room = kMostHostCopyBytes + bytes;
@@ -57,14 +66,14 @@ class HostRestorer final : public Restorer {
     }
     room = std::max(room, kLeastHostCopyBytes);
 
-    auto made = std::make_unique<HostRestorer>();
+    auto made = std::make_unique<HostRestorer>(shuffler);
     made->changed_ = changed;
     if (use_copies) made->capacity_ = std::clamp<uint64_t>(room / bytes, 1, kMostCopies);
-    for (const ChangedTensor& each : changed)
+    for (const ChangedTensor& each : changed) {
       made->copies_.push_back(made->MakeCopies(each.tensor));
-    if (use_copies && made->capacity_ == 1) {
-      for (const ChangedTensor& each : changed) {
-        made->in_place_.emplace_back(BytesOf(each.tensor), BytesOf(each.first_contents));
+      std::optional<PartialRestorer>& in_place = made->in_place_.emplace_back();
+      if (use_copies && made->capacity_ == 1 && !each.is_shuffled) {
+        in_place.emplace(BytesOf(each.tensor), BytesOf(each.first_contents));
       }
     }
     made->loop_ = invocation.LoopOver(made->copies_);
@@ -74,12 +83,18 @@ class HostRestorer final : public Restorer {
   uint64_t capacity() const override { return capacity_; }
 
   absl::Status Refill(uint64_t calls) override {
-    for (PartialRestorer& tensor : in_place_) tensor.Restore();
-    if (!in_place_.empty()) return absl::OkStatus();
     for (size_t i = 0; i < changed_.size(); ++i) {
-      const std::span<char> contents = BytesOf(changed_[i].first_contents);
+      if (std::optional<PartialRestorer>& in_place = in_place_[i]) {
+        in_place->Restore();
+        continue;
+      }
+      const ChangedTensor& each = changed_[i];
+      const size_t size = each.tensor.byte_size();
+      const void* contents = each.first_contents.defined() ? each.first_contents.data() : nullptr;
       for (uint64_t call = 0; call < calls; ++call) {
-        std::memcpy(copies_[i].first + call * copies_[i].stride, contents.data(), contents.size());
+        char* copy = copies_[i].first + call * copies_[i].stride;
+        if (contents != nullptr) std::memcpy(copy, contents, size);
+        if (each.is_shuffled) shuffler_.Shuffle({copy, size}, each.element_size());
       }
     }
     return absl::OkStatus();
@@ -88,12 +103,16 @@ class HostRestorer final : public Restorer {
   absl::Status Run(uint64_t calls) override { return loop_(calls); }
 
   void Invalidate() override {
-    for (PartialRestorer& tensor : in_place_) tensor.Invalidate();
+    for (std::optional<PartialRestorer>& tensor : in_place_) {
+      if (tensor) tensor->Invalidate();
+    }
   }
 
   bool ConfirmBatch() override {
     bool is_sound = true;
-    for (PartialRestorer& tensor : in_place_) is_sound &= tensor.ConfirmBatch();
+    for (std::optional<PartialRestorer>& tensor : in_place_) {
+      if (tensor) is_sound &= tensor->ConfirmBatch();
+    }
     return is_sound;
   }
 
@@ -112,10 +131,15 @@ class HostRestorer final : public Restorer {
   TensorCopies MakeCopies(const Tensor& tensor) {
     const uint64_t stride = StrideOf(tensor);
     if (capacity_ == 1) return {tensor.data(), static_cast<char*>(tensor.data()), stride};
-    const uint64_t bytes = capacity_ * stride + 2 * ipc::kCanaryBytes;
+    const uint64_t page = getpagesize();
+    const uint64_t bytes = capacity_ * stride + 2 * ipc::kCanaryBytes + page;
     char* first =
         reinterpret_cast<char*>(memory_.emplace_back(bytes / sizeof(AlignedBytes)).data()) +
         ipc::kCanaryBytes;
+    // They start where the tensor does within a page, so that they share its placement.
+    first +=
+        (reinterpret_cast<uintptr_t>(tensor.data()) - reinterpret_cast<uintptr_t>(first)) % page;
+    for (uint64_t i = 0; i < capacity_; ++i) std::ranges::copy(BytesOf(tensor), first + i * stride);
     const std::span<char> all(first, (capacity_ - 1) * stride + tensor.byte_size());
     canaries_.emplace_back(all, reinterpret_cast<uintptr_t>(first)).Set();
     return {tensor.data(), first, stride};
@@ -127,8 +151,9 @@ class HostRestorer final : public Restorer {
   // The same, or empty if the tensors themselves are used.
   std::vector<std::vector<AlignedBytes>> memory_;
   std::vector<ipc::Guards> canaries_;
-  // One for each of `changed_` if they are too large for copies, and else empty.
-  std::vector<PartialRestorer> in_place_;
+  // One for each of `changed_`. It is set if the tensor is too large for copies, and not shuffled.
+  std::vector<std::optional<PartialRestorer>> in_place_;
+  Shuffler shuffler_;
   Invocation::Loop loop_;
 };
 
@@ -136,7 +161,8 @@ class HostRestorer final : public Restorer {
 // they cannot be moved.
 class RebindingRestorer final : public Restorer {
  public:
-  RebindingRestorer(Invocation& invocation, std::vector<ChangedTensor> changed) {
+  RebindingRestorer(Invocation& invocation, std::vector<ChangedTensor> changed, Shuffler shuffler)
+      : shuffler_(shuffler) {
     calls_.push_back({&invocation, std::move(changed)});
   }
 
@@ -154,8 +180,11 @@ class RebindingRestorer final : public Restorer {
 
   absl::Status Refill(uint64_t calls) override {
     for (const BoundCall& call : std::span(calls_).first(calls)) {
-      for (const auto& [name, device, tensor, first_contents] : call.changed) {
-        FARCALL_RETURN_IF_ERROR(device->Copy(first_contents, tensor));
+      for (const ChangedTensor& each : call.changed) {
+        if (each.first_contents.defined()) {
+          FARCALL_RETURN_IF_ERROR(each.device->Copy(each.first_contents, each.tensor));
+        }
+        if (each.is_shuffled) shuffler_.Shuffle(BytesOf(each.tensor), each.element_size());
       }
     }
     return absl::OkStatus();
@@ -201,29 +230,42 @@ class RebindingRestorer final : public Restorer {
   }
 
   std::vector<BoundCall> calls_;
+  Shuffler shuffler_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Restorer>> Restorer::Create(const Call& call,
-                                                           std::span<const Operand> changed,
+                                                           std::span<const Operand> operands,
+                                                           const ipc::Refills& refills,
                                                            bool use_copies) {
-  std::vector<ChangedTensor> remembered;
-  for (const Operand& operand : changed) {
-    const Tensor& tensor = operand.tensor;
+  std::vector<ChangedTensor> changed;
+  for (uint32_t i = 0; i < operands.size(); ++i) {
+    const Tensor& tensor = operands[i].tensor;
+    const bool is_restored = std::ranges::count(refills.restore(), i) != 0;
+    const bool is_shuffled = std::ranges::count(refills.shuffle(), i) != 0 && IsOnHost(tensor);
     const auto is_same = [&](const ChangedTensor& known) {
       return known.tensor.data() == tensor.data();
     };
-    if (tensor.size() == 0 || std::ranges::any_of(remembered, is_same)) continue;
+    if (!is_restored && !is_shuffled) continue;
+    if (tensor.size() == 0 || std::ranges::any_of(changed, is_same)) continue;
     FARCALL_ASSIGN_OR_RETURN(Device * device, FindDevice(tensor.device()));
-    FARCALL_ASSIGN_OR_RETURN(Tensor first, device->Allocate(tensor.shape(), tensor.dtype()));
-    FARCALL_RETURN_IF_ERROR(device->Copy(tensor, first));
-    remembered.push_back({operand.name, device, tensor, std::move(first)});
+    Tensor first;
+    if (is_restored) {
+      FARCALL_ASSIGN_OR_RETURN(first, device->Allocate(tensor.shape(), tensor.dtype()));
+      FARCALL_RETURN_IF_ERROR(device->Copy(tensor, first));
+    }
+    changed.push_back({operands[i].name, device, tensor, std::move(first), is_shuffled});
   }
-  if (auto on_host = HostRestorer::Create(call.invocation, remembered, use_copies)) return on_host;
-  auto rebinding = std::make_unique<RebindingRestorer>(call.invocation, std::move(remembered));
-  if (use_copies && std::ranges::none_of(changed, IsOnHost, &Operand::tensor))
-    rebinding->AddCopies(call);
+  if (changed.empty()) return nullptr;
+  const Shuffler shuffler(refills.pretend());
+  if (auto on_host = HostRestorer::Create(call.invocation, changed, use_copies, shuffler)) {
+    return on_host;
+  }
+  use_copies &= std::ranges::none_of(changed, IsOnHost, &ChangedTensor::tensor);
+  auto rebinding =
+      std::make_unique<RebindingRestorer>(call.invocation, std::move(changed), shuffler);
+  if (use_copies) rebinding->AddCopies(call);
   return rebinding;
 }
 

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "server/call/callable.h"
+#include "server/ipc/worker.pb.h"
 
 namespace farcall::server {
 
@@ -15,6 +16,7 @@ namespace farcall::server {
 // all, and then the calls run back to back, each on a copy of its own. On the CPU the copies fit in
 // the first-level cache, where a lone tensor of that size would be too. A large tensor is refilled
 // where it is, before each call, and only in the parts that calls change if those are few.
+// A refill also shuffles the tensors that are to vary.
 //
 // A Stopwatch owns it. Only the worker's main thread may call it.
 class Restorer {
@@ -26,10 +28,11 @@ class Restorer {
     Invocation& invocation;
   };
 
-  // Remembers what `changed`, which are operands of the call, hold now. Without `use_copies`, the
-  // function is always given those tensors themselves.
+  // Remembers what the `operands` to restore hold now. It is null if `refills` leaves nothing to
+  // do. Without `use_copies`, the function is always given those tensors themselves.
   static absl::StatusOr<std::unique_ptr<Restorer>> Create(const Call& call,
-                                                          std::span<const Operand> changed,
+                                                          std::span<const Operand> operands,
+                                                          const ipc::Refills& refills,
                                                           bool use_copies);
   virtual ~Restorer() = default;
 

@@ -1,5 +1,6 @@
 #include "server/worker/stopwatch.h"
 
+#include <alloca.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -54,6 +55,16 @@ uint64_t EmptySpanNs() {
   return spans[spans.size() / 2];
 }
 
+// Calls `step` with the stack moved down to `offset` within a page.
+[[gnu::noinline]] absl::Status WithStackAt(uint32_t offset,
+                                           absl::FunctionRef<absl::Status()> step) {
+  const auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
+  auto* const room = static_cast<volatile char*>(alloca((here - offset) % getpagesize() + 1));
+  absl::Status status = step();
+  *room = 0;  // So that the compiler keeps it.
+  return status;
+}
+
 void WriteSensors(const Sensors& read, v1::Conditions& out) {
   if (read.frequency_hz) out.set_accelerator_frequency_hz(*read.frequency_hz);
   if (read.memory_frequency_hz) out.set_accelerator_memory_frequency_hz(*read.memory_frequency_hz);
@@ -80,6 +91,7 @@ absl::StatusOr<RetValue> Stopwatch::Bind(std::shared_ptr<const Callable> callabl
     if (!made->on_accelerator()) made->device_ = device;
   }
   made->restore_in_place_ = bind.restore_in_place();
+  made->stack_offset_ = bind.stack_offset();
   if (made->on_accelerator()) made->accelerator_ = absl::CEscape(made->device_->Describe().name);
   if (bind.counters() && !made->on_accelerator()) made->meters_.OpenCounters();
   FARCALL_RETURN_IF_ERROR(made->Pin(bind));
@@ -120,7 +132,7 @@ absl::StatusOr<RetValue> Stopwatch::Run(const ipc::Batch& batch, ipc::Lap& lap) 
   }
   while (result.ok() && !restorer_->ConfirmBatch()) {
     ipc::Batch again = batch;
-    again.clear_restore();
+    again.clear_refills();
     lap.Clear();
     quickest_refill_ns_ = UINT64_MAX;
     result = RunOnce(again, lap);
@@ -134,15 +146,17 @@ absl::StatusOr<RetValue> Stopwatch::RunOnce(const ipc::Batch& batch, ipc::Lap& l
   // One of its other threads may be on that CPU, and would then wait for this one.
   if (batch.has_cpu() && !HasOtherThreads()) MoveTo(batch.cpu());
   const uint64_t begin = NowNs();
-  if (!batch.restore().empty()) FARCALL_RETURN_IF_ERROR(StartRestoring(batch));
+  if (batch.has_refills()) FARCALL_RETURN_IF_ERROR(StartRestoring(batch.refills()));
   // The gateway has set the tensors for an inspected call, and they must stay as they are.
   const bool restoring = restorer_ != nullptr && !batch.inspect();
   if (restoring) FARCALL_RETURN_IF_ERROR(Refill(std::min(batch.times(), restorer_->capacity())));
   if (batch.cold_cache()) FARCALL_RETURN_IF_ERROR(EmptyCaches());
   refill_delay_ns_ = 0;
   meters_.Start();
-  FARCALL_RETURN_IF_ERROR(restoring ? TimeWithRefills(batch.times(), lap)
-                                    : Time([&] { return invocation_->Run(batch.times()); }, lap));
+  FARCALL_RETURN_IF_ERROR(WithStackAt(stack_offset_, [&] {
+    return restoring ? TimeWithRefills(batch.times(), lap)
+                     : Time([&] { return invocation_->Run(batch.times()); }, lap);
+  }));
   if (batch.cold_cache()) {
     lap.set_untimed_ns(std::max(NowNs() - begin, lap.timed_ns()) - lap.timed_ns());
   }
@@ -184,12 +198,10 @@ void Stopwatch::DescribeAccelerator(ipc::Lap& lap) const {
   lap.clear_noise_ns();
 }
 
-absl::Status Stopwatch::StartRestoring(const ipc::Batch& batch) {
-  std::vector<Operand> changed;
-  for (const uint32_t index : batch.restore()) changed.push_back(operands_.at(index));
+absl::Status Stopwatch::StartRestoring(const ipc::Refills& refills) {
   FARCALL_ASSIGN_OR_RETURN(
-      restorer_, Restorer::Create({*callable_, arguments_.packed(), *invocation_}, changed,
-                                  !restore_in_place_));
+      restorer_, Restorer::Create({*callable_, arguments_.packed(), *invocation_}, operands_,
+                                  refills, !restore_in_place_));
   quickest_refill_ns_ = UINT64_MAX;
   return absl::OkStatus();
 }

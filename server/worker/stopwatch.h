@@ -40,7 +40,7 @@ class Stopwatch {
   absl::StatusOr<RetValue> RunOnce(const ipc::Batch& batch, ipc::Lap& lap);
   absl::StatusOr<RetValue> Inspect(ipc::Lap& lap);
   absl::Status Pin(const ipc::Bind& bind);
-  absl::Status StartRestoring(const ipc::Batch& batch);
+  absl::Status StartRestoring(const ipc::Refills& refills);
   absl::Status EmptyCaches() const;
   void DescribeAccelerator(ipc::Lap& lap) const;
   bool on_accelerator() const { return device_ != &Cpu(); }
@@ -57,7 +57,8 @@ class Stopwatch {
   Device* device_ = &Cpu();
   std::string accelerator_;
   bool restore_in_place_ = false;
-  std::unique_ptr<Restorer> restorer_;  // Null until the gateway names tensors to restore.
+  uint32_t stack_offset_ = 0;
+  std::unique_ptr<Restorer> restorer_;  // Null unless the gateway has named tensors to refill.
   uint64_t quickest_refill_ns_ = UINT64_MAX;
   uint64_t refill_delay_ns_ = 0;  // How much longer than that this batch's refills took, in all.
   std::optional<ModuleContext::CpuOverride> cpu_override_;

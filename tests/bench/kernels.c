@@ -67,11 +67,32 @@ KERNEL(matmul) {
   }
 }
 
-// Both of the last two run this one copy of the code, so that they differ in work alone.
+// These two keep the positive numbers. Only the first has a branch that depends on the data.
+KERNEL(branchy) {
+  (void)b;
+  int64_t kept = 0;
+  for (int64_t i = 0; i < n; ++i) {
+    if (a[i] > 0) c[kept++] = a[i];
+  }
+  c[n - 1] = (float)kept;
+}
+
+KERNEL(branch_free) {
+  (void)b;
+  int64_t kept = 0;
+  for (int64_t i = 0; i < n; ++i) {
+    c[kept] = a[i];
+    kept += a[i] > 0;
+  }
+  c[n - 1] = (float)kept;
+}
+
+// The last three run this one copy of the code, so that they differ in work alone.
 __attribute__((noinline)) void fir_passes(const float* a, const float* b, float* c, int64_t n,
                                           int passes) {
   for (int pass = 0; pass < passes; ++pass) fir(a, b, c, n);
 }
 
 KERNEL(work100) { fir_passes(a, b, c, n, 100); }
-KERNEL(work103) { fir_passes(a, b, c, n, 103); }
+KERNEL(work101) { fir_passes(a, b, c, n, 101); }
+KERNEL(work102) { fir_passes(a, b, c, n, 102); }

@@ -38,6 +38,16 @@ class Times {
   std::normal_distribution<double> normal_;
 };
 
+struct Rounds {
+  void Add(const std::vector<double>& round) {
+    samples.insert(samples.end(), round.begin(), round.end());
+    ends.push_back(samples.size());
+  }
+
+  std::vector<double> samples;
+  std::vector<size_t> ends;
+};
+
 double Coverage(double truth, const std::function<Estimate()>& estimate) {
   int covered = 0;
   for (int i = 0; i < kTrials; ++i) {
@@ -78,12 +88,18 @@ TEST(Median, IntervalCoversWhenNeighboursAreAlike) {
 }
 
 TEST(Median, IntervalCoversWhereTheStoppingRuleStops) {
-  Times times(0.05);
+  Times times(0.01);
   const auto run = [&] {
-    StoppingRule rule({.precision = 0.01, .budget_ns = 2000 * kMs});
-    std::vector<double> samples = {times.Next()};
-    while (!rule.Check(samples, samples.size() * 2 * kMs)) samples.push_back(times.Next());
-    return EstimateMedian(samples, 0.95);
+    StoppingRule rule({.budget_ns = 2000 * kMs, .shortest_ns = 1000 * kMs, .look_growth = 1.25});
+    Rounds rounds;
+    const auto is_precise = [&] {
+      return IsPrecise(rounds.samples, rounds.samples, rounds.ends, 0.01);
+    };
+    do {
+      rounds.Add(times.Take(5, std::exp(0.02 * times.Normal())));
+    } while (!rule.Check(rounds.samples.size(), rounds.ends.size(), rounds.ends.size() * 40 * kMs,
+                         is_precise));
+    return EstimateMedianOfRounds(rounds.samples, rounds.ends);
   };
   EXPECT_GE(Coverage(100, run), AtLeast(0.95));
 }
@@ -121,6 +137,55 @@ TEST(Ratio, IntervalCoversWhenEachRoundHasItsOwnBias) {
     return EstimateRatio(times.Take(b.size()), b, ends);
   };
   EXPECT_GE(Coverage(1, run), AtLeast(0.99));
+}
+
+// Takes rounds of one pair each until there is a verdict, as a comparison does.
+Verdict RunComparison(Times& times, double factor, double margin, RatioOptions options) {
+  Rounds a;
+  Rounds b;
+  StoppingRule rule({.budget_ns = 400, .look_growth = 1.05});
+  const auto ratio = [&] { return EstimateRatio(a.samples, b.samples, a.ends, options); };
+  do {
+    a.Add({100});
+    b.Add({100 * factor * std::exp(0.03 * times.Normal())});
+  } while (!rule.Check(a.ends.size(), a.ends.size(), a.ends.size(),
+                       [&] { return IsDecided(ratio(), margin); }));
+  return Judge(ratio(), margin);
+}
+
+TEST(Ratio, IntervalStaysValidWhenSamplingStopsEarly) {
+  const auto false_alarms = [](RatioOptions options) {
+    Times times(0);
+    int count = 0;
+    for (int i = 0; i < 300; ++i) {
+      count += RunComparison(times, std::exp(-0.00045), 0, options) != Verdict::kInconclusive;
+    }
+    return count;
+  };
+  EXPECT_LE(false_alarms({.confidence = 0.95, .is_sequential = true}), 15);
+  // Student's interval is wrong far more often than it says, when it is looked at again and again.
+  EXPECT_GT(false_alarms({.confidence = 0.95}), 45);
+}
+
+TEST(Ratio, SamplingGoesOnUntilThereIsAVerdict) {
+  Times times(0);
+  const RatioOptions options = {.is_sequential = true};
+  int right = 0;
+  for (int i = 0; i < 50; ++i) {
+    right += RunComparison(times, 1, 0.01, options) == Verdict::kSame;
+    right += RunComparison(times, 1.02, 0.01, options) == Verdict::kSlower;
+    right += RunComparison(times, 0.98, 0.01, options) == Verdict::kFaster;
+    right += RunComparison(times, 1.02, 0.1, options) == Verdict::kSame;
+  }
+  EXPECT_GE(right, 196);
+}
+
+TEST(Ratio, IntervalIsFiniteWhenTheRoundsAreTooFewForItsConfidence) {
+  const std::vector<double> times(8, 100);
+  const Estimate ratio =
+      EstimateRatio(times, times, {}, {.confidence = 1 - 1e-9, .is_sequential = true});
+  EXPECT_TRUE(std::isfinite(ratio.high));
+  EXPECT_EQ(Judge(ratio), Verdict::kInconclusive);
 }
 
 TEST(Ratio, PairingCancelsWhatBothSidesSuffer) {
@@ -161,11 +226,9 @@ TEST(Mean, HasStudentsIntervalWhenTheSpreadIsSmall) {
 TEST(Mean, MustBePreciseTooIfSomeSamplesAreFarSlower) {
   std::vector<double> samples(100, 100);
   samples[50] = 1600;
-  const StoppingRule::Options options = {.precision = 0.01, .budget_ns = 2000 * kMs};
-  EXPECT_EQ(StoppingRule(options).Check(samples, 300 * kMs, samples), std::nullopt);
+  EXPECT_FALSE(IsPrecise(samples, samples, {}, 0.01));
   // Here the slow sample was the host's doing.
-  EXPECT_EQ(StoppingRule(options).Check(samples, 300 * kMs, std::vector<double>(100, 100)),
-            Stop::kPrecision);
+  EXPECT_TRUE(IsPrecise(samples, std::vector<double>(100, 100), {}, 0.01));
 }
 
 TEST(Ratio, VerdictFollowsTheInterval) {
@@ -173,6 +236,30 @@ TEST(Ratio, VerdictFollowsTheInterval) {
   EXPECT_EQ(Judge({1.005, 1.002, 1.011}), Verdict::kSlower);
   EXPECT_EQ(Judge({0.9, 0.8, 0.999}), Verdict::kFaster);
   EXPECT_EQ(Judge({1, 0.98, 1.005}), Verdict::kInconclusive);
+  EXPECT_EQ(Judge({1, 0.98, 1.005}, 0.03), Verdict::kSame);
+  EXPECT_FALSE(IsDecided({1.005, 1.002, 1.011}, 0.01));
+  EXPECT_TRUE(IsDecided({1.02, 1.002, 1.04}, 0.01));
+}
+
+TEST(Rounds, RenewWhatTheBudgetAffords) {
+  const auto plan = [](double worker_ms, double block_ms) {
+    return RoundPlanner({.most = Renewal::kWorkers,
+                         .budget_ns = 2000 * kMs,
+                         .shortest_ns = 10 * kMs,
+                         .worker_ns = worker_ms * kMs,
+                         .block_ns = block_ms * kMs});
+  };
+  using Plan = std::pair<Renewal, size_t>;
+  const auto of = [](const RoundPlanner& made) { return Plan(made.renewal(), made.blocks()); };
+  EXPECT_EQ(of(plan(30, 2)), Plan(Renewal::kWorkers, 15));
+  EXPECT_EQ(of(plan(500, 2)), Plan(Renewal::kTensors, 5));
+  EXPECT_EQ(of(plan(500, 400)), Plan(Renewal::kNothing, 1));
+
+  RoundPlanner planner = plan(30, 2);
+  planner.AddCost(500 * kMs);
+  EXPECT_EQ(of(planner), Plan(Renewal::kWorkers, 15));
+  planner.AddCost(500 * kMs);
+  EXPECT_EQ(planner.renewal(), Renewal::kTensors);
 }
 
 TEST(Batches, GrowToFillTheTargetAndStayBounded) {
@@ -248,31 +335,31 @@ TEST(Warmup, DoesNotTakeNoiseForAFall) {
   }
 }
 
-std::pair<Stop, size_t> RunSampling(const StoppingRule::Options& options, Times times,
+// Each round has one sample, and takes `step`.
+std::pair<Stop, size_t> RunSampling(const StoppingRule::Options& options, bool is_good_enough,
                                     double step) {
   StoppingRule rule(options);
-  for (std::vector<double> samples;;) {
-    samples.push_back(times.Next());
-    if (const auto stop = rule.Check(samples, samples.size() * step))
-      return {*stop, samples.size()};
+  for (size_t count = 1;; ++count) {
+    const auto stop = rule.Check(count, count, count * step, [&] { return is_good_enough; });
+    if (stop) return {*stop, count};
   }
 }
 
 TEST(Stopping, SaysWhichRuleEndedIt) {
   using Ended = std::pair<Stop, size_t>;
-  const StoppingRule::Options usual = {.precision = 0.01, .budget_ns = 1000 * kMs, .fewest = 3};
-  EXPECT_EQ(RunSampling(usual, Times(0.001), 2 * kMs), Ended(Stop::kPrecision, 125));
-  EXPECT_EQ(RunSampling(usual, Times(0.5), 2 * kMs), Ended(Stop::kBudget, 500));
-  EXPECT_EQ(RunSampling(usual, Times(0.001), 5000 * kMs), Ended(Stop::kBudget, 3));
-  EXPECT_EQ(RunSampling({.repeat = 7}, Times(0.5), 5000 * kMs), Ended(Stop::kRepeat, 7));
+  const StoppingRule::Options usual = {
+      .budget_ns = 1000 * kMs, .fewest = 3, .shortest_ns = 250 * kMs};
+  EXPECT_EQ(RunSampling(usual, true, 2 * kMs), Ended(Stop::kPrecision, 125));
+  EXPECT_EQ(RunSampling(usual, false, 2 * kMs), Ended(Stop::kBudget, 500));
+  EXPECT_EQ(RunSampling(usual, true, 5000 * kMs), Ended(Stop::kBudget, 3));
+  EXPECT_EQ(RunSampling({.repeat = 7}, true, 5000 * kMs), Ended(Stop::kRepeat, 7));
 }
 
 TEST(Stopping, EndsWithAFrozenClock) {
   Warmup warmup(1000 * kMs);
   int batches = 1;
   while (!warmup.Add(0, 0, 0)) ASSERT_LT(++batches, 10'000);
-  EXPECT_EQ(RunSampling({.precision = 0.01, .budget_ns = kMs}, Times(0), 0).first,
-            Stop::kSampleLimit);
+  EXPECT_EQ(RunSampling({.budget_ns = kMs}, false, 0).first, Stop::kSampleLimit);
 }
 
 TEST(Clocks, MayDifferByTheCostOfAMessageAndNoMore) {

@@ -255,3 +255,21 @@ def test_a_gpu_in_exclusive_mode_is_shared_with_the_sessions_worker(stand_in, tm
             wrong.bench(x, x, reference=right, budget=0.1)
         with pytest.raises(farcall.UnsupportedError, match="exclusive mode"):
             right.bench(x, x, fresh_worker=True)
+
+
+@pytest.mark.parametrize("kernel_first", [False, True])
+def test_a_kernel_is_compared_with_code_for_the_cpu(server, tmp_path, kernel_first):
+    host = tmp_path / "host.c"
+    host.write_text("""
+    void vector_sum(const float* a, const float* b, float* c, int n) {
+      for (int i = 0; i < n; ++i) c[i] = a[i] + b[i];
+    }""")
+    sides = [KERNELS, host, "--side-devices=opencl:0,cpu"] if kernel_first else [host, KERNELS]
+    words = ["vector_sum", "--signature", SUM, "--grid", "n", "--dim", "n=1000", "--repeat", 8]
+    words += ["--reference", host, "--json", "--server", server.address]
+    ran = run_farcall("compare", *sides, *words)
+    assert ran.returncode == 0, ran.stderr
+    result = json.loads(ran.stdout)
+    kernel, loop = (result[side] for side in ("ab" if kernel_first else "ba"))
+    assert "accelerator" in kernel["conditions"] and "accelerator" not in loop["conditions"]
+    assert kernel["checks"] > 3 and loop["checks"] > 3

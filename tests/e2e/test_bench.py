@@ -93,7 +93,7 @@ def test_emulation_is_flagged(arm_server):
 
 def test_restored_inputs_are_checked_as_they_were_given():
     words = ["needs_restoring", "1xf32=1", "--signature", "(inout x: f32[1])", *QUICK]
-    assert bench(*words, "--expect", "1xf32=2")["checks"] == 2
+    assert bench(*words, "--expect", "1xf32=2", "--repeat=3")["checks"] == 2
 
 
 def test_a_result_names_its_controls_and_a_source_is_never_overwritten(tmp_path):
@@ -185,7 +185,6 @@ def test_competing_load_is_flagged():
         ("zeroes_its_input", "changed its input x"),
         ("writes_nothing", "did not write its output y"),
         ("replays_its_first_answer", "disagrees with the reference on fresh inputs"),
-        ("caches_by_input", "caches its answer"),
         ("stops_working_when_warm", "did not write its output y"),
         ("works_once_in_100_calls", "did not write its output y"),
         ("leaves_a_thread_working", "went on writing after it returned"),
@@ -195,6 +194,12 @@ def test_competing_load_is_flagged():
 )
 def test_a_wrong_kernel_gets_no_time(kernel, cause):
     assert cause in refusal(kernel, *TWICE, *X, *REFERENCE, *QUICK)
+
+
+def test_a_kernel_that_caches_its_answer_gains_nothing():
+    words = ["caches_by_input", *TWICE, *X, *REFERENCE, *QUICK]
+    assert bench(*words)["shuffled"] == ["x"]
+    assert "caches its answer" in refusal(*words, "--no-vary-inputs")
 
 
 def test_a_kernel_that_skips_work_already_done_is_timed_on_poisoned_outputs():
@@ -224,9 +229,11 @@ def test_fresh_checks_are_mixed_among_the_samples():
 
 def test_expect_is_checked_before_and_after_the_samples():
     words = [*TWICE, "8xf32=1", "--expect", "8xf32=2", *QUICK]
-    assert bench("twice", *words)["checks"] == 2
+    assert bench("twice", *words, "--repeat=3")["checks"] == 2
+    result = bench("twice", *words)
+    assert result["checks"] > result["rounds"]
     assert "at [7]: got 3, expected 2" in refusal("wrong_at_7", *words)
-    assert bench("wrong_at_7", *words, "--atol=1")["checks"] == 2
+    assert bench("wrong_at_7", *words, "--atol=1", "--repeat=3")["checks"] == 2
     assert "did not write" in refusal("stops_working_when_warm", *words)
 
 
@@ -277,9 +284,9 @@ def test_an_interval_that_spans_the_limit_cannot_tell():
 
 def test_a_comparison_never_times_a_new_worker_cold():
     words = [SUSPECTS, SUSPECTS, "slow_for_8_calls", "--signature", "()", "--number=1"]
-    result = measure("compare", *words)
-    # Each of about 20 rounds has a new worker, which would add 7 slow samples.
-    assert sum(ns > 2e6 for ns in result["a"]["samples_ns"]) < 40
+    result = measure("compare", *words, "--budget=3s", "--margin=20%")["a"]
+    # Each new worker would add 7 slow samples.
+    assert sum(ns > 2e6 for ns in result["samples_ns"]) < 5 + 2 * result["workers"]
 
 
 def test_a_comparison_checks_both_sides():

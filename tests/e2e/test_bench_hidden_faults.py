@@ -120,7 +120,7 @@ def gate(server, source):
 
 
 def test_a_stall_that_no_short_lived_worker_meets_does_not_pass_the_gate(gate):
-    status, result = gate("steady:stalls_rarely")
+    status, result = gate("steady:stalls_rarely", "--budget=2s")
     assert status in (4, 5)
     assert result["verdict"] != "faster"
 

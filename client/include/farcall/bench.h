@@ -29,13 +29,26 @@ struct BenchProgress {
 
 struct BenchOptions {
   // Sampling ends when the median's interval is within this fraction of it, or else when the budget
-  // is spent. A comparison always spends its budget.
+  // is spent. A comparison ends at its verdict instead.
   double precision = 0.01;
-  std::chrono::nanoseconds budget = std::chrono::seconds(2);
+  // Left unset, it is 2 s, or 30 s for a comparison.
+  std::optional<std::chrono::nanoseconds> budget;
+  // Left unset, the warm-up lasts until the times have settled.
+  std::optional<std::chrono::nanoseconds> warmup;
+
+  // These three are for comparisons. Times within this fraction of each other are the same.
+  double margin = 0.01;
+  // The chance that the ratio's interval holds or, with several, that all of them do.
+  double confidence = 0.99;
+  // The fraction that you will give to Gate. Sampling then ends as soon as the interval is on one
+  // side of 1 + `gate`, whatever the verdict.
+  std::optional<double> gate;
 
   // Fixed controls, as in TVM's time_evaluator. Zero leaves each to Farcall.
   uint64_t number = 0;  // Calls in a sample.
-  uint64_t repeat = 0;  // Samples. With `number` too, the warm-up is one call.
+  // Samples, all in one worker and at one placement. With `number` too, the warm-up is by default
+  // one call.
+  uint64_t repeat = 0;
   // A shorter sample is thrown away, and `number` is raised.
   std::chrono::nanoseconds min_repeat{0};
   // A pause after the first sample, and then after every `repeats_to_cooldown` samples.
@@ -48,6 +61,10 @@ struct BenchOptions {
   // Whether each call gets the first contents of the tensors that the function changes. The copying
   // is not timed. Left unset, it is true, except with `in_place`.
   std::optional<bool> restore;
+  // Whether small tensors that the server filled with random numbers are shuffled before each call,
+  // so that the branch predictor cannot learn them. Your own data never is. Left unset, it is true
+  // if the function is quicker on inputs that repeat.
+  std::optional<bool> vary_inputs;
   // Pins the worker's threads to these CPUs.
   std::vector<int> cpus;
   // Sets OMP_NUM_THREADS and its like, in a fresh worker.
@@ -79,6 +96,13 @@ struct BenchOptions {
   // Called a few times a second, between samples, on any thread. It must not throw, or use the
   // session.
   std::function<void(const BenchProgress&)> on_progress;
+};
+
+// One of the functions that Session::CompareAll times.
+struct BenchSide {
+  PackedFunc function;
+  // It gets its tensors on this device. Left unset, it gets them where the caller's are.
+  std::optional<DLDevice> device;
 };
 
 struct Interval {
@@ -116,7 +140,7 @@ enum class StopReason { kPrecision, kBudget, kRepeat, kSampleLimit };
 // Every time is that of one call.
 struct BenchResult {
   double median_ns = 0;
-  Interval ci_ns;      // 95%, for the median.
+  Interval ci_ns;      // 95%, for the median, across the rounds.
   double mean_ns = 0;  // Of the samples as they are.
   // The mean without the time that the host gave to other processes or machines. Unlike the median,
   // it counts a cost that only some calls have. Verdicts use it. Version 0.1.0 did not measure it.
@@ -141,6 +165,12 @@ struct BenchResult {
 
   Conditions conditions;
   std::vector<std::string> warnings;
+
+  std::vector<std::string> shuffled;  // See BenchOptions::vary_inputs.
+  uint64_t rounds = 1;                // The placements of tensors and stack that were sampled.
+  uint64_t workers = 1;               // The processes that were sampled.
+  // By what fraction one placement was slower than another, if that was notable and repeatable.
+  std::optional<double> placement_effect;
 };
 
 // What B is, next to A.
@@ -148,7 +178,7 @@ enum class Verdict { kInconclusive, kSame, kFaster, kSlower };
 
 struct CompareResult {
   double ratio = 0;  // B's net mean time over A's.
-  Interval ci;       // 99%.
+  Interval ci;       // At `confidence`.
   Verdict verdict = Verdict::kInconclusive;
   // The machine was too noisy to trust `ci`, so the verdict is kInconclusive whatever it says.
   bool verdict_withheld = false;
@@ -156,6 +186,8 @@ struct CompareResult {
   BenchResult a;
   BenchResult b;
   std::vector<std::string> warnings;
+  double margin = 0.01;  // These two are those of BenchOptions.
+  double confidence = 0.99;
 };
 
 // The spellings in JSON.

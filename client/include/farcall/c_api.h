@@ -87,6 +87,10 @@ typedef struct FarcallBenchOptions {
   int threads;
   const char* flops;
   const char* bytes;
+  int64_t warmup_ns;
+  double margin;
+  double confidence;
+  double gate;
 } FarcallBenchOptions;
 
 /* Calls the function once, checks its result, and gives that with every tensor downloaded. */

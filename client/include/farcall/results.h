@@ -1,6 +1,7 @@
 // The results of timing a workload: their formats, their files, and the gate against regressions.
 //
-//   std::vector<farcall::Record> records = farcall::Compare(session, conv, {.module = {"new.c"}});
+//   std::vector<farcall::Record> records =
+//       farcall::Compare(session, conv, {.module = {"new.c"}}, {.gate = 0.03});
 //   std::cout << farcall::FormatResults(records);
 //   return farcall::Gate(records, 0.03).passed() ? 0 : 1;
 //
@@ -40,6 +41,8 @@ struct Comparison {
   Verdict verdict = Verdict::kInconclusive;
   std::vector<std::string> warnings;
   bool verdict_withheld = false;  // The machine was too noisy to trust `ci`.
+  double margin = 0.01;
+  double confidence = 0.99;
 };
 
 // One benchmark or comparison, at one point of a sweep, with what it was of.
@@ -87,6 +90,7 @@ struct GateResult {
 };
 
 // Passes only if every comparison shows that B is not slower than A by more than `fraction`.
+// Give the comparisons the same fraction as BenchOptions::gate, or they may stop before they can.
 FARCALL_API GateResult Gate(std::span<const Record> records, double fraction);
 
 }  // namespace farcall

@@ -233,6 +233,10 @@ class FARCALL_API Session {
   }
   CompareResult ComparePacked(const PackedFunc& a, const PackedFunc& b, const BenchOptions& options,
                               PackedArgs args);
+  // The same for 2 to 64 functions. Result i has the first as side A, and `sides[i + 1]` as side B.
+  // With more than two, an error names its side by a number from 1, as in "side 3: ...".
+  std::vector<CompareResult> CompareAll(const std::vector<BenchSide>& sides,
+                                        const BenchOptions& options, PackedArgs args);
 
   // Tensors. Making one does not wait, and `local` may be changed as soon as the method returns.
 

@@ -66,6 +66,8 @@ struct Inputs {
 struct Implementation {
   ModuleSpec module;     // With no name, it is the workload's. With no `build` either, so is that.
   std::string function;  // By default, the workload's.
+  // Where a side of a comparison gets its tensors. By default, on the workload's device.
+  std::optional<DLDevice> device;
 };
 
 // What the results must be. A wrong one is thrown as kWrongResult.
@@ -140,6 +142,13 @@ FARCALL_API std::vector<Record> Bench(Session& session, const Workload& workload
 FARCALL_API std::vector<Record> Compare(Session& session, const Workload& workload,
                                         const Implementation& b, const BenchOptions& options = {},
                                         const RunOptions& run = {});
+
+// The same with several others, all timed by turns. Each point of the sweep gives a record for each
+// of them, in which it is side B.
+FARCALL_API std::vector<Record> CompareAll(Session& session, const Workload& workload,
+                                           const std::vector<Implementation>& others,
+                                           const BenchOptions& options = {},
+                                           const RunOptions& run = {});
 
 struct DescribeOptions {
   std::string signature;           // For the functions that have none.

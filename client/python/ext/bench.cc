@@ -32,6 +32,10 @@ bool Read(nb::handle value, std::chrono::nanoseconds& field) {
   return true;
 }
 
+bool Read(nb::handle value, std::optional<std::chrono::nanoseconds>& field) {
+  return value.is_none() || Read(value, field.emplace());
+}
+
 bool Read(nb::handle value, PackedFunc& field) {
   if (!nb::isinstance<Callable>(value)) return value.is_none();
   field = nb::cast<const Callable&>(value).Get().As<PackedFunc>();
@@ -80,6 +84,10 @@ BenchOptions ReadOptions(const nb::dict& given, Converter& converter) {
   BenchOptions options;
   take("precision", options.precision, "a fraction");
   take("budget", options.budget, "a number of seconds");
+  take("warmup", options.warmup, "a number of seconds");
+  take("margin", options.margin, "a fraction");
+  take("confidence", options.confidence, "a fraction");
+  take("gate", options.gate, "a fraction");
   take("number", options.number, "a count");
   take("repeat", options.repeat, "a count");
   take("min_repeat", options.min_repeat, "a number of seconds");
@@ -87,6 +95,7 @@ BenchOptions ReadOptions(const nb::dict& given, Converter& converter) {
   take("repeats_to_cooldown", options.repeats_to_cooldown, "a count");
   take("cold_cache", options.cold_cache, "a bool");
   take("restore", options.restore, "a bool");
+  take("vary_inputs", options.vary_inputs, "a bool");
   take("cpus", options.cpus, "a list of the CPUs' numbers");
   take("threads", options.threads, "a count");
   take("fresh_worker", options.fresh_worker, "a bool");
@@ -133,6 +142,10 @@ nb::dict Fields(const BenchResult& result) {
   fields["checks"] = result.checks;
   fields["stop_reason"] = ToString(result.stop_reason);
   fields["restored"] = result.restored;
+  fields["shuffled"] = result.shuffled;
+  fields["rounds"] = result.rounds;
+  fields["workers"] = result.workers;
+  fields["placement_effect"] = result.placement_effect;
   fields["dimensions"] = result.dimensions;
   fields["gflops"] = result.gflops;
   fields["gbytes_per_s"] = result.gbytes_per_s;
@@ -147,6 +160,8 @@ nb::dict Fields(const CompareResult& result) {
   fields["ci"] = nb::make_tuple(result.ci.low, result.ci.high);
   fields["verdict"] = ToString(result.verdict);
   fields["verdict_withheld"] = result.verdict_withheld;
+  fields["margin"] = result.margin;
+  fields["confidence"] = result.confidence;
   fields["a"] = Fields(result.a);
   fields["b"] = Fields(result.b);
   fields["warnings"] = result.warnings;
@@ -157,29 +172,37 @@ namespace {
 
 // Converts the arguments and options, and gives them to `measure`.
 template <typename Measure>
-nb::dict Time(const Callable& function, const nb::tuple& args, const nb::dict& given,
-              Measure measure) {
+auto Time(const Callable& function, const nb::tuple& args, const nb::dict& given, Measure measure) {
   Converter converter;
   const BenchOptions options = ReadOptions(given, converter);
   CallArguments arguments(function, args, /*may_move=*/false);
-  return Fields(function.client->Use(
-      [&](Session& session) { return measure(session, options, arguments.packed()); }));
+  return function.client->Use(
+      [&](Session& session) { return measure(session, options, arguments.packed()); });
 }
 
 nb::dict Bench(const Callable& function, const nb::tuple& args, const nb::dict& given) {
   const auto timed = function.Get().As<PackedFunc>();
-  return Time(function, args, given, [&](Session& session, const auto& options, PackedArgs packed) {
+  return Fields(Time(function, args, given, [&](Session& session, auto& options, auto packed) {
     return session.BenchPacked(timed, options, packed);
-  });
+  }));
 }
 
-nb::dict Compare(const Callable& a, const Callable& b, const nb::tuple& args,
-                 const nb::dict& given) {
-  const auto first = a.Get().As<PackedFunc>();
-  const auto second = b.Get().As<PackedFunc>();
-  return Time(a, args, given, [&](Session& session, const auto& options, PackedArgs packed) {
-    return session.ComparePacked(first, second, options, packed);
-  });
+// `devices` has a name or None for each of `functions`.
+nb::list Compare(const nb::list& functions, const std::vector<std::optional<std::string>>& devices,
+                 const nb::tuple& args, const nb::dict& given) {
+  std::vector<BenchSide> sides;
+  for (const std::optional<std::string>& device : devices) {
+    sides.push_back({nb::cast<const Callable&>(functions[sides.size()]).Get().As<PackedFunc>(),
+                     device ? std::optional(DeviceNamed(*device)) : std::nullopt});
+  }
+  const auto compare = [&](Session& session, const BenchOptions& options, PackedArgs packed) {
+    return session.CompareAll(sides, options, packed);
+  };
+  nb::list results;
+  for (const auto& result : Time(nb::cast<const Callable&>(functions[0]), args, given, compare)) {
+    results.append(Fields(result));
+  }
+  return results;
 }
 
 }  // namespace

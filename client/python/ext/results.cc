@@ -60,7 +60,9 @@ nb::dict Fields(const Record& record) {
                                                 .verdict_withheld = both->verdict_withheld,
                                                 .a = record.sides[0].result,
                                                 .b = record.sides[1].result,
-                                                .warnings = both->warnings});
+                                                .warnings = both->warnings,
+                                                .margin = both->margin,
+                                                .confidence = both->confidence});
   }
   fields["_json"] = FormatResults({&record, 1}, ResultFormat::kJson);
   return fields;

@@ -106,19 +106,22 @@ nb::object CallWorkload(Client& client, const nb::dict& fields) {
                   client.Use([&](Session& session) { return farcall::Call(session, job).value; }));
 }
 
-// Gives `keep` the fields of each record. With `other`, it is a comparison.
-void TimeWorkload(Client& client, const nb::dict& fields, const std::optional<nb::dict>& other,
+// Gives `keep` the fields of each record. With `others`, it is a comparison.
+void TimeWorkload(Client& client, const nb::dict& fields, const std::vector<nb::dict>& others,
                   const nb::dict& given, const nb::callable& keep) {
   Converter converter;
   const Workload job = ReadWorkload(fields, converter);
   const BenchOptions options = ReadOptions(given, converter);
-  const auto b = other ? std::optional(ReadImplementation(*other)) : std::nullopt;
+  std::vector<Implementation> sides;
+  for (const nb::dict& other : others) {
+    sides.emplace_back(ReadImplementation(other)).device = ReadDevice(other);
+  }
   const RunOptions run = {.on_record = [&](const Record& record) {
     Client::CallPython([&] { keep(Fields(record)); });
   }};
   client.Use([&](Session& session) {
-    b ? farcall::Compare(session, job, *b, options, run)
-      : farcall::Bench(session, job, options, run);
+    sides.empty() ? farcall::Bench(session, job, options, run)
+                  : farcall::CompareAll(session, job, sides, options, run);
   });
 }
 
@@ -148,8 +151,8 @@ void BindWorkload(nb::module_& module) {
         new (self) Argument(Argument::Parse(text));
       });
   module.def("call_workload", &CallWorkload);
-  module.def("time_workload", &TimeWorkload, "session"_a, "workload"_a, "other"_a.none(),
-             "options"_a, "keep"_a);
+  module.def("time_workload", &TimeWorkload, "session"_a, "workload"_a, "others"_a, "options"_a,
+             "keep"_a);
   module.def("describe", &DescribeModule);
 }
 

@@ -28,8 +28,8 @@ from farcall._errors import (
 from farcall._pool import Pool, PooledSession, PoolStatus
 from farcall._results import GateResult, Record, RecordSide, Results, report
 from farcall._session import DeviceInfo, ServerInfo, Session, Usage, connect, local
-from farcall._values import Function, Future, Module, Object, Tensor, compare, move
-from farcall._workload import Argument, FunctionDescription, Workload, describe
+from farcall._values import Function, Future, Module, Object, Tensor, compare, compare_all, move
+from farcall._workload import Argument, FunctionDescription, Side, Workload, describe
 
 __version__: str = _core.version
 
@@ -67,6 +67,7 @@ __all__ = [
     "Results",
     "ServerInfo",
     "Session",
+    "Side",
     "Tensor",
     "TimedOutError",
     "UnavailableError",
@@ -75,6 +76,7 @@ __all__ = [
     "Workload",
     "WrongResultError",
     "compare",
+    "compare_all",
     "connect",
     "describe",
     "local",

@@ -16,13 +16,20 @@ class BenchOptions(TypedDict, total=False):
     """The keyword arguments of `Function.bench` and `compare`. Times are in seconds.
 
     precision: Sampling ends when the median's interval is within this fraction of it (0.01),
-    budget: or when this much time is spent (2). A comparison always spends it.
+    budget: or when this much time is spent (2). A comparison ends at its verdict, or after 30.
+    warmup: The warm-up's length. By default it lasts until the times have settled.
+    margin: In a comparison, times within this fraction of each other are the same (0.01).
+    confidence: The chance that all of a comparison's intervals hold (0.99).
+    gate: The fraction that you will give to `Results.gate`. A comparison then ends as soon as its
+        interval is on one side of 1 + gate, whatever the verdict.
     number, repeat: Fix the calls in a sample, and the samples, as in TVM's time_evaluator.
     min_repeat: A shorter sample is thrown away, and `number` is raised.
     cooldown: A pause after the first sample, and after every `repeats_to_cooldown` more (1).
     cold_cache: Empties the device's caches before each sample.
     restore: Whether each call gets the first contents of the tensors that the function changes.
         It is true by default, except with `in_place`.
+    vary_inputs: Whether small tensors that the server filled with random numbers are shuffled
+        before each call. By default they are if the function is quicker on inputs that repeat.
     cpus: Pins the worker's threads to these CPUs.
     threads: Sets OMP_NUM_THREADS and its like, in a fresh worker.
     fresh_worker: Runs in a new process, where the module has fresh globals.
@@ -36,7 +43,11 @@ class BenchOptions(TypedDict, total=False):
     """
 
     precision: float
-    budget: float
+    budget: float | None
+    warmup: float | None
+    margin: float
+    confidence: float
+    gate: float | None
     number: int
     repeat: int
     min_repeat: float
@@ -44,6 +55,7 @@ class BenchOptions(TypedDict, total=False):
     repeats_to_cooldown: int
     cold_cache: bool
     restore: bool | None
+    vary_inputs: bool | None
     cpus: Sequence[int]
     threads: int
     fresh_worker: bool
@@ -85,7 +97,7 @@ class BenchResult:
     """How long a function takes. Every time is that of one call."""
 
     median_ns: float
-    ci_ns: tuple[float, float]  # 95%, for the median.
+    ci_ns: tuple[float, float]  # 95%, for the median, across the rounds.
     mean_ns: float  # Of the samples as they are.
     min_ns: float
     max_ns: float
@@ -107,6 +119,12 @@ class BenchResult:
     net_mean_ci_ns: tuple[float, float] | None = None  # 95%.
     # The tensors that got their first contents before each call.
     restored: list[str] = dataclasses.field(default_factory=list)
+    # Those whose elements got a new order before each call.
+    shuffled: list[str] = dataclasses.field(default_factory=list)
+    rounds: int = 1  # The placements of tensors and stack that were sampled.
+    workers: int = 1  # The processes that were sampled.
+    # By what fraction one placement was slower than another, if that was notable and repeatable.
+    placement_effect: float | None = None
 
     def __repr__(self) -> str:
         low, high = map(_duration, self.ci_ns)
@@ -127,15 +145,17 @@ class CompareResult:
     """What function B is, next to function A."""
 
     ratio: float  # B's net mean time over A's.
-    ci: tuple[float, float]  # 99%.
+    ci: tuple[float, float]  # At `confidence`.
     verdict: Literal["faster", "slower", "same", "inconclusive"]
     a: BenchResult
     b: BenchResult  # Its sample i was taken in the same block as a's.
     warnings: list[str]
     verdict_withheld: bool = False  # The machine was too noisy to trust `ci`.
+    margin: float = 0.01
+    confidence: float = 0.99
 
     def __repr__(self) -> str:
-        interval = f"99%: {self.ci[0]:.3f} to {self.ci[1]:.3f}"
+        interval = f"{100 * self.confidence:g}%: {self.ci[0]:.3f} to {self.ci[1]:.3f}"
         return _summary(self, f"{self.verdict}: B takes {self.ratio:.3f} of A's time ({interval})")
 
 

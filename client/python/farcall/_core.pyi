@@ -17,7 +17,10 @@ register: _Callable[..., None]
 parse_dtype: _Callable[[str], tuple[str, int, int]]  # The full name, the bits and the lanes.
 parse_device: _Callable[[str], str]
 bench: _Callable[[Callable, tuple[object, ...], farcall.BenchOptions], dict[str, Any]]
-compare: _Callable[[Callable, Callable, tuple[object, ...], farcall.BenchOptions], dict[str, Any]]
+compare: _Callable[
+    [list[Callable], Sequence[str | None], tuple[object, ...], farcall.BenchOptions],
+    list[dict[str, Any]],
+]
 
 # A record goes in as its JSON, and comes out as a dict of its fields.
 format_results: _Callable[[list[str], str], str]
@@ -32,7 +35,7 @@ time_workload: _Callable[
     [
         Session,
         dict[str, Any],
-        dict[str, Any] | None,
+        list[dict[str, Any]],
         farcall.BenchOptions,
         _Callable[[dict[str, Any]], None],
     ],

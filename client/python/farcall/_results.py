@@ -92,7 +92,7 @@ class Results(list[Record]):
     def gate(self, fraction: float) -> GateResult:
         """Passes only if every comparison shows that B is at most `fraction` slower than A.
 
-        In a test, write `assert results.gate(0.03)`.
+        In a test, write `assert results.gate(0.03)`, and give `compare` the same `gate`.
         """
         return GateResult(*_core.gate(self._texts(), fraction))
 

@@ -224,12 +224,41 @@ def compare(
 
     The verdict says whether `b` is faster than `a`. See `BenchOptions` for the options.
     """
-    for name, function in (("a", a), ("b", b)):
+    return _compare({"a": a, "b": b}, [None, None], args, options)[0]
+
+
+def compare_all(
+    functions: Sequence[Function],
+    *args: object,
+    devices: Sequence[str | None] | None = None,
+    **options: Unpack[BenchOptions],
+) -> list[CompareResult]:
+    """As `compare`, for 2 to 64 functions. Each after the first gets a result, in which it is `b`.
+
+    `devices` says for each function where it gets its tensors. None is where yours are.
+    """
+    if len(functions) < 2:
+        raise BadArgumentError("a comparison needs two sides or more")
+    places = [None] * len(functions) if devices is None else list(devices)
+    if len(places) != len(functions):
+        raise BadArgumentError("devices must have one entry for each of the functions")
+    named = {f"functions[{i}]": function for i, function in enumerate(functions)}
+    return _compare(named, places, args, options)
+
+
+def _compare(
+    functions: dict[str, Function],
+    devices: Sequence[str | None],
+    args: tuple[object, ...],
+    options: BenchOptions,
+) -> list[CompareResult]:
+    for name, function in functions.items():
         if not isinstance(function, _core.Callable):
             raise BadArgumentError(
                 f"{name} must be a farcall.Function, not a {type(function).__qualname__}"
             )
-    return compare_result(_core.compare(a, b, args, options))
+    reports = _core.compare(list(functions.values()), devices, args, options)
+    return [compare_result(fields) for fields in reports]
 
 
 def move(value: Tensor | Future | Function | Module | Object) -> _core.Moved:

@@ -69,6 +69,16 @@ def _session(session: object) -> Session:
     raise BadArgumentError(f"session must be a farcall.Session, not a {type(session).__qualname__}")
 
 
+@dataclasses.dataclass(frozen=True)
+class Side:
+    """Another function that does a workload's job. What it leaves out is the workload's."""
+
+    module: StrPath | None = None
+    function: str | None = None
+    cflags: Words = ()  # These follow the workload's.
+    device: str | None = None  # Where it gets its tensors.
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Workload:
     """A module, a function, its inputs, and how to check its results.
@@ -142,7 +152,7 @@ class Workload:
 
         `on_record` gets each record at once, so that a sweep that fails later has not lost it.
         """
-        return _time(session, self._fields(), None, options, on_record)
+        return _time(session, self._fields(), [], options, on_record)
 
     def compare(
         self,
@@ -160,8 +170,28 @@ class Workload:
         B's `module` and `function` are by default the workload's. `cflags_a` and `cflags_b` follow
         the workload's `cflags`, for one side each.
         """
-        b = self._code(module, function, cflags_b)
-        return _time(session, self._fields(cflags_a), b, options, on_record)
+        b = self._side(Side(module, function, cflags_b))
+        return _time(session, self._fields(cflags_a), [b], options, on_record)
+
+    def compare_all(
+        self,
+        session: Session,
+        others: Sequence[Side],
+        *,
+        on_record: Callable[[Record], object] | None = None,
+        **options: Unpack[BenchOptions],
+    ) -> Results:
+        """As `compare`, with several others that are all timed by turns.
+
+        Each point of the sweep gives a record for each of them, in which it is side B.
+        """
+        if not others or not all(isinstance(other, Side) for other in others):
+            raise BadArgumentError("others must be a list of one farcall.Side or more")
+        sides = [self._side(other) for other in others]
+        return _time(session, self._fields(), sides, options, on_record)
+
+    def _side(self, side: Side) -> dict[str, Any]:
+        return {**self._code(side.module, side.function, side.cflags), "device": side.device}
 
     def _code(
         self, module: StrPath | None, function: str | None, more_cflags: Words = ()
@@ -199,7 +229,7 @@ class Workload:
 def _time(
     session: Session,
     a: dict[str, Any],
-    b: dict[str, Any] | None,
+    others: list[dict[str, Any]],
     options: BenchOptions,
     on_record: Callable[[Record], object] | None,
 ) -> Results:
@@ -210,7 +240,7 @@ def _time(
         if on_record is not None:
             on_record(results[-1])
 
-    _core.time_workload(_session(session), a, b, options, keep)
+    _core.time_workload(_session(session), a, others, options, keep)
     return results
 
 

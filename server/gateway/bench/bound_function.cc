@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <csignal>
 #include <cstring>
+#include <random>
 
 #include "absl/strings/escaping.h"
 #include "common/types/check.h"
 #include "common/types/precision.h"
 #include "common/value/elements.h"
+#include "server/gateway/bench/made_up_inputs.h"
 #include "server/ipc/sparse_digest.h"
 
 namespace farcall::server {
@@ -49,31 +51,53 @@ bool IsPortable(ArgValue value) {
 
 absl::StatusOr<std::unique_ptr<BoundFunction>> BoundFunction::Create(
     Executor& home, DeviceLease& lease, ArgValue function, std::span<const RetValue> arguments,
-    const Options& options) {
+    const Options& options, uint64_t placement) {
   std::unique_ptr<BoundFunction> made(new BoundFunction(home, lease, options));
-  const std::string& name = WorkerObject::Of(function)->name;
-  made->name_ = name.empty() ? "closure" : name;
+  const WorkerObject& record = *WorkerObject::Of(function);
+  made->name_ = record.name.empty() ? "closure" : record.name;
+  made->signature_text_ = record.signature;
+  made->arguments_ = arguments;
   if (options.own_worker) FARCALL_RETURN_IF_ERROR(made->StartOwnWorker());
-  FARCALL_ASSIGN_OR_RETURN(RetValue brought, made->Bring(function));
+  FARCALL_ASSIGN_OR_RETURN(made->function_, made->Bring(function));
+  FARCALL_RETURN_IF_ERROR(made->Place(placement));
+  return made;
+}
+
+absl::Status BoundFunction::Rebind(uint64_t placement) {
+  Resume();
+  guard_pages_.clear();
+  stopwatch_ = RetValue();
+  operands_.clear();
+  inputs_.clear();
+  mirrors_.clear();
+  brought_.clear();
+  spaced_tensors_ = 0;
+  refills_.Clear();
+  has_new_refills_ = false;
+  return Place(placement);
+}
+
+// Makes the function's tensors, and binds it to them.
+absl::Status BoundFunction::Place(uint64_t placement) {
+  std::mt19937_64 random(placement);
+  executor_->ScatterTensors(random());
   const auto bring = [&](ArgValue object) -> absl::StatusOr<RetValue> {
-    return options.in_place ? RetValue(object) : made->Bring(object);
+    return options_.in_place ? RetValue(object) : Bring(object);
   };
   std::vector<RetValue> copies;
-  for (const RetValue& argument : arguments) {
-    const size_t earlier = made->inputs_.size();
+  for (const RetValue& argument : arguments_) {
+    const size_t earlier = inputs_.size();
     FARCALL_ASSIGN_OR_RETURN(copies.emplace_back(), MapObjects(argument, bring));
-    for (Input& input : std::span(made->inputs_).subspan(earlier))
-      input.argument = copies.size() - 1;
+    for (Input& input : std::span(inputs_).subspan(earlier)) input.argument = copies.size() - 1;
   }
-  FARCALL_RETURN_IF_ERROR(made->Bind(std::move(brought), copies));
-  FARCALL_RETURN_IF_ERROR(made->ReadSignature(function, std::move(copies)));
-  return made;
+  FARCALL_RETURN_IF_ERROR(Bind(copies, static_cast<uint32_t>(random())));
+  return ReadSignature(std::move(copies));
 }
 
 absl::Status BoundFunction::StartOwnWorker() {
   FARCALL_ASSIGN_OR_RETURN(std::unique_ptr<Executor> own,
                            home_.CreateSibling(options_.environment, options_.restarts));
-  if (options_.device.device_type != kDLCPU && !options_.on_host) {
+  if (options_.device.device_type != kDLCPU) {
     // The session's worker has the device open. A GPU in exclusive mode admits no second process.
     FARCALL_ASSIGN_OR_RETURN(const wire::Layout probe,
                              wire::Layout::Of({0}, DataTypeOf<uint8_t>(), options_.device));
@@ -92,8 +116,8 @@ absl::Status BoundFunction::StartOwnWorker() {
   return absl::OkStatus();
 }
 
-absl::Status BoundFunction::ReadSignature(ArgValue function, std::vector<RetValue> arguments) {
-  const auto signature = types::Signature::Parse(WorkerObject::Of(function)->signature);
+absl::Status BoundFunction::ReadSignature(std::vector<RetValue> arguments) {
+  const auto signature = types::Signature::Parse(signature_text_);
   if (!signature.ok() || signature->plan().arguments.size() != arguments.size()) {
     return absl::OkStatus();
   }
@@ -140,10 +164,13 @@ absl::StatusOr<RetValue> BoundFunction::BringTensor(const Tensor& given) {
   if (brought.defined()) return RetValue(brought);
   const OperationContext context = lease_.ContextFor(name_);
   FARCALL_ASSIGN_OR_RETURN(const Tensor original, home_.ToHost(given, context));
-  const wire::Layout layout = wire::Layout::Of(options_.on_host ? original : given);
+  const wire::Layout layout =
+      wire::Layout::Of(given).On(options_.moves_tensors ? options_.device : given.device());
   FARCALL_ASSIGN_OR_RETURN(brought, executor_->NewTensor(layout, context, NextSpacing()));
   FARCALL_ASSIGN_OR_RETURN(const Tensor copy, HostMirrorOf(brought));
-  inputs_.push_back({original, {"a tensor", Operand::Role::kIn, copy}});
+  inputs_.push_back({.original = original,
+                     .copy = {"a tensor", Operand::Role::kIn, copy},
+                     .may_be_shuffled = IsOnHost(brought) && MayBeShuffled(given, original)});
   return RetValue(brought);
 }
 
@@ -179,10 +206,10 @@ absl::Status BoundFunction::Pull() {
   return absl::OkStatus();
 }
 
-absl::Status BoundFunction::Bind(RetValue function, const std::vector<RetValue>& arguments) {
-  function_ = std::move(function);
+absl::Status BoundFunction::Bind(const std::vector<RetValue>& arguments, uint32_t stack_offset) {
   Job job = {.context = lease_.ContextFor(name_), .subject = function_, .arguments = arguments};
   *job.task.mutable_bind() = options_.bind;
+  job.task.mutable_bind()->set_stack_offset(stack_offset);
   job.spacing = [this] { return NextSpacing(); };
   FARCALL_ASSIGN_OR_RETURN(const RetValue answer, executor_->Run(std::move(job)));
   const absl::Status read = Catch([&] {
@@ -262,19 +289,43 @@ void BoundFunction::RestoreBeforeEachCall(const std::set<size_t>& inputs, bool o
     const bool is_changed =
         options_.in_place ? may_change : std::ranges::any_of(inputs, is_operand);
     if (!is_changed && !(outputs && operand.role == Operand::Role::kOut)) continue;
-    to_restore_.push_back(i);
-    if (restored_.size() < kMostNamedTensors) {
-      restored_.push_back(absl::CHexEscape(operand.name.substr(0, kLongestRuntimeName)));
-    }
+    refills_.add_restore(i);
+    has_new_refills_ = true;
   }
 }
 
+void BoundFunction::ShuffleBeforeEachCall(Shuffling shuffling, const std::set<size_t>& except) {
+  has_new_refills_ |= !refills_.shuffle().empty();
+  refills_.clear_shuffle();
+  refills_.set_pretend(shuffling == Shuffling::kPretended);
+  if (shuffling == Shuffling::kOff) return;
+  std::set<const FarcallObject*> chosen;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (inputs_[i].may_be_shuffled && !except.contains(i))
+      chosen.insert(inputs_[i].copy.tensor.get());
+  }
+  for (uint32_t i = 0; i < operands_.size(); ++i) {
+    if (chosen.erase(operands_[i].tensor.get()) == 0) continue;
+    refills_.add_shuffle(i);
+    has_new_refills_ = true;
+  }
+}
+
+std::vector<std::string> BoundFunction::NamesOf(
+    const google::protobuf::RepeatedField<uint32_t>& operands) const {
+  std::vector<std::string> names;
+  for (const uint32_t index : operands) {
+    if (names.size() == kMostNamedTensors) break;
+    names.push_back(absl::CHexEscape(operands_[index].name.substr(0, kLongestRuntimeName)));
+  }
+  return names;
+}
+
 absl::StatusOr<BatchTimes> BoundFunction::Time(ipc::Batch batch) {
-  if (!to_restore_.empty()) {
+  if (std::exchange(has_new_refills_, false)) {
     if (!options_.in_place) PoisonOutputs();
     FARCALL_RETURN_IF_ERROR(Reset());
-    batch.mutable_restore()->Assign(to_restore_.begin(), to_restore_.end());
-    to_restore_.clear();
+    *batch.mutable_refills() = refills_;
   }
   BatchTimes measured;
   FARCALL_RETURN_IF_ERROR(Run({}, batch, measured).status());
@@ -297,6 +348,7 @@ absl::StatusOr<RetValue> BoundFunction::Inspect(std::span<const Tensor> contents
   BatchTimes measured;
   FARCALL_ASSIGN_OR_RETURN(RetValue result, Run(std::move(job), batch, measured));
   call_ns = measured.call_ns();
+  has_other_threads_ = measured.reported.other_threads();
 
   for (const std::weak_ptr<Arena::Block>& maybe : allocated) {
     if (const auto block = maybe.lock()) {

@@ -61,9 +61,9 @@ class BoundFunction {
     ModuleRestarts restarts;               // The changed modules that it may load.
     // Use the session's worker instead, if no other process can open `device`.
     bool may_share_worker = false;
-    DLDevice device = kCpu;  // Where the caller's tensors are.
-    bool in_place = false;   // The function gets the caller's own tensors, and not copies.
-    bool on_host = false;    // The function gets host tensors, wherever the caller's are.
+    DLDevice device = kCpu;      // Where the function works.
+    bool in_place = false;       // The function gets the caller's own tensors, and not copies.
+    bool moves_tensors = false;  // They go to `device`, wherever the caller's are.
     ipc::Bind bind;
   };
 
@@ -73,14 +73,24 @@ class BoundFunction {
     Operand copy;                         // What the function gets, or the host's mirror of that.
     size_t argument = 0;                  // The index of the first argument that holds it.
     std::optional<types::Bounds> bounds;  // Its range, if the signature gives one.
+    bool may_be_shuffled = false;         // See MayBeShuffled.
   };
 
-  // `home` is the session's executor, and `function` and `arguments` are its values. `home` and
-  // `lease` must outlive the result.
+  enum class Shuffling { kOff, kOn, kPretended };  // See ipc::Refills.
+
+  // `home` is the session's executor, and `function` and `arguments` are its values. `home`,
+  // `lease` and `arguments` must outlive the result. `placement` is a seed, which decides where the
+  // tensors and the stack lie within their pages.
   static absl::StatusOr<std::unique_ptr<BoundFunction>> Create(Executor& home, DeviceLease& lease,
                                                                ArgValue function,
                                                                std::span<const RetValue> arguments,
-                                                               const Options& options);
+                                                               const Options& options,
+                                                               uint64_t placement = 0);
+
+  // Starts afresh with new tensors, but in the same worker, where the module keeps its state.
+  absl::Status Rebind(uint64_t placement);
+  // Whether that is possible. The caller's own tensors cannot move.
+  bool can_rebind() const { return !options_.in_place; }
 
   // Runs one timed batch.
   absl::StatusOr<BatchTimes> Time(ipc::Batch batch);
@@ -103,8 +113,12 @@ class BoundFunction {
   // poison in its `out` tensors. With `in_place` there are no inputs, and it restores each tensor
   // that the function may change.
   void RestoreBeforeEachCall(const std::set<size_t>& inputs, bool outputs);
-  // The names of those tensors.
-  const std::vector<std::string>& restored() const { return restored_; }
+  // Says whether the timed calls from now on get a new order of the elements in those inputs that
+  // may be shuffled. It leaves out those in `except`.
+  void ShuffleBeforeEachCall(Shuffling shuffling, const std::set<size_t>& except);
+  // The names of the tensors that those two have chosen.
+  std::vector<std::string> restored() const { return NamesOf(refills_.restore()); }
+  std::vector<std::string> shuffled() const { return NamesOf(refills_.shuffle()); }
 
   // Stops its worker, if it has its own, until the next batch. Its threads then disturb nobody.
   void Suspend();
@@ -112,6 +126,10 @@ class BoundFunction {
   const std::string& name() const { return name_; }
   const std::vector<Input>& inputs() const { return inputs_; }
   bool has_own_worker() const { return own_executor_ != nullptr; }
+  // Whether the calling thread of a CPU seems to do all of the work. It needs one Inspect.
+  bool has_one_thread() const {
+    return !has_other_threads_ && options_.device.device_type == kDLCPU;
+  }
   uint64_t tensor_bytes() const;
   const std::map<std::string, int64_t>& dimensions() const { return dimensions_; }
   const RuntimeInUse& runtime() const { return runtime_; }
@@ -128,7 +146,8 @@ class BoundFunction {
       : home_(home), executor_(&home), lease_(lease), options_(std::move(options)) {}
 
   absl::Status StartOwnWorker();
-  absl::Status ReadSignature(ArgValue function, std::vector<RetValue> arguments);
+  absl::Status Place(uint64_t placement);
+  absl::Status ReadSignature(std::vector<RetValue> arguments);
   absl::StatusOr<RetValue> BringTensor(const Tensor& given);
   absl::StatusOr<Tensor> HostMirrorOf(const Tensor& tensor);
   bool IsMirror(const Tensor& host) const;
@@ -137,7 +156,8 @@ class BoundFunction {
   void Resume();
 
   absl::StatusOr<RetValue> Bring(ArgValue object);
-  absl::Status Bind(RetValue function, const std::vector<RetValue>& arguments);
+  absl::Status Bind(const std::vector<RetValue>& arguments, uint32_t stack_offset);
+  std::vector<std::string> NamesOf(const google::protobuf::RepeatedField<uint32_t>& operands) const;
   Spacing NextSpacing();
   absl::Status TurnOnGuardPages();
   absl::StatusOr<RetValue> Run(Job job, const ipc::Batch& batch, BatchTimes& measured);
@@ -149,6 +169,8 @@ class BoundFunction {
   DeviceLease& lease_;
   const Options options_;
   std::string name_;
+  std::string signature_text_;
+  std::span<const RetValue> arguments_;             // The caller's.
   std::map<const FarcallObject*, Tensor> brought_;  // What the function gets for each tensor.
   std::vector<Mirror> mirrors_;
   std::vector<Input> inputs_;
@@ -156,8 +178,9 @@ class BoundFunction {
   std::map<std::string, int64_t> dimensions_;
   std::optional<types::Signature> signature_;
   types::Bindings bindings_;
-  std::vector<std::string> restored_;
-  std::vector<uint32_t> to_restore_;  // Operands that the worker has yet to be told of.
+  ipc::Refills refills_;
+  bool has_new_refills_ = false;  // The worker has yet to be told of them.
+  bool has_other_threads_ = false;
   char poison_ = ipc::kPoison;
   RuntimeInUse runtime_;
   RetValue function_;

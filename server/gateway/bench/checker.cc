@@ -412,9 +412,21 @@ absl::Status Checker::RefuseEmptyChecks() const {
                      is_idle ? "check that it is the right function" : kHowToGiveRanges);
 }
 
-absl::Status Checker::CheckLast(BoundFunction& function, double median_ns, Findings& findings) {
+absl::Status Checker::CheckTimedInputs(BoundFunction& function, Findings& findings) const {
   FARCALL_RETURN_IF_ERROR(function.Pull());
-  FARCALL_RETURN_IF_ERROR(CheckInputs(function, KnownInputs(function), findings));
+  Inputs inputs = KnownInputs(function);
+  const bool is_shuffled = !function.shuffled().empty();
+  for (size_t i = 0; i < inputs.tensors.size() && is_shuffled; ++i) {
+    const BoundFunction::Input& input = function.inputs()[i];
+    if (input.may_be_shuffled && HaveSameElements(input.original, input.copy.tensor)) {
+      inputs.tensors[i] = input.copy.tensor;
+    }
+  }
+  return CheckInputs(function, inputs, findings);
+}
+
+absl::Status Checker::CheckLast(BoundFunction& function, double median_ns, Findings& findings) {
+  FARCALL_RETURN_IF_ERROR(CheckTimedInputs(function, findings));
   if (!judges()) return absl::OkStatus();
   do {
     FARCALL_RETURN_IF_ERROR(has_reference() ? CheckFresh(function, findings)

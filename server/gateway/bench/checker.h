@@ -55,6 +55,8 @@ class Checker {
   // Checks two of those, and then calls on fresh inputs until one gives numbers to compare. It
   // needs a reference.
   absl::Status CheckFresh(BoundFunction& function, Findings& findings);
+  // Looks for inputs that the timed calls have changed.
+  absl::Status CheckTimedInputs(BoundFunction& function, Findings& findings) const;
   // The checks that follow the samples, whose median is `median_ns`. It fails with kBadArgument if
   // no check so far had anything to compare, or if no input changes the reference's answer.
   absl::Status CheckLast(BoundFunction& function, double median_ns, Findings& findings);

@@ -7,9 +7,17 @@
 #include <numeric>
 
 #include "common/value/elements.h"
+#include "server/gateway/state/worker_object.h"
 
 namespace farcall::server {
 namespace {
+
+// The best predictors hold some tens of thousands of branches.
+constexpr int64_t kMostLearnableElements = 1 << 17;
+
+size_t DigestOfContents(const Tensor& tensor) {
+  return std::hash<std::string_view>()({BytesOf(tensor).data(), tensor.byte_size()});
+}
 
 types::Bounds BoundsOfFiniteElements(const Tensor& tensor) {
   const DLDataType scalar = ScalarType(tensor.dtype());
@@ -43,6 +51,29 @@ double RoundestWithin(types::Bounds bounds) {
 }
 
 }  // namespace
+
+void MarkRandom(const Tensor& tensor, const Tensor& contents) {
+  if (tensor.size() < 2 || tensor.size() > kMostLearnableElements) return;
+  WorkerObject::Of(tensor)->random_digest = DigestOfContents(contents);
+}
+
+bool MayBeShuffled(const Tensor& tensor, const Tensor& contents) {
+  const std::optional<size_t>& digest = WorkerObject::Of(tensor)->random_digest;
+  return digest && *digest == DigestOfContents(contents);
+}
+
+bool HaveSameElements(const Tensor& a, const Tensor& b) {
+  const auto digest = [](const Tensor& tensor) {
+    const std::string_view bytes(BytesOf(tensor).data(), tensor.byte_size());
+    const size_t size = bytes.size() / tensor.size();
+    size_t sum = 0;
+    for (size_t at = 0; at < bytes.size(); at += size) {
+      sum += std::hash<std::string_view>()(bytes.substr(at, size));
+    }
+    return sum;
+  };
+  return digest(a) == digest(b);
+}
 
 void FillFresh(const Tensor& fresh, const Tensor& like, std::optional<types::Bounds> bounds,
                std::mt19937_64& random) {

@@ -23,6 +23,15 @@ struct Stretch {
   int64_t count = 1;
 };
 
+// Notes that the server has filled `tensor` with random numbers. `contents` is `tensor` itself, or
+// a copy of it on the host.
+void MarkRandom(const Tensor& tensor, const Tensor& contents);
+// Whether it still holds them, so that any order of its elements is as likely an input as this one.
+// It is false for a tensor that is too large for a branch predictor to learn.
+bool MayBeShuffled(const Tensor& tensor, const Tensor& contents);
+// Whether two host tensors of one layout, with elements, differ at most in the order of those.
+bool HaveSameElements(const Tensor& a, const Tensor& b);
+
 // Fills `fresh` with random numbers within `bounds`. Without bounds, they lie between the least and
 // the greatest element of `like`, so that indices stay valid and what was positive still is.
 void FillFresh(const Tensor& fresh, const Tensor& like, std::optional<types::Bounds> bounds,

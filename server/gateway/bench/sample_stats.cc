@@ -61,6 +61,7 @@ void SampleStats::Add(const BatchTimes& measured) {
   if (!reported.counters().empty()) counted_calls_ += static_cast<double>(measured.times);
   samples_.push_back(measured.call_ns());
   net_samples_.push_back(measured.net_call_ns());
+  disturbed_.push_back(IsDisturbed(measured));
   calls_ += static_cast<double>(measured.times);
   elapsed_ns_ += measured.outer_ns;
   cpu_ns_ += static_cast<double>(reported.cpu_ns());
@@ -92,8 +93,8 @@ void SampleStats::WriteConditions(const v1::ServerInfo& machine, const DeviceLea
 }
 
 void SampleStats::Write(const v1::ServerInfo& machine, const DeviceLease& lease, double own_cpu_ns,
-                        v1::Timing& timing) const {
-  const stats::Summary summary = stats::Summarize(samples_);
+                        std::span<const size_t> round_ends, v1::Timing& timing) const {
+  const stats::Summary summary = stats::Summarize(samples_, round_ends);
   timing.mutable_samples_ns()->Assign(samples_.begin(), samples_.end());
   timing.set_median_ns(summary.median.value);
   timing.set_median_low_ns(summary.median.low);

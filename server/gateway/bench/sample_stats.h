@@ -22,6 +22,8 @@ class SampleStats {
   const std::vector<double>& samples() const { return samples_; }
   // The same without the host's noise.
   const std::vector<double>& net_samples() const { return net_samples_; }
+  // Whether each was disturbed. See IsDisturbed.
+  const std::vector<bool>& disturbed() const { return disturbed_; }
   // The calls in all samples.
   double calls() const { return calls_; }
   // How many CPUs the function kept busy, and 1 at least.
@@ -33,7 +35,7 @@ class SampleStats {
   // Fills in the summary, the conditions and the warnings. It needs a sample, and a lease that has
   // ended. `own_cpu_ns` is the CPU time that the whole benchmark used.
   void Write(const v1::ServerInfo& machine, const DeviceLease& lease, double own_cpu_ns,
-             v1::Timing& timing) const;
+             std::span<const size_t> round_ends, v1::Timing& timing) const;
 
  private:
   void WriteConditions(const v1::ServerInfo& machine, const DeviceLease& lease,
@@ -41,6 +43,7 @@ class SampleStats {
 
   std::vector<double> samples_;
   std::vector<double> net_samples_;
+  std::vector<bool> disturbed_;
   double calls_ = 0;
   double counted_calls_ = 0;  // Those of the samples that had hardware counters.
   double elapsed_ns_ = 0;

@@ -9,18 +9,26 @@
 namespace farcall::server {
 namespace {
 
-// Long enough to hide the cold start of a batch, and short enough that most escape an interruption.
-constexpr double kBatchNs = 2e6;
 constexpr double kClockTicksInBatch = 1000;
 // A batch that aims at exactly min_repeat would fall short of it half of the time.
 constexpr double kMinRepeatMargin = 1.2;
 // When this many batches in a row are long by the gateway's clock alone, the audit takes over.
 constexpr int kMostDoubts = 5;
-constexpr size_t kRecentSamples = 3;
+constexpr size_t kRecentBatches = 25;
 // A batch has stalled if it took this many times as long as usual, and this much longer. What Linux
 // cannot see of the host, such as an interrupt or a hypervisor's work, seldom lasts so long.
 constexpr double kStallOverMedian = 3;
 constexpr double kShortestStallNs = 10e6;
+// Shorter stalls may be the function's own if they come again, and take this share of the time.
+constexpr double kNotableShareOfStalls = 0.05;
+// The search for stalls takes the shorter time, or up to the longer if it can make this many calls
+// in that. It ends when it has had its share of the budget.
+constexpr double kShortestSearchNs = 200e6;
+constexpr double kLongestSearchNs = 1.5e9;
+constexpr uint64_t kCallsInSearch = 1100;
+constexpr double kSearchShare = 0.25;
+// In a longer call, cold caches and a cold predictor hardly show.
+constexpr double kLongestColdCallNs = 10e6;
 // What every batch spends on restoring a large tensor counts for this much at most when batches are
 // sized. Otherwise they could not grow past the one call that finds the caches cold.
 constexpr double kLongestPreparationNs = 4e6;
@@ -33,10 +41,10 @@ constexpr double kAuditNs = 20e6;
 // An honest worker on a busy machine fails short audits, so they grow until this much has failed.
 constexpr double kMostFailedAuditsNs = 1e9;
 
-double TargetNs(const v1::BenchControls& controls) {
+double TargetNs(const v1::BenchControls& controls, double sample_ns) {
   timespec tick = {};
   clock_getres(CLOCK_MONOTONIC, &tick);
-  return std::max({kBatchNs, kClockTicksInBatch * static_cast<double>(tick.tv_nsec),
+  return std::max({sample_ns, kClockTicksInBatch * static_cast<double>(tick.tv_nsec),
                    kMinRepeatMargin * static_cast<double>(controls.min_repeat_ns())});
 }
 
@@ -47,10 +55,11 @@ bool ProvesClock(const BatchTimes& measured) {
 
 }  // namespace
 
-Sampler::Sampler(const v1::BenchControls& controls, double warmup_limit_ns)
+Sampler::Sampler(const v1::BenchControls& controls, const Options& options)
     : controls_(controls),
-      sizer_(TargetNs(controls)),
-      warmup_(warmup_limit_ns),
+      options_(options),
+      sizer_(TargetNs(controls, options.sample_ns)),
+      warmup_(options.budget_ns / 2),
       number_(std::max<uint64_t>(controls.number(), 1)) {}
 
 absl::StatusOr<BatchTimes> Sampler::Run(BoundFunction& function,
@@ -66,6 +75,7 @@ absl::StatusOr<bool> Sampler::WarmUp(BoundFunction& function, double elapsed_ns)
   FARCALL_ASSIGN_OR_RETURN(const BatchTimes measured, Run(function));
   Remember(measured, /*is_sample=*/false);
   warmup_calls_ += measured.times;
+  warmup_ns_ += measured.outer_ns;
   // Time that other processes took says nothing of whether the function is warm.
   const double share = measured.own_share();
   if (controls_.number() == 0 && !controls_.cold_cache()) {
@@ -77,18 +87,32 @@ absl::StatusOr<bool> Sampler::WarmUp(BoundFunction& function, double elapsed_ns)
     number_ = sizer_.number();
     if (!sizer_.settled()) return false;
   }
-  return warmup_.Add(share * measured.call_ns(), share * measured.inner_ns(),
-                     elapsed_ns + measured.outer_ns);
+  elapsed_ns += measured.outer_ns;
+  has_settled_ |= warmup_.Add(share * measured.call_ns(), share * measured.inner_ns(), elapsed_ns);
+  if (controls_.has_warmup_ns()) return warmup_ns_ >= static_cast<double>(controls_.warmup_ns());
+  return has_settled_ && HasLookedForStalls(elapsed_ns);
+}
+
+bool Sampler::HasLookedForStalls(double elapsed_ns) const {
+  if (!options_.looks_for_stalls) return true;
+  const double longest_ns = kSearchShare * options_.budget_ns;
+  if (elapsed_ns >= longest_ns) return true;
+  if (warmup_ns_ < kShortestSearchNs) return false;
+  const double needed_ns = warmup_ns_ / static_cast<double>(warmup_calls_) * kCallsInSearch;
+  return warmup_calls_ >= kCallsInSearch || needed_ns > std::min(kLongestSearchNs, longest_ns);
 }
 
 // The first worker may have been slow to settle only because the machine was. One that catches up
-// sooner shows how much the function itself needs.
-absl::Status Sampler::WarmUpAgain(BoundFunction& function, std::span<const double> samples) {
-  const double warm_ns = std::ranges::min(samples.last(std::min(samples.size(), kRecentSamples)));
+// sooner shows that, and later ones then get no longer than it needed.
+absl::Status Sampler::WarmUpAgain(BoundFunction& function, std::span<const double> samples,
+                                  std::optional<uint32_t>& cpu) {
+  const double warm_ns = stats::Median(samples.last(std::min(samples.size(), kRecentBatches)));
   batches_to_rewarm_ = std::min(batches_to_rewarm_, warmup_.batches_to_settle());
-  // A batch of one call is no longer than the inspected call, which has just run.
-  for (size_t i = 0; i < batches_to_rewarm_ + (number_ > 1); ++i) {
-    FARCALL_ASSIGN_OR_RETURN(const BatchTimes measured, Run(function));
+  // The inspected call has just run, and a batch of one long call would add little to that.
+  const size_t batches = batches_to_rewarm_ + (number_ > 1 || warm_ns < kLongestColdCallNs);
+  for (size_t i = 0; i < batches; ++i) {
+    FARCALL_ASSIGN_OR_RETURN(const BatchTimes measured, Run(function, cpu));
+    cpu = measured.reported.cpu();
     if (measured.call_ns() > warm_ns * (1 + stats::kNearlySettled)) continue;
     batches_to_rewarm_ = i;
     break;
@@ -108,26 +132,45 @@ void Sampler::Remember(const BatchTimes& measured, bool is_sample) {
   const uint64_t lost_ns =
       std::min(reported.timed_ns(), std::max(reported.noise_ns(), reported.wait_ns()));
   history_.push_back({static_cast<double>(reported.timed_ns() - lost_ns) / measured.times,
-                      measured.times, is_sample});
+                      measured.outer_ns / measured.times, measured.times, is_sample});
 }
 
-LongestStalls Sampler::FindStalls() const {
+Stalls Sampler::FindStalls() const {
   std::vector<double> samples;
   for (const PastBatch& batch : history_) {
     if (batch.is_sample) samples.push_back(batch.call_ns);
   }
-  const double usual_ns = stats::Median(samples);
-  LongestStalls stalls;
+  const double usual_ns = samples.empty() ? warmup_.call_ns() : stats::Median(samples);
+  Stalls stalls;
+  size_t count = 0;
+  double stalled_ns = 0;
+  double total_ns = 0;
   bool has_started = false;
-  for (const auto& [call_ns, times, is_sample] : history_) {
-    const bool is_slow = call_ns > kStallOverMedian * usual_ns;
+  for (const PastBatch& batch : history_) {
+    const bool is_slow = batch.call_ns > kStallOverMedian * usual_ns;
     has_started |= !is_slow;
-    const double stall_ns = (call_ns - usual_ns) * static_cast<double>(times);
-    if (!has_started || !is_slow || stall_ns < kShortestStallNs) continue;
-    double& longest_ns = is_sample ? stalls.sampled_ns : stalls.unsampled_ns;
+    if (!has_started) continue;
+    total_ns += batch.call_ns * static_cast<double>(batch.times);
+    if (!is_slow) continue;
+    const double stall_ns = (batch.call_ns - usual_ns) * static_cast<double>(batch.times);
+    ++count;
+    stalled_ns += stall_ns;
+    if (stall_ns < kShortestStallNs) continue;
+    double& longest_ns = batch.is_sample ? stalls.longest_sampled_ns : stalls.longest_unsampled_ns;
     longest_ns = std::max(longest_ns, stall_ns);
+    stalls.may_recur = true;
   }
+  stalls.may_recur |= count > 1 && stalled_ns > kNotableShareOfStalls * total_ns;
   return stalls;
+}
+
+double Sampler::BatchNs() const {
+  std::vector<double> recent;
+  for (const PastBatch& batch :
+       std::span(history_).last(std::min(history_.size(), kRecentBatches))) {
+    if (2 * batch.times >= history_.back().times) recent.push_back(batch.outer_call_ns);
+  }
+  return stats::Median(recent) * static_cast<double>(number_);
 }
 
 absl::StatusOr<BatchTimes> Sampler::Sample(BoundFunction& function, std::optional<uint32_t> cpu) {

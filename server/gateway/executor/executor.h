@@ -64,6 +64,11 @@ class Executor {
   // Allocates a tensor. `context` matters only on an accelerator, where the worker does the work.
   absl::StatusOr<Tensor> NewTensor(const wire::Layout& layout, OperationContext context = {},
                                    Spacing spacing = Spacing::kCanaries);
+  // See Arena::Scatter.
+  void ScatterTensors(uint64_t seed) {
+    FlushReleases();
+    objects_.arena().Scatter(seed);
+  }
   // Makes any access to the guard pages of a host tensor crash the worker, for as long as the
   // result lives. The tensor must have been made with Spacing::kGuardPages. The report of such a
   // crash calls the tensor `name`.

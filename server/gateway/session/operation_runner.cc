@@ -111,6 +111,9 @@ absl::StatusOr<v1::BenchReport> OperationRunner::Bench(const v1::Bench& bench,
   if (bench.has_other()) {
     FARCALL_ASSIGN_OR_RETURN(values.functions.emplace_back(), handles_.Get(bench.other()));
   }
+  for (const v1::Ref& side : bench.further()) {
+    FARCALL_ASSIGN_OR_RETURN(values.functions.emplace_back(), handles_.Get(side));
+  }
   if (bench.has_reference()) {
     FARCALL_ASSIGN_OR_RETURN(values.reference.emplace(), handles_.Get(bench.reference()));
   }

@@ -3,6 +3,7 @@
 #include "common/types/range.h"
 #include "common/value/elements.h"
 #include "common/wire/filler.h"
+#include "server/gateway/bench/made_up_inputs.h"
 
 namespace farcall::server {
 namespace {
@@ -38,12 +39,14 @@ absl::Status FillOnHost(const Tensor& tensor, const v1::NewTensor& request,
 
 absl::Status Fill(const Tensor& tensor, const v1::NewTensor& request, const OperationData& data,
                   OperationContext context, Executor& executor) {
-  if (IsOnHost(tensor)) return FillOnHost(tensor, request, data);
-  if (request.uninitialized()) return absl::OkStatus();  // The worker has poisoned it.
-  FARCALL_ASSIGN_OR_RETURN(const Tensor host,
-                           executor.NewTensor(wire::Layout::Of(tensor).On(kCpu)));
+  Tensor host = tensor;
+  if (!IsOnHost(tensor)) {
+    if (request.uninitialized()) return absl::OkStatus();  // The worker has poisoned it.
+    FARCALL_ASSIGN_OR_RETURN(host, executor.NewTensor(wire::Layout::Of(tensor).On(kCpu)));
+  }
   FARCALL_RETURN_IF_ERROR(FillOnHost(host, request, data));
-  return executor.Copy(host, tensor, context);
+  if (request.has_random_seed() || request.has_uniform()) MarkRandom(tensor, host);
+  return IsOnHost(tensor) ? absl::OkStatus() : executor.Copy(host, tensor, context);
 }
 
 }  // namespace

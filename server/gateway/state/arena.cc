@@ -25,15 +25,15 @@ constexpr uint64_t kWindowStep = 32 << 20;
 // The file has this much more room, for guard pages, which take no memory.
 constexpr uint64_t kRoomForGuardPages = 256 << 20;
 
-// What lies in a block's extent on each side of its bytes. The room for guard pages is a whole
-// number of pages, so it does not move a tensor within its page.
+// The least that lies in a block's extent on each side of its bytes.
 uint64_t MarginOf(Spacing spacing) {
   return ipc::kCanaryBytes +
          (spacing == Spacing::kGuardPages ? ipc::kGuardPageBytes + getpagesize() : 0);
 }
 
 uint64_t ExtentLength(uint64_t size, Spacing spacing) {
-  return RoundUp(size, internal::kAlignment) + 2 * MarginOf(spacing);
+  const uint64_t room_to_scatter = spacing == Spacing::kGuardPages ? getpagesize() : 0;
+  return RoundUp(size, internal::kAlignment) + 2 * MarginOf(spacing) + room_to_scatter;
 }
 
 // What a block takes of the budget.
@@ -90,11 +90,19 @@ absl::StatusOr<std::shared_ptr<Arena::Block>> Arena::Allocate(uint64_t size, Spa
   }
   std::move(refund).Cancel();
   live_bytes_ += size;
-  const uint64_t margin = MarginOf(spacing);
-  auto block = std::make_shared<Block>(shared_from_this(), start + margin, size, spacing,
-                                       std::shared_ptr<char>(mapped, mapped.get() + margin));
+  uint64_t lead = MarginOf(spacing);
+  if (spacing == Spacing::kGuardPages) {
+    lead += (places_() * internal::kAlignment - (start + lead)) % getpagesize();
+  }
+  auto block = std::make_shared<Block>(shared_from_this(), start + lead, size, spacing, lead,
+                                       std::shared_ptr<char>(mapped, mapped.get() + lead));
   block->guards().Set();
   return block;
+}
+
+void Arena::Scatter(uint64_t seed) {
+  EmptyPool();
+  places_.seed(seed);
 }
 
 std::optional<uint64_t> Arena::TakeFromGaps(uint64_t length) {
@@ -132,12 +140,11 @@ absl::StatusOr<std::shared_ptr<char>> Arena::MapRange(uint64_t start, uint64_t l
 }
 
 void Arena::Free(const Block& block) {
-  const uint64_t margin = MarginOf(block.spacing);
-  const Extent extent = {ExtentLength(block.size, block.spacing), block.offset - margin};
+  const Extent extent = {ExtentLength(block.size, block.spacing), block.offset - block.lead};
   budget_.used -= ChargeFor(block.size);
   live_bytes_ -= block.size;
   if (pool_bytes_ + extent.first > budget_.limit / kPoolShare) return GiveBack(extent);
-  pool_.emplace(extent, std::shared_ptr<char>(block.memory, block.data() - margin));
+  pool_.emplace(extent, std::shared_ptr<char>(block.memory, block.data() - block.lead));
   pool_bytes_ += extent.first;
 }
 

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <random>
 #include <set>
 #include <utility>
 
@@ -33,11 +34,12 @@ class Arena : public std::enable_shared_from_this<Arena> {
   // `size` bytes, aligned to 64, with canaries on both sides. Destroying it frees them.
   struct Block {
     Block(std::shared_ptr<Arena> arena, uint64_t offset, uint64_t size, Spacing spacing,
-          std::shared_ptr<char> memory)
+          uint64_t lead, std::shared_ptr<char> memory)
         : arena(std::move(arena)),
           offset(offset),
           size(size),
           spacing(spacing),
+          lead(lead),
           memory(std::move(memory)) {}
     Block(const Block&) = delete;
     Block& operator=(const Block&) = delete;
@@ -50,6 +52,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
     const uint64_t offset;
     const uint64_t size;
     const Spacing spacing;
+    const uint64_t lead;                 // How much of its extent comes before `offset`.
     const std::shared_ptr<char> memory;  // Keeps that part of the file mapped.
   };
 
@@ -60,6 +63,10 @@ class Arena : public std::enable_shared_from_this<Arena> {
   // The block holds whatever was there before.
   absl::StatusOr<std::shared_ptr<Block>> Allocate(uint64_t size,
                                                   Spacing spacing = Spacing::kCanaries);
+
+  // Each block with guard pages starts at a random place within a page. From now on those places
+  // follow from `seed`, and the blocks get new pages.
+  void Scatter(uint64_t seed);
 
   const Fd& file() const { return file_; }
   MemoryBudget& budget() const { return budget_; }
@@ -84,6 +91,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
   // The mappings that small blocks share, by their start.
   std::map<uint64_t, std::weak_ptr<char>> windows_;
   uint64_t live_bytes_ = 0;
+  std::mt19937_64 places_;
   std::atomic<uint64_t> reach_ = 0;
   // Freed extents that keep their pages and their mapping. Copying into touched pages is several
   // times faster.

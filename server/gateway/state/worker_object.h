@@ -48,6 +48,8 @@ struct WorkerObject {
   // Why the worker that held it ended. It is empty for as long as that worker lives.
   std::shared_ptr<const std::string> cause_of_loss;
   std::shared_ptr<Arena::Block> block;  // Of a host tensor.
+  // Of the random numbers that the server put in a small tensor. It may hold others by now.
+  std::optional<size_t> random_digest;
 };
 
 }  // namespace farcall::server
