@@ -87,10 +87,13 @@ def test_two_builds_of_one_source_keep_their_own_inline_variables(server, tmp_pa
         assert not session.list_files()
 
 
-def test_a_function_that_lacks_extern_c_is_pointed_out(server, tmp_path):
-    (tmp_path / "k.cc").write_text("int one() { return 1; }")
-    ended = run_farcall("call", tmp_path / "k.cc", "one", "--server", server.address)
-    assert 'declare it extern "C"' in ended.stderr
+def test_a_cxx_function_that_the_client_cannot_see_is_pointed_out(session, tmp_path):
+    session.put_file(
+        build(tmp_path / "k.so", 'int one(void) __asm__("_Z3onev"); int one(void) { return 1; }'),
+        "k.so",
+    )
+    with pytest.raises(farcall.NotFoundError, match='declare it extern "C"'):
+        session.load_from_folder("k.so")["one"]()
 
 
 @pytest.mark.plain_build

@@ -38,7 +38,8 @@ def test_the_tutorial_gives_what_is_shown(tmp_path):
 
 def test_the_page_on_functions_gives_what_is_shown(server, tmp_path):
     page = "docs/functions.md"
-    (tmp_path / "k.c").write_text("\n".join(blocks(page, "c")))
+    for name, source in zip(("k.c", "points.c"), blocks(page, "c"), strict=True):
+        (tmp_path / name).write_text(source)
     shown = "".join(blocks(page, "console")).split("$ farcall ")[1:]
     assert shown
     for command, output in (each.split("\n", 1) for each in shown):

@@ -17,7 +17,7 @@ KERNELS = r"""
 #include <stdbool.h>
 #include <farcall/abi.h>
 
-void never(void) { abort(); }
+void never(void* a, void* b, ...) { abort(); }
 
 double mix(int8_t a, uint16_t b, float c, int32_t d, double e, bool f, int64_t g, uint32_t h,
            int8_t i, int16_t j, int op, const char* text) {

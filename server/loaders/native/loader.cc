@@ -102,9 +102,10 @@ class NativeModule final : public LoadedModule {
     const std::string mangled = Cat("_Z", function.size(), function);
     const auto next = elf().functions.lower_bound(mangled);
     const bool is_mangled = next != elf().functions.end() && next->starts_with(mangled);
-    return Failure(
-        ErrorKind::kNotFound, library_->name(), " has no function '", function, "'",
-        is_mangled ? ", but only a C++ one; give its header, or declare it extern \"C\"" : "");
+    return Failure(ErrorKind::kNotFound, library_->name(), " has no function '", function, "'",
+                   is_mangled
+                       ? ", but only a C++ one; load the client's copy, or declare it extern \"C\""
+                       : "");
   }
 
   const std::shared_ptr<SharedLibrary> library_;

@@ -142,10 +142,10 @@ def test_filled_tensors_are_not_made_on_the_client(cli):
     ("words", "reason"),
     [
         ("hello", "str:TEXT"),
-        ("[1,2]", "bad ARG '[1,2]'"),
+        ("[1,2", "bad ARG '[1,2'"),
         ("x.npy", "write @x.npy"),
         ("@absent.npy", "absent.npy: No such file"),
-        ("9223372036854775808", "out of range for i64"),
+        ("18446744073709551616", "out of range for u64"),
         ("2x3xf31=0", "'f31' is not a dtype"),
         ("2x3xf32=1,2", "takes 6 values, or one to repeat, but has 2"),
         ("2xu8=1,256", "'256' is not a value that u8 can hold"),

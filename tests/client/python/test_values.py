@@ -96,13 +96,11 @@ def repeated(width, depth):
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
-        (lambda: 2**63, "out of range for i64"),
-        (lambda: np.uint64(2**63), "out of range for i64"),
+        (lambda: 2**64, "out of range for i64 and u64"),
+        (lambda: -(2**63) - 1, "out of range for i64 and u64"),
         (lambda: {1: 2}, "keys must be str, not int"),
         (lambda: {1}, "set cannot be sent"),
         (lambda: print, "cannot be sent"),
-        (lambda: 1j, "complex cannot be sent"),
-        (lambda: np.complex64(1j), "complex64 cannot be sent"),
         (lambda: np.timedelta64(1, "ns"), "timedelta64 cannot be sent"),
         (lambda: np.array([None]), "'object' is not a dtype"),
         (lambda: np.zeros(2, "V0"), "is not a dtype"),
