@@ -7,7 +7,8 @@ libraries=(libabsl-dev libcli11-dev libdlpack-dev libevent-dev libffi-dev libfla
 build_tools=(ccache cmake g++ grpc-proto ninja-build pkg-config protobuf-compiler
              protobuf-compiler-grpc python3-dev python3-venv)
 client_libraries=(libbz2-dev libdw-dev)
-test_packages=(libbenchmark-dev libgmock-dev libgtest-dev libomp-dev libopenblas0-pthread)
+test_packages=(libbenchmark-dev libgmock-dev libgtest-dev libomp-dev
+               libfftw3-dev libopenblas-pthread-dev libzstd-dev)
 arm_packages=(g++-aarch64-linux-gnu mmdebstrap qemu-user unzip)
 
 # Lets every checkout share ccache's entries.

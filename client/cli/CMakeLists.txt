@@ -1,5 +1,5 @@
 farcall_library(farcall_commands
-  SOURCES bench.cc call.cc console.cc graph_text.cc inspect.cc json.cc keygen.cc options.cc pool.cc
+  SOURCES bench.cc call.cc console.cc graph_text.cc inspect.cc json.cc keygen.cc options.cc own_calls.cc pool.cc
   DEPS farcall_client)
 
 add_subdirectory(deploy)

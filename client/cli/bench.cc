@@ -5,6 +5,7 @@
 #include "absl/strings/str_split.h"
 #include "client/cli/console.h"
 #include "client/cli/output_path.h"
+#include "client/cli/own_calls.h"
 #include "client/cli/pool.h"
 #include "client/results/text.h"
 #include "client/workload/refuse.h"
@@ -51,6 +52,7 @@ Sides ReadSides(const CommonOptions& common, const TimingOptions& options) {
   Workload& a = sides.a;
   if (!options.reference.empty()) {
     a.check.reference = {{options.reference, a.module.build}, options.reference_function};
+    ApplyToReference(options.reference_side, *a.check.reference);
   }
   if (!options.module_b) return sides;
   std::vector<std::string> modules = {a.module.name, *options.module_b};
@@ -66,6 +68,7 @@ Sides ReadSides(const CommonOptions& common, const TimingOptions& options) {
   if (!devices.empty()) a.device = devices.front();
   std::ranges::copy(options.flags_a, std::back_inserter(a.module.build.flags));
   std::ranges::copy(options.flags_b, std::back_inserter(sides.others[0].module.build.flags));
+  ApplyToSides(options.side_a, options.side_b, a, sides.others);
   return sides;
 }
 

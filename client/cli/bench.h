@@ -17,6 +17,9 @@ struct TimingOptions {
   std::vector<DLDevice> side_devices;  // From side A on.
   std::vector<std::string> flags_a;    // These follow the module's own.
   std::vector<std::string> flags_b;
+  SideOptions side_a;
+  SideOptions side_b;
+  SideOptions reference_side;
   BenchOptions bench;
   std::string reference;
   std::string reference_function;

@@ -18,6 +18,7 @@
 #include "client/cli/keygen.h"
 #include "client/cli/pool.h"
 #include "client/compile/compile.h"
+#include "client/workload/sides.h"
 #include "client/workload/sweep.h"
 
 namespace farcall::cli {
@@ -34,6 +35,7 @@ constexpr char kArgumentHelp[] = R"(An ARG is one of:
   2x3xf32=0            one value, repeated on the device
   2x3xf32=random       made on the device from --seed
   2x3xf32=@x.bin       raw little-endian bytes
+  %1  %x               the first --setup's result; the tensor or size x
 
 )";
 
@@ -204,6 +206,61 @@ void AddFile(CLI::App& app, const std::string& name, const std::string& help,
   AddParsed(app, name, "FILE", help, [&](const std::string& text) { file = text; });
 }
 
+constexpr char kLibrariesGroup[] = "Libraries";
+
+CLI::Option* AddSteps(CLI::App& app, const std::string& name, const std::string& help,
+                      std::vector<Step>& steps) {
+  return AddParsed(app, name, "'NAME ARG...'", help,
+                   [&](const std::string& text) { steps.push_back(Step::Parse(text)); })
+      ->take_all()
+      ->group(kLibrariesGroup);
+}
+
+CLI::Option* AddOwnArguments(CLI::App& app, const std::string& name, const std::string& help,
+                             std::vector<RetValue>& arguments) {
+  return AddParsed(app, name, "'ARG...'", help,
+                   [&](const std::string& text) { arguments = workload::ParseArguments(text); })
+      ->group(kLibrariesGroup);
+}
+
+void AddLibraryOptions(CLI::App& app, Workload& job) {
+  AddSteps(app, "--setup", "Call this first, outside the timed span (repeatable)",
+           job.options.setup);
+  AddSteps(app, "--teardown", "Call this last (repeatable)", job.options.teardown);
+  AddParsed(app, "--inputs", "SIG", "The workload's signature, if it is not the function's",
+            [&](const std::string& text) { job.options.inputs = ReadSignatureFlag(text); })
+      ->group(kLibrariesGroup);
+  AddOwnArguments(app, "--args", "The function's arguments that --inputs does not name, or all",
+                  job.options.arguments);
+  AddRepeated(app, "--skip", "RESULT", "Do not check this result (repeatable)", job.check.skip)
+      ->group(kLibrariesGroup);
+  AddParsed(app, "--length", "OUTPUT=RESULT", "Only so many of its elements count (repeatable)",
+            [&](const std::string& text) {
+              const size_t equals = text.find('=');
+              if (equals == std::string::npos) RefuseValue(text, "like dst=result or dst=len");
+              job.check.lengths[text.substr(0, equals)] = text.substr(equals + 1);
+            })
+      ->take_all()
+      ->group(kLibrariesGroup);
+}
+
+// Each flag is named PREFIX NAME SUFFIX, as in --setup-b and --reference-setup.
+std::vector<CLI::Option*> AddSideOptions(CLI::App& app, const std::string& prefix,
+                                         const std::string& suffix, const std::string& whose,
+                                         SideOptions& side) {
+  const auto flag = [&](const char* name) { return Cat(prefix, name, suffix); };
+  return {AddParsed(app, flag("signature"), "SIG", Cat(whose, " own signature"),
+                    [&](const std::string& text) { side.signature = ReadSignatureFlag(text); })
+              ->group(kLibrariesGroup),
+          AddParsed(app, flag("header"), "FILE", Cat(whose, " own header (repeatable)"),
+                    [&](const std::string& text) { side.headers.emplace_back(text); })
+              ->take_all()
+              ->group(kLibrariesGroup),
+          AddOwnArguments(app, flag("args"), Cat(whose, " own arguments"), side.arguments),
+          AddSteps(app, flag("setup"), Cat(whose, " own set-up"), side.setup),
+          AddSteps(app, flag("teardown"), Cat(whose, " own tear-down"), side.teardown)};
+}
+
 void AddWorkload(CLI::App& app, WorkloadOptions& options) {
   Workload& job = options.workload;
   app.add_option("FUNCTION", job.function, "The function's name")->type_name("")->required();
@@ -219,6 +276,7 @@ void AddWorkload(CLI::App& app, WorkloadOptions& options) {
       ->type_name("X");
   app.add_option("--atol", job.check.atol, "Absolute tolerance; the default suits the data")
       ->type_name("X");
+  AddLibraryOptions(app, job);
   AddModelOptions(app, job.options.model);
 }
 
@@ -328,6 +386,10 @@ void AddTiming(CLI::App& app, TimingOptions& options) {
   app.add_flag("--reference-on-device", options.job.workload.check.reference_on_device,
                "Give it tensors on --device, though it is no kernel")
       ->needs(reference);
+  for (CLI::Option* flag :
+       AddSideOptions(app, "--reference-", "", "The reference's", options.reference_side)) {
+    flag->needs(reference);
+  }
   app.add_option("--flops", options.bench.flops, "Operations in a call, for GFLOP/s: 2*m*n*k")
       ->type_name("EXPR");
   app.add_option("--bytes", options.bench.bytes, "Bytes that a call moves, for GB/s: 12*n")
@@ -385,6 +447,8 @@ Subcommand CompareCommand(CLI::App& parent, const CommonOptions& common) {
         AddWords(*app, "--cflags-b", "FLAGS", "Further flags for B", options->flags_b)}) {
     flags->take_all()->group("Building from source");
   }
+  AddSideOptions(*app, "--", "-a", "A's", options->side_a);
+  AddSideOptions(*app, "--", "-b", "B's", options->side_b);
   AddParsed(*app, "--fail-if-slower", "PERCENT",
             "Exit 4 if B is surely slower by more than this, and 5 if that is unsure",
             [options](const std::string& text) { options->bench.gate = ParsePercent(text); });

@@ -42,6 +42,16 @@ struct WorkloadOptions {
   std::vector<std::string> expected;
 };
 
+// The flags that one side of a comparison, or the reference, has for itself.
+struct SideOptions {
+  std::optional<std::string> signature;
+  std::vector<RetValue> arguments;
+  // These add to those that all sides have.
+  std::vector<std::filesystem::path> headers;
+  std::vector<Step> setup;
+  std::vector<Step> teardown;
+};
+
 // SIG or @FILE, checked, on one line.
 std::string ReadSignatureFlag(const std::string& text);
 

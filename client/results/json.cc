@@ -1,5 +1,6 @@
 // Farcall's own JSON, written and read, and Google Benchmark's, written.
 #include <algorithm>
+#include <cmath>
 
 #include <nlohmann/json.hpp>
 
@@ -10,6 +11,7 @@ namespace farcall::results {
 namespace {
 
 using Json = nlohmann::ordered_json;
+using Returned = decltype(BenchResult::returned)::value_type;
 using Counters = decltype(Conditions::counters);
 
 // Adding a key does not change the version. Removing one, or changing its meaning, does.
@@ -70,6 +72,7 @@ void SideFields(Visitor field, T& side) {
   field.Added("rounds", result.rounds);
   field.Added("workers", result.workers);
   field("placement_effect", result.placement_effect);
+  field("returned", result.returned);
   field("warnings", result.warnings);
   field("dimensions", result.dimensions);
   ConditionFields(field.Inside("conditions"), result.conditions);
@@ -112,6 +115,10 @@ struct Writer {
       json[key] = {value.low, value.high};
     } else if constexpr (requires { value.has_value(); }) {
       if (value) (*this)(key, *value);
+    } else if constexpr (std::is_same_v<T, Returned>) {
+      std::visit([&](const auto& one) { json[key] = one; }, value);
+      const double* number = std::get_if<double>(&value);
+      if (number != nullptr && !std::isfinite(*number)) json[key] = Cat(*number);  // JSON has none.
     } else if constexpr (std::is_same_v<T, Counters>) {
       if (!value.empty()) json[key] = value;
     } else {
@@ -146,6 +153,14 @@ struct Reader {
       value = {At(key).at(0).get<double>(), At(key).at(1).get<double>()};
     } else if constexpr (requires { value.has_value(); }) {
       if (json.contains(key)) (*this)(key, value.emplace());
+    } else if constexpr (std::is_same_v<T, Returned>) {
+      const Json& one = At(key);
+      value = one.is_boolean() ? Returned(one.get<bool>())
+              : one.is_number_unsigned() && one.get<uint64_t>() > INT64_MAX
+                  ? Returned(one.get<uint64_t>())
+              : one.is_number_integer() ? Returned(one.get<int64_t>())
+              : one.is_number()         ? Returned(one.get<double>())
+                                        : Returned(one.get<std::string>());
     } else if (!std::is_same_v<T, Counters> || json.contains(key)) {
       At(key).get_to(value);
     }

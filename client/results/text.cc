@@ -132,6 +132,12 @@ std::string Bars(const BenchResult& result, Interval range, int bins) {
   return bars;
 }
 
+std::string ReturnedText(const BenchResult& result) {
+  if (!result.returned) return "";
+  if (const bool* flag = std::get_if<bool>(&*result.returned)) return *flag ? "true" : "false";
+  return std::visit([](const auto& value) { return Cat(value); }, *result.returned);
+}
+
 std::string Detail(const Record& record) {
   const Interval range = DrawnRange(record.sides);
   const std::string size = SizeText(record);
@@ -200,6 +206,7 @@ std::vector<std::pair<std::string, std::string>> Cells(const Record& record) {
           {"mean", NotableMean(a)},
           {"GFLOP/s", RateText(a.gflops)},
           {"GB/s", RateText(a.gbytes_per_s)},
+          {"returned", ReturnedText(a)},
           {"samples", Cat(a.samples_ns.size())},
           {"stopped", Cat(ToString(a.stop_reason))},
           {"runtime", runtime},
@@ -307,6 +314,7 @@ std::vector<std::pair<std::string, std::string>> Facts(const BenchResult& result
       {"rounds", RoundsText(result)},
       {"restored", absl::StrJoin(result.restored, ", ")},
       {"shuffled", absl::StrJoin(result.shuffled, ", ")},
+      {"returned", ReturnedText(result)},
       {"results", result.checks == 0 ? "not checked" : "right in " + Count(result.checks, "check")},
       {"runtime", RuntimeText(result.conditions)},
       {"device", AcceleratorText(result.conditions)},

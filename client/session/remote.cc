@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "client/session/preparation.h"
 #include "common/types/signature.h"
 #include "common/value/elements.h"
 
@@ -273,6 +274,7 @@ PackedFunc FindFunction(const Handle& module, const std::string& name,
   Declarations::Found found;
   if (module.declarations) found = module.declarations->Find(module, name, find->signature());
   find->mutable_declarations()->Add(found.overloads.begin(), found.overloads.end());
+  EncodePreparation(module, found.module, options, *find);
   (found.module.defined() ? Handle::Of(*module.connection, found.module) : module)
       .Write(find->mutable_module());
   const std::shared_ptr<Handle> handle = Make(module.connection, operation);

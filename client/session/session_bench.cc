@@ -150,6 +150,12 @@ BenchResult Decode(const v1::BenchReport& report, int index) {
       .workers = std::max<uint64_t>(sent.workers(), 1),
   };
   if (sent.has_placement_effect()) result.placement_effect = sent.placement_effect();
+  const v1::Value& returned = sent.returned();
+  if (returned.has_bool_value()) result.returned = returned.bool_value();
+  if (returned.has_int_value()) result.returned = returned.int_value();
+  if (returned.has_large_int()) result.returned = returned.large_int();
+  if (returned.has_float_value()) result.returned = returned.float_value();
+  if (returned.has_string_value()) result.returned = returned.string_value();
   if (sent.has_net_mean_ns()) {
     result.net_mean_ns = sent.net_mean_ns();
     result.net_mean_ci_ns = {sent.net_mean_low_ns(), sent.net_mean_high_ns()};
@@ -193,6 +199,12 @@ std::vector<CompareResult> Run(Session& session, const std::shared_ptr<Connectio
   if (options.device) wire::Encode(*options.device, bench.mutable_device());
   if (options.rtol) bench.set_rtol(*options.rtol);
   if (options.atol) bench.set_atol(*options.atol);
+  for (const std::string& name : options.skip)
+    bench.add_skip(client::RequireAscii(name, "a result"));
+  for (const auto& [output, source] : options.lengths) {
+    (*bench.mutable_lengths())[client::RequireAscii(output, "a result")] =
+        client::RequireAscii(source, "a result");
+  }
   bench.set_reference_on_device(options.reference_on_device);
   bench.set_progress(options.on_progress != nullptr);
   const Work flops("flops", options.flops, session, function);

@@ -15,6 +15,7 @@
 #include "client/workload/refuse.h"
 #include "common/types/range.h"
 #include "common/value/elements.h"
+#include "common/value/placeholder.h"
 #include "common/value/status.h"
 
 namespace farcall {
@@ -188,6 +189,7 @@ Argument Argument::Parse(std::string_view text) {
   if (text.starts_with("str:")) return text.substr(4);
   if (text.starts_with('@')) return Argument(ReadNpy(text.substr(1)));
   text = Trim(text);
+  if (text.starts_with('%')) return Argument(Placeholder(text.substr(1)));
   try {
     if (text.starts_with('[') || text.starts_with('{'))
       return Argument(workload::ParseContainer(text));
@@ -242,6 +244,8 @@ RetValue Argument::Remote(Session& session, DLDevice device, uint64_t seed) cons
   if (IsLocalTensor(value_)) return session.Upload(value_.As<Tensor>(), device);
   return value_;
 }
+
+bool Argument::is_placeholder() const { return PlaceholderName(value_).has_value(); }
 
 uint64_t Argument::upload_bytes() const {
   return IsLocalTensor(value_) ? value_.As<Tensor>().byte_size() : 0;

@@ -4,16 +4,21 @@
 #include "client/workload/load.h"
 #include "client/workload/model.h"
 #include "client/workload/refuse.h"
+#include "client/workload/sides.h"
 #include "client/workload/sweep.h"
 #include "common/stats/match.h"
 #include "common/types/check.h"
 #include "common/types/precision.h"
+#include "common/types/results.h"
 
 namespace farcall {
 namespace {
 
+bool FiltersResults(const Check& check) { return !check.skip.empty() || !check.lengths.empty(); }
+
 void CheckResults(Session& session, const Workload& job, const PackedFunc& function,
-                  std::vector<RetValue>& arguments, RetValue returned) {
+                  std::vector<RetValue>& arguments, const types::ResultFilter& filter,
+                  RetValue returned) {
   if (job.check.expect.empty()) return;
   if (const auto signature = types::Signature::Parse(session.SignatureOf(function));
       signature.ok()) {
@@ -21,9 +26,9 @@ void CheckResults(Session& session, const Workload& job, const PackedFunc& funct
     returned =
         types::WithDeclaredPrecision(*signature, bindings.value_or(types::Bindings()), returned);
   }
-  ThrowIfError(stats::MatchResults(returned, workload::ExpectedValues(session, job),
-                                   {job.check.rtol, job.check.atol},
-                                   {.largest_input = stats::LargestTensor(arguments)}));
+  ThrowIfError(stats::MatchResults(
+      ValueOrThrow(filter.Skip(returned)), workload::ExpectedValues(session, job),
+      {job.check.rtol, job.check.atol}, {.largest_input = stats::LargestTensor(arguments)}));
 }
 
 }  // namespace
@@ -36,6 +41,9 @@ void Validate(const Workload& workload, const RunOptions& run) {
   const workload::InputMaker inputs(workload, names);
   workload::Sweep(workload.inputs.dims, names);
   const workload::OutputPicker outputs(workload.check.output_specs);
+  if (!workload.check.output_specs.empty() && FiltersResults(workload.check)) {
+    Refuse(names.output_specs, " pick the results themselves, so no result can be skipped or cut");
+  }
   ThrowIfError(stats::Tolerance{workload.check.rtol, workload.check.atol}.Validate());
 }
 
@@ -45,10 +53,12 @@ CallResult Call(Session& session, const Workload& workload, const RunOptions& ru
     Refuse("only bench and compare check against a reference; for one call, give what to expect");
   }
   const workload::OptionNames& names = workload::NamesFor(run);
+  workload::CheckPlaceholders(workload, names);
   types::Bindings dims = workload::OnlyPoint(workload.inputs.dims, names);
   const DLDevice device = workload::ChooseDevice(session, workload.device, workload.module.name);
-  const workload::ModuleWithBuild loaded =
-      workload::LoadModule(session, workload.module, device, run);
+  const workload::ModuleWithBuild loaded = workload::LoadModule(
+      session, workload::WithSteps(workload.module, workload.function, workload.options), device,
+      run);
 
   const bool uses_saved_sizes = workload::UsesSavedSizes(workload.inputs, workload.options);
   const bool picks = !workload.check.output_specs.empty();
@@ -67,6 +77,10 @@ CallResult Call(Session& session, const Workload& workload, const RunOptions& ru
   const PackedFunc function = session.Function(loaded.module, workload.function, options);
   std::vector<RetValue> arguments =
       workload::InputMaker(workload, names).Make(session, function, dims, device);
+  const Check& check = workload.check;
+  const types::ResultFilter filter = ValueOrThrow(
+      types::ResultFilter::Create(FiltersResults(check) ? session.SignatureOf(function) : "",
+                                  arguments, check.skip, check.lengths));
   const RetValue all = function.CallPacked(workload::Pack(arguments));
   CallResult result = {.value = workload::Fetch(session, outputs.Pick(session, function, all)),
                        .names = outputs.Names(),
@@ -76,8 +90,12 @@ CallResult Call(Session& session, const Workload& workload, const RunOptions& ru
     result.threads =
         options.model.threads != 0 ? options.model.threads : (*graph)["threads"].As<int>();
   }
+  const RetValue whole = result.value;
+  const absl::StatusOr<RetValue> trimmed = filter.Trim(whole);
+  result.value = trimmed.value_or(whole);
   if (run.on_result) run.on_result(result);
-  CheckResults(session, workload, function, arguments, result.value);
+  ThrowIfError(WithContext(trimmed.status(), workload.function));
+  CheckResults(session, workload, function, arguments, filter, result.value);
   return result;
 }
 

@@ -9,6 +9,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "common/value/elements.h"
+#include "common/value/placeholder.h"
 #include "common/value/small_float.h"
 #include "common/value/status.h"
 #include "farcall/argument.h"
@@ -165,6 +166,7 @@ std::string Format(ArgValue value, Style style) {
     case kFarcallList:
       return FormatList(value.As<List>(), style);
     case kFarcallMap:
+      if (const auto name = PlaceholderName(value); name && !json) return Cat("%", *name);
       return FormatMap(value.As<Map>(), style);
     default:
       return OpaqueText(value, style);

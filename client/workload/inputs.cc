@@ -29,6 +29,18 @@ bool NeedsNothing(const Signature& signature) {
          });
 }
 
+// Whether each of `dims` is a number that the caller passes, and all the other arguments are given.
+bool NamesOnlyScalars(const Signature& signature, const types::Bindings& dims, size_t given) {
+  const size_t count = signature.plan().arguments.size();
+  size_t named = 0;
+  for (size_t i = 0; i < count; ++i) {
+    const types::Parameter& parameter = signature.argument(i);
+    named += parameter.type.As<types::PrimitiveType>() && dims.dimensions.contains(parameter.name);
+  }
+  return given != 0 && dims.dtypes.empty() && named == dims.dimensions.size() &&
+         named + given == count;
+}
+
 std::optional<Interval> RangeOf(const Input& input) {
   if (!input.bounds) return std::nullopt;
   return Interval{input.bounds->low, input.bounds->high};
@@ -86,6 +98,12 @@ std::vector<Argument> InputMaker::Plan(Session& session, const PackedFunc& funct
   Slots slots;
   if (specs_) {
     slots = FromSpecs(session, signature);
+  } else if (signature && NamesOnlyScalars(*signature, dims, given_.size())) {
+    for (size_t i = 0; i < signature->plan().arguments.size(); ++i) {
+      const auto named = dims.dimensions.find(signature->argument(i).name);
+      std::optional<Argument>& slot = slots.emplace_back();
+      if (named != dims.dimensions.end()) slot = Argument(named->second);
+    }
   } else if (signature && (has_dims || NeedsNothing(*signature))) {
     slots = FromDims(*signature, dims);
   } else if (has_dims) {

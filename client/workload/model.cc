@@ -39,7 +39,8 @@ std::optional<Map> FetchGraph(const std::string& name, const Module& module,
 }
 
 bool UsesSavedSizes(const Inputs& inputs, const FunctionOptions& options) {
-  return inputs.arguments.empty() && inputs.specs.empty() && options.signature.empty();
+  return inputs.arguments.empty() && inputs.specs.empty() && options.signature.empty() &&
+         options.inputs.empty();
 }
 
 std::vector<Dim> WithSavedSizes(std::vector<Dim> dims, const Map& graph) {

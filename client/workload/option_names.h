@@ -15,12 +15,23 @@ struct OptionNames {
   const char* output_specs;
   const char* reference_function;
   const char* signature;
+  const char* setup;
+  const char* inputs;
+  const char* own_arguments;
 };
 
 inline const OptionNames& NamesFor(const RunOptions& run) {
-  static constexpr OptionNames kFields = {
-      "argument",     "further sources and flags", "dims",       "input_specs", "outputs",
-      "output_specs", "the reference's function",  "a signature"};
+  static constexpr OptionNames kFields = {"argument",
+                                          "further sources and flags",
+                                          "dims",
+                                          "input_specs",
+                                          "outputs",
+                                          "output_specs",
+                                          "the reference's function",
+                                          "a signature",
+                                          "a set-up call",
+                                          "inputs",
+                                          "a function's own arguments"};
   static constexpr OptionNames kFlags = {"ARG",
                                          "--source and --cflags",
                                          "--dim",
@@ -28,7 +39,10 @@ inline const OptionNames& NamesFor(const RunOptions& run) {
                                          "--output",
                                          "--output-specs",
                                          "--reference-function",
-                                         "--signature"};
+                                         "--signature",
+                                         "--setup",
+                                         "--inputs",
+                                         "--args"};
   return run.name_flags ? kFlags : kFields;
 }
 

@@ -10,6 +10,7 @@
 #include "client/workload/load.h"
 #include "client/workload/model.h"
 #include "client/workload/refuse.h"
+#include "client/workload/sides.h"
 #include "client/workload/sweep.h"
 
 namespace farcall::workload {
@@ -36,6 +37,7 @@ std::string ControlsText(const BenchOptions& bench, const Workload& job,
   if (job.inputs.seed != 0) words.push_back(Cat("--seed ", job.inputs.seed));
   if (!lookup.grid.empty()) words.push_back(Cat("--grid ", absl::StrJoin(lookup.grid, ",")));
   if (!lookup.block.empty()) words.push_back(Cat("--block ", absl::StrJoin(lookup.block, ",")));
+  std::ranges::move(PreparationFlags(lookup), std::back_inserter(words));
   return absl::StrJoin(words, " ");
 }
 
@@ -60,6 +62,7 @@ class TimingRun {
     if (!job_.check.output_specs.empty()) {
       Refuse("only a single call takes ", names_.output_specs, "; leave them out to time it");
     }
+    CheckPlaceholders(job_, names_);
     const InputMaker inputs(job_, names_);
     device_ = ChooseDevice(session_, job_.device, job_.module.name);
     modules_ = {job_.module.name};
@@ -114,6 +117,7 @@ class TimingRun {
     const std::string& name = code.module.name;
     const DLDevice device = is_reference ? device_ : DeviceOf(code);
     FunctionOptions lookup = OptionsFor(name, modules_, job_.options);
+    if (!sides_.empty()) lookup = OptionsOfSide(session_, lookup, code, sides_[0].function, names_);
     // Beside kernels, code for the CPU has no use for their sizes.
     const auto has_kernels = [](const std::string& file) {
       return DefaultDevice(file).device_type != kDLCPU;
@@ -122,7 +126,8 @@ class TimingRun {
       lookup.grid.clear();
       lookup.block.clear();
     }
-    const ModuleWithBuild loaded = LoadModule(session_, code.module, device, run_);
+    const ModuleWithBuild loaded =
+        LoadModule(session_, WithSteps(code.module, code.function, lookup), device, run_);
     RecordSide side = {.module = name,
                        .function = code.function,
                        .controls = ControlsText(options_, job_, lookup)};
@@ -143,6 +148,8 @@ class TimingRun {
     if (!check.expect.empty()) options_.expect = ExpectedValues(session_, job_);
     if (check.rtol) options_.rtol = check.rtol;
     if (check.atol) options_.atol = check.atol;
+    if (!check.skip.empty()) options_.skip = check.skip;
+    if (!check.lengths.empty()) options_.lengths = check.lengths;
     if (!reference) return;
     if (reference->module.name == job_.module.name && reference->function == job_.function) {
       Note(session_, Cat("the reference is ", job_.function, " in ", job_.module.name,

@@ -1,5 +1,5 @@
 farcall_library(farcall_types
-  SOURCES check.cc expr.cc generate.cc matcher.cc parser.cc precision.cc print.cc range.cc
+  SOURCES check.cc expr.cc generate.cc matcher.cc parser.cc precision.cc print.cc range.cc results.cc
           scanner.cc signature.cc structural.cc substitute.cc
   DEPS farcall_value absl::function_ref)
 

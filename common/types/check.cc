@@ -4,6 +4,7 @@
 
 #include "common/types/matcher.h"
 #include "common/types/print.h"
+#include "common/value/placeholder.h"
 #include "common/value/pointer.h"
 
 namespace farcall::types {
@@ -39,15 +40,6 @@ absl::Status WrongCount(const Signature& signature, size_t given) {
   return BadArgument("takes ", wanted, wanted == 1 ? " argument " : " arguments ",
                      Print(passed).substr(std::string_view("fn").size()), ", but was given ", given,
                      fills && given > wanted ? "; its other parameters are filled in" : "");
-}
-
-// A function may write through an `inout T*`, but only data that the caller gave can come back.
-bool IsNotReturned(const Type& type, ArgValue value) {
-  const auto* reference = type.As<ReferenceType>();
-  const auto* pointer = reference == nullptr ? nullptr : reference->target.As<PointerType>();
-  return pointer != nullptr && pointer->target &&
-         (value.is_null() || value.type_code() == kFarcallPointer || IsRemotePointer(value) ||
-          value.type_code() == kFarcallString);
 }
 
 class Coercer : public TypeFunctor<std::optional<RetValue>(const Type&, ArgValue)> {
@@ -102,6 +94,14 @@ class Coercer : public TypeFunctor<std::optional<RetValue>(const Type&, ArgValue
 };
 
 }  // namespace
+
+bool IsNotReturned(const Type& type, ArgValue value) {
+  const auto* reference = type.As<ReferenceType>();
+  const auto* pointer = reference == nullptr ? nullptr : reference->target.As<PointerType>();
+  return pointer != nullptr && pointer->target &&
+         (value.is_null() || value.type_code() == kFarcallPointer || IsRemotePointer(value) ||
+          value.type_code() == kFarcallString || PlaceholderName(value));
+}
 
 absl::StatusOr<Bindings> CheckArguments(const Signature& signature, PackedArgs args) {
   if (args.size() != signature.plan().arguments.size()) return WrongCount(signature, args.size());

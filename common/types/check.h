@@ -17,6 +17,10 @@ namespace farcall::types {
 // is bound as a dimension too.
 absl::StatusOr<Bindings> CheckArguments(const Signature& signature, PackedArgs args);
 
+// Whether an `inout T*` parameter that is given `value` has nothing to return: null, a handle, a
+// string, or a placeholder for a context.
+bool IsNotReturned(const Type& type, ArgValue value);
+
 // For dimensions that were given by name: adds those that `= EXPR` defines, and checks each
 // relation whose variables have values.
 absl::StatusOr<Bindings> CheckDimensions(const Signature& signature, Bindings bindings);

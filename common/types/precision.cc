@@ -56,7 +56,7 @@ RetValue Narrowed(const Type& type, const Bindings& bindings, ArgValue value) {
   for (size_t i = 0; i < items.size(); ++i) {
     items[i] = Narrowed(ItemType(type, i, ""), bindings, items[i]);
   }
-  return List::Of(std::move(items));
+  return value.As<List>().is_tuple() ? List::Tuple(std::move(items)) : List::Of(std::move(items));
 }
 
 }  // namespace

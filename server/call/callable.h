@@ -47,6 +47,10 @@ class Invocation {
   // tensors. One is returned bare, and several as a tuple.
   virtual absl::StatusOr<RetValue> TakeResult() = 0;
 
+  // Runs the tear-down, if there is one. No other method may be called afterwards. Otherwise the
+  // destructor does it, and can only print a failure.
+  virtual absl::Status Finish() { return absl::OkStatus(); }
+
   // The tensors among the arguments, with the `out` tensors that binding allocated.
   virtual std::vector<Operand> Operands() const = 0;
 

@@ -5,6 +5,7 @@
 
 #include "common/types/check.h"
 #include "common/types/substitute.h"
+#include "server/call/placed_outputs.h"
 
 namespace farcall::server {
 namespace {
@@ -79,7 +80,10 @@ absl::StatusOr<RetValue> Frame::Make(size_t index, DLDevice device) const {
     const auto* out = type.As<types::TensorType>();
     if (out == nullptr) return RetValue();
     FARCALL_ASSIGN_OR_RETURN(const types::TensorLayout layout, types::LayoutOf(*out, bindings_));
-    return Catch([&] { return RetValue(Tensor::Empty(layout.shape, layout.dtype, device)); });
+    return Catch([&] {
+      return RetValue(
+          PlacedOutputs::FindOrMake(parameter.name, layout.shape, layout.dtype, device));
+    });
   }
   RetValue value;
   if (const auto* number = std::get_if<double>(&parameter.fill)) {

@@ -35,6 +35,8 @@ class Stopwatch {
   // Runs one batch, and writes its times to `lap`. Gives the call's result if the batch is
   // inspected, and else null.
   absl::StatusOr<RetValue> Run(const ipc::Batch& batch, ipc::Lap& lap);
+  // Runs the tear-down. No batch may follow.
+  absl::Status Finish() { return invocation_->Finish(); }
 
  private:
   absl::StatusOr<RetValue> RunOnce(const ipc::Batch& batch, ipc::Lap& lap);

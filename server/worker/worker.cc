@@ -13,6 +13,7 @@
 #include "server/devices/registry.h"
 #include "server/worker/guard_pages.h"
 #include "server/worker/machine.h"
+#include "server/worker/preparation.h"
 #include "server/worker/stopwatch.h"
 
 namespace farcall::server {
@@ -135,6 +136,7 @@ absl::Status Worker::Call(const ipc::Task& task, std::string& data, ipc::Answer&
   }
   FARCALL_RETURN_IF_ERROR(status);
   FARCALL_ASSIGN_OR_RETURN(const RetValue result, invocation->TakeResult());
+  FARCALL_RETURN_IF_ERROR(invocation->Finish());
   if (result.is_null()) return absl::OkStatus();
   return WithContext(objects_.Encode(result, answer.mutable_value(), data),
                      "the result cannot be sent");
@@ -150,6 +152,7 @@ absl::Status Worker::Time(const ipc::Task& task, std::string& data, ipc::Answer&
         result, Stopwatch::Bind(std::move(callable), std::move(arguments), task.bind()));
   } else {
     const auto stopwatch = arguments.packed()[0].As<Ref<Stopwatch>>();
+    if (task.batch().finish()) return stopwatch->Finish();
     tensors_.set_timing(true);
     const absl::Cleanup end_timing = [this] { tensors_.set_timing(false); };
     FARCALL_ASSIGN_OR_RETURN(result, stopwatch->Run(task.batch(), *answer.mutable_lap()));
@@ -188,6 +191,9 @@ absl::Status Worker::Find(const ipc::Task& task, ipc::Answer& answer) {
       {texts(find.launch().grid()), texts(find.launch().block())},
       {find.declarations().begin(), find.declarations().end()}};
   FARCALL_ASSIGN_OR_RETURN(auto callable, module->FindFunction(request));
+  if (find.has_preparation()) {
+    FARCALL_ASSIGN_OR_RETURN(callable, Prepare(*module, find, std::move(callable)));
+  }
   objects_.EncodeFunction(callable, find.name(), answer.mutable_value());
   return absl::OkStatus();
 }

@@ -44,6 +44,7 @@ class FARCALL_API Argument {
   RetValue Remote(Session& session, DLDevice device = kCpu, uint64_t seed = 0) const;
   // How much data Remote sends.
   uint64_t upload_bytes() const;
+  bool is_placeholder() const;
 
  private:
   enum class Fill { kNone, kRepeat, kRandom };

@@ -12,6 +12,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "farcall/module.h"
@@ -92,6 +93,11 @@ struct BenchOptions {
   // dtype and the data's scale.
   std::optional<double> rtol;
   std::optional<double> atol;
+  // Results that no check looks at, and `expect` leaves out. Each is named by its parameter, by
+  // "result" if it is the function's own, or by its position.
+  std::vector<std::string> skip;
+  // For an output that is only partly written, the result that says how many elements count.
+  std::map<std::string, std::string> lengths;
 
   // Called a few times a second, between samples, on any thread. It must not throw, or use the
   // session.
@@ -171,6 +177,8 @@ struct BenchResult {
   uint64_t workers = 1;               // The processes that were sampled.
   // By what fraction one placement was slower than another, if that was notable and repeatable.
   std::optional<double> placement_effect;
+  // The function's own result on your inputs, such as a size or an error code.
+  std::optional<std::variant<bool, int64_t, uint64_t, double, std::string>> returned;
 };
 
 // What B is, next to A.

@@ -55,6 +55,21 @@ struct ModelOptions {
   int threads = 0;          // Zero leaves it to BenchOptions::threads, or else means 1.
 };
 
+// An argument that is filled in on the device, for a function that has a set-up or `inputs`. "1"
+// stands for the result of the first set-up call, and "x" for the tensor or size of that name. The
+// command line writes these as %1 and %x.
+FARCALL_API RetValue Placeholder(std::string_view name);
+
+// A set-up or tear-down call of another function in the same module.
+struct FARCALL_API Step {
+  // As the command line has it: "fftwf_plan_dft_1d %n %x %y -1 0".
+  static Step Parse(std::string_view text);
+
+  std::string function;
+  std::vector<RetValue> arguments;  // Local values and placeholders.
+  std::string signature;
+};
+
 struct FunctionOptions {
   // Takes the place of the function's own signature. That of a plain C function is checked against
   // its prototype, and can be left out if the prototype is known. See docs/functions.md.
@@ -66,6 +81,16 @@ struct FunctionOptions {
   // in the signature's dimensions. The grid is rounded up to whole blocks.
   std::vector<std::string> grid;
   std::vector<std::string> block;
+
+  // These run before and after each call, and once in each worker of a benchmark, outside the timed
+  // span. docs/libraries.md has examples.
+  std::vector<Step> setup;
+  std::vector<Step> teardown;
+  // The signature by which you call the function, if that is not its own. Each of its arguments is
+  // then the input of the same name, or else the next of `arguments`. These may also be all of
+  // them.
+  std::string inputs;
+  std::vector<RetValue> arguments;
 };
 
 // How to turn source into a module. It is compiled on this machine, for the server's target.

@@ -18,6 +18,7 @@
 #include <filesystem>
 #include <functional>
 #include <initializer_list>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -62,12 +63,19 @@ struct Inputs {
   uint64_t seed = 0;
 };
 
-// Another function that does the workload's job, with the same FunctionOptions.
+// Another function that does the workload's job. It has the workload's FunctionOptions, but for
+// what it sets here.
 struct Implementation {
   ModuleSpec module;     // With no name, it is the workload's. With no `build` either, so is that.
   std::string function;  // By default, the workload's.
   // Where a side of a comparison gets its tensors. By default, on the workload's device.
   std::optional<DLDevice> device;
+  // With either of these, it takes the workload's inputs by name, as FunctionOptions::inputs says,
+  // and has none of the workload's set-up. An empty signature stands for the function's own.
+  std::optional<std::string> signature;
+  std::vector<RetValue> arguments;
+  std::optional<std::vector<Step>> setup;
+  std::optional<std::vector<Step>> teardown;
 };
 
 // What the results must be. A wrong one is thrown as kWrongResult.
@@ -81,6 +89,9 @@ struct Check {
   std::optional<double> atol;
   // Only for Call: a JSON file of tensor specs, which picks the results and checks their layouts.
   std::filesystem::path output_specs;
+  // As in BenchOptions. Call also cuts the outputs that it gives to their `lengths`.
+  std::vector<std::string> skip;
+  std::map<std::string, std::string> lengths;
 };
 
 struct Workload {

@@ -8,6 +8,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include "client/python/ext/bindings.h"
@@ -107,6 +108,8 @@ BenchOptions ReadOptions(const nb::dict& given, Converter& converter) {
   take("reference_on_device", options.reference_on_device, "a bool");
   take("rtol", options.rtol, "a number");
   take("atol", options.atol, "a number");
+  take("skip", options.skip, "a list of results' names");
+  take("lengths", options.lengths, "a dict such as {'dst': 'result'}");
   // As a call returns them: one result bare, and several as a tuple.
   if (const nb::object expect = left.attr("pop")("expect", nb::none()); !expect.is_none()) {
     const bool several = nb::isinstance<nb::tuple>(expect);
@@ -142,6 +145,7 @@ nb::dict Fields(const BenchResult& result) {
   fields["checks"] = result.checks;
   fields["stop_reason"] = ToString(result.stop_reason);
   fields["restored"] = result.restored;
+  fields["returned"] = result.returned;
   fields["shuffled"] = result.shuffled;
   fields["rounds"] = result.rounds;
   fields["workers"] = result.workers;

@@ -6,6 +6,7 @@
 
 #include "client/python/ext/bindings.h"
 #include "client/python/ext/convert.h"
+#include "client/python/ext/steps.h"
 #include "common/value/status.h"
 
 namespace farcall::python {
@@ -63,8 +64,8 @@ nb::str Signature(const RemoteValue& self) {
 nb::object FindFunction(const RemoteValue& self, const std::string& name,
                         const std::string& signature, std::optional<int64_t> timeout_ns,
                         const nb::list& outputs, bool quantize, bool dequantize, int threads,
-                        const std::vector<std::string>& grid,
-                        const std::vector<std::string>& block) {
+                        const std::vector<std::string>& grid, const std::vector<std::string>& block,
+                        const nb::dict& preparation) {
   const auto module = self.Get().As<Module>();
   FunctionOptions options = {.signature = signature,
                              .model = {{}, quantize, dequantize, threads},
@@ -74,6 +75,8 @@ nb::object FindFunction(const RemoteValue& self, const std::string& name,
     const auto bytes = nb::cast<nb::bytes>(output);
     options.model.outputs.emplace_back(bytes.c_str(), bytes.size());
   }
+  Converter converter;
+  ReadPreparation(preparation, converter, options);
   if (timeout_ns) options.timeout = std::chrono::nanoseconds(*timeout_ns);
   const PackedFunc function =
       self.client->Use([&](Session& session) { return session.Function(module, name, options); });
@@ -164,7 +167,7 @@ void BindValues(nb::module_& module) {
       .def("_result", &Result)
       .def("_signature", &Signature)
       .def("_function", &FindFunction, "name"_a, "signature"_a, "timeout_ns"_a.none(), "outputs"_a,
-           "quantize"_a, "dequantize"_a, "threads"_a, "grid"_a, "block"_a)
+           "quantize"_a, "dequantize"_a, "threads"_a, "grid"_a, "block"_a, "preparation"_a)
       .def("_functions", &ListFunctions);
 
   nb::class_<Callable, RemoteValue>(module, "Callable", nb::type_slots(kSlots))

@@ -2,12 +2,14 @@
 #include "farcall/workload.h"
 
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include "client/python/ext/bench.h"
 #include "client/python/ext/bindings.h"
+#include "client/python/ext/steps.h"
 #include "common/value/status.h"
 
 namespace farcall::python {
@@ -32,9 +34,13 @@ ModuleSpec ReadModule(const nb::dict& fields) {
   return spec;
 }
 
-Implementation ReadImplementation(const nb::dict& fields) {
+Implementation ReadImplementation(const nb::dict& fields, Converter& converter) {
   Implementation code = {ReadModule(fields)};
   ReadField(fields, "function", code.function);
+  ReadField(fields, "signature", code.signature);
+  code.arguments = ReadConstants(fields["call_args"], converter);
+  if (!fields["setup"].is_none()) code.setup = ReadSteps(fields["setup"], converter);
+  if (!fields["teardown"].is_none()) code.teardown = ReadSteps(fields["teardown"], converter);
   return code;
 }
 
@@ -83,6 +89,7 @@ Workload ReadWorkload(const nb::dict& fields, Converter& converter) {
   ReadField(fields, "timeout", timeout_ns);
   if (timeout_ns) job.options.timeout = std::chrono::nanoseconds(*timeout_ns);
 
+  ReadPreparation(fields, converter, job.options);
   job.inputs.arguments = ReadArguments(fields, "args", converter);
   job.inputs.dims = ReadDims(fields);
   ReadField(fields, "input_specs", job.inputs.specs);
@@ -90,11 +97,13 @@ Workload ReadWorkload(const nb::dict& fields, Converter& converter) {
 
   job.check.expect = ReadArguments(fields, "expect", converter);
   if (const nb::object reference = fields["reference"]; !reference.is_none()) {
-    job.check.reference = ReadImplementation(nb::cast<nb::dict>(reference));
+    job.check.reference = ReadImplementation(nb::cast<nb::dict>(reference), converter);
   }
   ReadField(fields, "reference_on_device", job.check.reference_on_device);
   ReadField(fields, "rtol", job.check.rtol);
   ReadField(fields, "atol", job.check.atol);
+  ReadField(fields, "skip", job.check.skip);
+  ReadField(fields, "lengths", job.check.lengths);
   ReadField(fields, "output_specs", job.check.output_specs);
   return job;
 }
@@ -114,7 +123,7 @@ void TimeWorkload(Client& client, const nb::dict& fields, const std::vector<nb::
   const BenchOptions options = ReadOptions(given, converter);
   std::vector<Implementation> sides;
   for (const nb::dict& other : others) {
-    sides.emplace_back(ReadImplementation(other)).device = ReadDevice(other);
+    sides.emplace_back(ReadImplementation(other, converter)).device = ReadDevice(other);
   }
   const RunOptions run = {.on_record = [&](const Record& record) {
     Client::CallPython([&] { keep(Fields(record)); });

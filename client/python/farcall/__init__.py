@@ -28,6 +28,7 @@ from farcall._errors import (
 from farcall._pool import Pool, PooledSession, PoolStatus
 from farcall._results import GateResult, Record, RecordSide, Results, report
 from farcall._session import DeviceInfo, ServerInfo, Session, Usage, connect, local
+from farcall._steps import Step, placeholder
 from farcall._values import Function, Future, Module, Object, Tensor, compare, compare_all, move
 from farcall._workload import Argument, FunctionDescription, Side, Workload, describe
 
@@ -68,6 +69,7 @@ __all__ = [
     "ServerInfo",
     "Session",
     "Side",
+    "Step",
     "Tensor",
     "TimedOutError",
     "UnavailableError",
@@ -81,6 +83,7 @@ __all__ = [
     "describe",
     "local",
     "move",
+    "placeholder",
     "report",
 ]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
 from farcall import _core
@@ -40,6 +40,9 @@ class BenchOptions(TypedDict, total=False):
     reference: A function that gives the right results. It runs in another worker.
     reference_on_device: It gets its tensors on the CPU, unless it is a kernel or this is set.
     rtol, atol: A number is right if |actual - expected| <= atol + rtol * |expected|.
+    skip: Results that no check looks at, and `expect` leaves out. Each is named by its parameter,
+        by "result" if it is the function's own, or by its position.
+    lengths: For an output that is only partly written, the result that has its length.
     """
 
     precision: float
@@ -68,6 +71,8 @@ class BenchOptions(TypedDict, total=False):
     reference_on_device: bool
     rtol: float | None
     atol: float | None
+    skip: Sequence[str]
+    lengths: Mapping[str, str]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -125,6 +130,8 @@ class BenchResult:
     workers: int = 1  # The processes that were sampled.
     # By what fraction one placement was slower than another, if that was notable and repeatable.
     placement_effect: float | None = None
+    # The function's own result on your inputs, such as a size or an error code.
+    returned: bool | int | float | str | None = None
 
     def __repr__(self) -> str:
         low, high = map(_duration, self.ci_ns)
@@ -137,6 +144,8 @@ class BenchResult:
         if self.gbytes_per_s is not None:
             parts.append(f"{self.gbytes_per_s:.4g} GB/s")
         parts.append(f"{len(self.samples_ns)} samples")
+        if self.returned is not None:
+            parts.append(f"returned {self.returned!r}")
         return _summary(self, ", ".join(parts))
 
 

@@ -92,6 +92,7 @@ class Handle(metaclass=_Type):
         threads: int,
         grid: list[str],
         block: list[str],
+        preparation: dict[str, Any],
     ) -> farcall.Function: ...
     def _functions(self) -> list[tuple[str, str]]: ...
 

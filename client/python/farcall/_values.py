@@ -17,6 +17,7 @@ from farcall import _arrays, _core
 from farcall._arrays import Array, Device, DType
 from farcall._bench import BenchOptions, BenchResult, CompareResult, bench_result, compare_result
 from farcall._errors import BadArgumentError
+from farcall._steps import Steps, preparation
 
 _DLPACK_CPU = (1, 0)
 
@@ -175,6 +176,10 @@ class Module(_core.Handle):
         quantize: bool = False,
         dequantize: bool = False,
         threads: int = 0,
+        setup: Steps = (),
+        teardown: Steps = (),
+        inputs: str | None = None,
+        call_args: Sequence[object] = (),
     ) -> Function:
         """Looks a function up without waiting, so a missing one fails when it is used.
 
@@ -185,6 +190,11 @@ class Module(_core.Handle):
         An OpenCL or CUDA kernel needs `grid`: its threads in all, on 1 to 3 axes, each a number or
         an expression in the signature's dimensions. It is rounded up to whole `block`s.
 
+        `setup` and `teardown` run before and after each call, and once in each worker of a
+        benchmark, outside the timed span. `inputs` is the signature by which you call the function,
+        if that is not its own. Each of its arguments is then the input of the same name, or else
+        the next of `call_args`. These may also be all of them.
+
         The rest are for a .tflite or .circle model. `outputs` is what to return, in order: each an
         output's name or index, or an inner tensor's name. `quantize` takes quantised inputs as
         float32, and `dequantize` returns quantised outputs so. `threads` is the runtime's.
@@ -192,7 +202,9 @@ class Module(_core.Handle):
         limit = None if timeout is None else nanoseconds(timeout)
         names = [text.encode(errors="surrogateescape") for text in texts(outputs)]
         model = (names, quantize, dequantize, threads)
-        return self._function(name, signature or "", limit, *model, texts(grid), texts(block))
+        prepared = preparation(setup, teardown, inputs, call_args)
+        sizes = (texts(grid), texts(block))
+        return self._function(name, signature or "", limit, *model, *sizes, prepared)
 
     def functions(self) -> dict[str, str | None]:
         """Each function's name, and its signature if it has one. Waits."""

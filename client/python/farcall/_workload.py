@@ -12,6 +12,7 @@ from farcall._bench import BenchOptions
 from farcall._errors import BadArgumentError
 from farcall._results import Record, Results, record
 from farcall._session import Session, StrPath, paths, words
+from farcall._steps import Steps, constants, preparation, steps
 from farcall._values import nanoseconds, texts
 
 Words: TypeAlias = str | Sequence[str]
@@ -71,12 +72,22 @@ def _session(session: object) -> Session:
 
 @dataclasses.dataclass(frozen=True)
 class Side:
-    """Another function that does a workload's job. What it leaves out is the workload's."""
+    """Another function that does a workload's job. What it leaves out is the workload's.
+
+    With a `signature` or `call_args`, it takes the workload's inputs by name, as `Module.function`
+    says, and has none of the workload's set-up. An empty signature stands for the function's own.
+    """
 
     module: StrPath | None = None
     function: str | None = None
     cflags: Words = ()  # These follow the workload's.
     device: str | None = None  # Where it gets its tensors.
+    _: dataclasses.KW_ONLY
+    headers: StrPath | Sequence[StrPath] = ()  # These follow the workload's too.
+    signature: str | None = None
+    call_args: Sequence[object] = ()
+    setup: Steps | None = None
+    teardown: Steps | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -98,7 +109,8 @@ class Workload:
     device: Where the tensors go. By default the CPU or, for kernels, the first such device.
     expect: What a call should return, with several results as a tuple.
     reference, reference_function: For `bench` and `compare`, a module and function that give the
-        right results. Each is by default the workload's own, if the other is given.
+        right results. Each is by default the workload's own, if the other is given. The
+        reference may also be a `Side`.
     output_specs: For `call`, a JSON file of tensor specs that picks and checks the results.
 
     The rest are those of `Session.load`, `Module.function` and `BenchOptions`. The options for
@@ -128,14 +140,20 @@ class Workload:
     quantize: bool = False
     dequantize: bool = False
     threads: int = 0
+    setup: Steps = ()
+    teardown: Steps = ()
+    inputs: str | None = None
+    call_args: Sequence[object] = ()
 
     expect: object = None
-    reference: StrPath | None = None
+    reference: StrPath | Side | None = None
     reference_function: str | None = None
     reference_on_device: bool = False
     rtol: float | None = None
     atol: float | None = None
     output_specs: StrPath = ""
+    skip: Texts = ()
+    lengths: Mapping[str, str] | None = None
 
     def call(self, session: Session) -> Any:
         """Calls the function once, and checks its result. Tensors come back as NumPy arrays."""
@@ -168,7 +186,7 @@ class Workload:
         """As `bench`, with the workload's own function as side A, and another as side B.
 
         B's `module` and `function` are by default the workload's. `cflags_a` and `cflags_b` follow
-        the workload's `cflags`, for one side each.
+        the workload's `cflags`, for one side each. `compare_all` lets B differ in more.
         """
         b = self._side(Side(module, function, cflags_b))
         return _time(session, self._fields(cflags_a), [b], options, on_record)
@@ -191,16 +209,25 @@ class Workload:
         return _time(session, self._fields(), sides, options, on_record)
 
     def _side(self, side: Side) -> dict[str, Any]:
-        return {**self._code(side.module, side.function, side.cflags), "device": side.device}
+        cflags = words(self.cflags) + words(side.cflags)
+        headers = [*paths(self.headers), *paths(side.headers)]
+        module = side.module or self.module
+        return {
+            **_module(module, self.sources, cflags, self.cc, self.sysroot, headers),
+            "function": side.function or self.function,
+            "device": side.device,
+            "signature": side.signature,
+            "call_args": constants(side.call_args),
+            "setup": None if side.setup is None else steps(side.setup),
+            "teardown": None if side.teardown is None else steps(side.teardown),
+        }
 
-    def _code(
-        self, module: StrPath | None, function: str | None, more_cflags: Words = ()
-    ) -> dict[str, Any]:
-        cflags = words(self.cflags) + words(more_cflags)
-        spec = _module(
-            module or self.module, self.sources, cflags, self.cc, self.sysroot, self.headers
-        )
-        return {**spec, "function": function or self.function}
+    def _reference(self) -> dict[str, Any] | None:
+        if not self.reference and not self.reference_function:
+            return None
+        side = self.reference if isinstance(self.reference, Side) else Side(self.reference)
+        function = self.reference_function or side.function
+        return self._side(dataclasses.replace(side, function=function))
 
     def _fields(self, more_cflags: Words = ()) -> dict[str, Any]:
         if not isinstance(self.args, list | tuple):
@@ -208,10 +235,12 @@ class Workload:
                 f"args must be a list or tuple of arguments, not a {type(self.args).__qualname__}"
             )
         expect = self.expect if isinstance(self.expect, tuple) else (self.expect,)
-        has_reference = self.reference or self.reference_function
         return {
             **vars(self),
-            **self._code(None, None, more_cflags),
+            **self._side(Side(cflags=more_cflags, device=self.device)),
+            **preparation(self.setup, self.teardown, self.inputs, self.call_args),
+            "skip": texts(self.skip),
+            "lengths": dict(self.lengths or {}),
             "dims": _dims(self.dims),
             "seed": self.seed % 2**64,
             "signature": self.signature or "",
@@ -220,9 +249,7 @@ class Workload:
             "block": texts(self.block),
             "outputs": texts(self.outputs),
             "expect": () if self.expect is None else expect,
-            "reference": self._code(self.reference, self.reference_function)
-            if has_reference
-            else None,
+            "reference": self._reference(),
         }
 
 

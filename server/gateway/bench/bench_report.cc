@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "common/stats/summary.h"
+#include "common/wire/codec.h"
 
 namespace farcall::server {
 namespace {
@@ -84,6 +85,14 @@ void WriteWarnings(const Side& side, v1::Timing& timing) {
   }
 }
 
+// `returned` is a scalar or a short string, and so needs neither data nor handles.
+void WriteReturned(ArgValue returned, v1::Timing& timing) {
+  if (returned.is_null()) return;
+  std::string no_data;
+  const auto no_objects = [](ArgValue, v1::Value*) { return absl::OkStatus(); };
+  wire::ValueEncoder(no_data, no_objects).Encode(returned, timing.mutable_returned()).IgnoreError();
+}
+
 void WriteMethod(const Side& side, const Rounds& rounds, v1::Timing& timing) {
   const stats::Estimate mean =
       stats::EstimateMean(side.sample_stats.net_samples(), stats::kMedianConfidence, rounds.ends);
@@ -98,6 +107,7 @@ void WriteMethod(const Side& side, const Rounds& rounds, v1::Timing& timing) {
   timing.set_number(side.sampler->number());
   timing.set_warmup_calls(1 + side.sampler->warmup_calls());
   timing.set_checks(side.findings.checks);
+  WriteReturned(side.findings.returned, timing);
   timing.mutable_dimensions()->insert(side.bound->dimensions().begin(),
                                       side.bound->dimensions().end());
   if (const auto& [runtime, threads] = side.bound->runtime(); !runtime.empty()) {

@@ -105,6 +105,11 @@ absl::StatusOr<BenchRequest> BenchRequest::Read(const v1::Bench& sent, const Ben
   FARCALL_RETURN_IF_ERROR(CheckFunctions(request));
   FARCALL_RETURN_IF_ERROR(CheckControls(request));
   FARCALL_RETURN_IF_ERROR(request.tolerance.Validate());
+  FARCALL_ASSIGN_OR_RETURN(
+      request.filter,
+      types::ResultFilter::Create(WorkerObject::Of(values.functions[0])->signature,
+                                  values.arguments, {sent.skip().begin(), sent.skip().end()},
+                                  {sent.lengths().begin(), sent.lengths().end()}));
 
   request.side_devices.resize(values.functions.size());
   for (const auto& [side, device] : sent.side_devices()) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/stats/match.h"
+#include "common/types/results.h"
 #include "farcall/v1/bench.pb.h"
 #include "server/gateway/executor/operation_context.h"
 
@@ -40,6 +41,7 @@ struct BenchRequest {
   const v1::BenchControls& controls;
   const BenchValues& values;
   stats::Tolerance tolerance;
+  types::ResultFilter filter;
   // The accelerator that the request names, or the first that has one of the tensors, or the CPU.
   DLDevice device = kCpu;
   std::vector<std::optional<DLDevice>> side_devices;  // One for each side. See v1::Bench.

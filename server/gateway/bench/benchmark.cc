@@ -52,7 +52,7 @@ class Benchmark {
       : request_(request),
         controls_(request.controls),
         lease_(hooks, request.DeviceToHold(), context, request.sent.progress()),
-        checker_(home.budget(), request.tolerance, random_()),
+        checker_(home.budget(), request.tolerance, request.filter, random_()),
         lineup_(request, home, lease_, checker_) {}
 
   absl::StatusOr<v1::BenchReport> Run(const v1::ServerInfo& machine) {
@@ -73,6 +73,8 @@ class Benchmark {
       FARCALL_ASSIGN_OR_RETURN(lineup_.sides().front().placement_effect,
                                FindPlacementEffect(lineup_, rounds_, lease_, deadline_ns));
     }
+    FARCALL_RETURN_IF_ERROR(lineup_.ForEach([](Side& side) { return side.bound->TearDown(); }));
+    FARCALL_RETURN_IF_ERROR(checker_.TearDownReference());
     lease_.End();
     return WriteReport(request_, lineup_, rounds_, stop, lease_, machine);
   }
@@ -83,7 +85,7 @@ class Benchmark {
 
   // All of a benchmark but its report. From an earlier try it keeps only what to restore.
   absl::StatusOr<stats::Stop> Measure() {
-    lineup_.StartOver();
+    FARCALL_RETURN_IF_ERROR(lineup_.StartOver());
     // A run of one round always has the same placement, so that two such runs can be compared.
     rounds_ = {.placements = {has_rounds() ? random_() : 0}};
     const double setup_began_ns = lease_.spent_ns();

@@ -8,6 +8,7 @@
 #include "absl/strings/escaping.h"
 #include "common/types/check.h"
 #include "common/types/precision.h"
+#include "common/types/results.h"
 #include "common/value/elements.h"
 #include "server/gateway/bench/made_up_inputs.h"
 #include "server/ipc/sparse_digest.h"
@@ -57,6 +58,8 @@ absl::StatusOr<std::unique_ptr<BoundFunction>> BoundFunction::Create(
   made->name_ = record.name.empty() ? "closure" : record.name;
   made->signature_text_ = record.signature;
   made->arguments_ = arguments;
+  const auto* source = std::get_if<FunctionSource>(&record.recipe);
+  made->is_prepared_ = source != nullptr && source->request.has_preparation();
   if (options.own_worker) FARCALL_RETURN_IF_ERROR(made->StartOwnWorker());
   FARCALL_ASSIGN_OR_RETURN(made->function_, made->Bring(function));
   FARCALL_RETURN_IF_ERROR(made->Place(placement));
@@ -64,6 +67,7 @@ absl::StatusOr<std::unique_ptr<BoundFunction>> BoundFunction::Create(
 }
 
 absl::Status BoundFunction::Rebind(uint64_t placement) {
+  FARCALL_RETURN_IF_ERROR(TearDown());
   Resume();
   guard_pages_.clear();
   stopwatch_ = RetValue();
@@ -90,6 +94,8 @@ absl::Status BoundFunction::Place(uint64_t placement) {
     FARCALL_ASSIGN_OR_RETURN(copies.emplace_back(), MapObjects(argument, bring));
     for (Input& input : std::span(inputs_).subspan(earlier)) input.argument = copies.size() - 1;
   }
+  // The set-up then sees what it would in a single call.
+  if (is_prepared_) FARCALL_RETURN_IF_ERROR(Reset());
   FARCALL_RETURN_IF_ERROR(Bind(copies, static_cast<uint32_t>(random())));
   return ReadSignature(std::move(copies));
 }
@@ -132,6 +138,30 @@ absl::Status BoundFunction::ReadSignature(std::vector<RetValue> arguments) {
     input.bounds = *bounds;
   }
   return absl::OkStatus();
+}
+
+absl::Status BoundFunction::TearDown() {
+  if (!is_prepared_) return absl::OkStatus();
+  ipc::Batch batch;
+  batch.set_finish(true);
+  BatchTimes unused;
+  return Run({}, batch, unused).status();
+}
+
+RetValue BoundFunction::OwnScalar(ArgValue result) const {
+  constexpr size_t kLongestString = 200;
+  RetValue own = types::Results::Of(signature_ ? &*signature_ : nullptr, arguments_, result).own;
+  switch (own.type_code()) {
+    case kFarcallString:
+      return absl::CHexEscape(own.As<std::string>().substr(0, kLongestString));
+    case kFarcallBool:
+    case kFarcallInt:
+    case kFarcallLargeInt:
+    case kFarcallFloat:
+      return own;
+    default:
+      return {};
+  }
 }
 
 RetValue BoundFunction::WithDeclaredPrecision(ArgValue result) const {

@@ -106,6 +106,8 @@ class BoundFunction {
   // Fails if the last Inspect, which was given `contents`, left an `out` tensor unwritten. An
   // integer output may rightly look like poison, so it may call the function once more to tell.
   absl::Status CheckOutputsWritten(std::span<const Tensor> contents);
+  // The function's own part of `result`, if that is a number, a bool or a string. Otherwise null.
+  RetValue OwnScalar(ArgValue result) const;
   // `result`, with each float as a value of the type that the signature declares.
   RetValue WithDeclaredPrecision(ArgValue result) const;
 
@@ -122,6 +124,8 @@ class BoundFunction {
 
   // Stops its worker, if it has its own, until the next batch. Its threads then disturb nobody.
   void Suspend();
+  // Runs the function's tear-down, if it has one. It must be bound again before it is next called.
+  absl::Status TearDown();
 
   const std::string& name() const { return name_; }
   const std::vector<Input>& inputs() const { return inputs_; }
@@ -170,6 +174,7 @@ class BoundFunction {
   const Options options_;
   std::string name_;
   std::string signature_text_;
+  bool is_prepared_ = false;                        // It may have a set-up and a tear-down.
   std::span<const RetValue> arguments_;             // The caller's.
   std::map<const FarcallObject*, Tensor> brought_;  // What the function gets for each tensor.
   std::vector<Mirror> mirrors_;

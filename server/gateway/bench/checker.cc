@@ -115,6 +115,10 @@ absl::Status Checker::Expect(const std::vector<RetValue>& expected) {
   return absl::OkStatus();
 }
 
+absl::Status Checker::TearDownReference() {
+  return has_reference() ? WithContext(reference_->TearDown(), "the reference") : absl::OkStatus();
+}
+
 Checker::Inputs Checker::KnownInputs(const BoundFunction& function) {
   Inputs known;
   for (const BoundFunction::Input& input : function.inputs())
@@ -146,9 +150,13 @@ absl::StatusOr<Checker::Inputs> Checker::FreshInputs(const BoundFunction& functi
 absl::StatusOr<Checker::Outcome> Checker::Call(BoundFunction& function, const Inputs& inputs) {
   Outcome outcome = {.inputs = inputs.tensors};
   FARCALL_ASSIGN_OR_RETURN(outcome.result, function.Inspect(inputs.tensors, outcome.call_ns));
+  outcome.own_scalar = function.OwnScalar(outcome.result);
+  const absl::StatusOr<RetValue> trimmed = filter_.Trim(outcome.result);
+  FARCALL_RETURN_IF_ERROR(WithContext(trimmed.status(), function.name()));
+  FARCALL_ASSIGN_OR_RETURN(
+      outcome.result, filter_.Skip(judges() ? function.WithDeclaredPrecision(*trimmed) : *trimmed));
   if (!judges()) return outcome;
-  FARCALL_ASSIGN_OR_RETURN(const RetValue result, Keep(outcome.result));
-  outcome.result = function.WithDeclaredPrecision(result);
+  FARCALL_ASSIGN_OR_RETURN(outcome.result, Keep(outcome.result));
   for (size_t i = 0; i < inputs.tensors.size() && has_reference(); ++i) {
     const Tensor& now = function.inputs()[i].copy.tensor;
     if (SameBytes(now, inputs.tensors[i])) continue;
@@ -178,7 +186,7 @@ absl::StatusOr<Checker::Outcome> Checker::CallReference(const Inputs& inputs) {
   }
   const RetValue answer(List::Of(std::move(written)));
   truth->content = ResultContent::Of(answer);
-  truth->is_idle = !changed_an_input && truth->content.parts == returned_inputs;
+  truth->is_idle = !changed_an_input && truth->content.parts <= returned_inputs;
   if (truth->can_be_compared() && !answer_varies_) {
     if (!first_answer_) first_answer_ = answer;
     answer_varies_ = !stats::Match("", answer, *first_answer_, {.rtol = 0, .atol = 0}).ok();
@@ -312,6 +320,7 @@ absl::StatusOr<double> Checker::CheckKnown(BoundFunction& function, Findings& fi
   FARCALL_ASSIGN_OR_RETURN(const Outcome actual, Call(function, inputs));
   FARCALL_RETURN_IF_ERROR(CheckInputs(function, inputs, findings));
   FARCALL_RETURN_IF_ERROR(function.CheckOutputsWritten(inputs.tensors));
+  findings.returned = actual.own_scalar;
   const bool is_first = findings.quickest_known_ns == HUGE_VAL;
   if (is_first && expected_.empty() && ResultContent::Of(actual.result).has_only_non_finite) {
     findings.warnings.insert(Cat(function.name(),

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "common/stats/match.h"
+#include "common/types/results.h"
 #include "server/gateway/bench/bound_function.h"
 #include "server/gateway/bench/result_content.h"
 #include "server/gateway/bench/rounding.h"
@@ -24,6 +25,7 @@ struct Findings {
   uint64_t checks = 0;        // Comparisons that a wrong answer would have failed.
   uint64_t fresh_checks = 0;  // Those of them that were on fresh inputs.
   std::set<std::string> warnings;
+  RetValue returned;                // Its own result on the known inputs, if that is a scalar.
   std::set<size_t> changed_inputs;  // Those that it changes or is declared to, by index.
   bool may_skip_work = false;       // It is far quicker when its outputs already hold the answer.
   double explained_rtol = 0;        // See TryRounding.
@@ -40,12 +42,14 @@ struct Findings {
 class Checker {
  public:
   // `budget` must outlive the checker.
-  Checker(MemoryBudget& budget, const stats::Tolerance& tolerance, uint64_t seed)
-      : budget_(budget), tolerance_(tolerance), random_(seed) {}
+  Checker(MemoryBudget& budget, const stats::Tolerance& tolerance, types::ResultFilter filter,
+          uint64_t seed)
+      : budget_(budget), tolerance_(tolerance), filter_(std::move(filter)), random_(seed) {}
 
   // Takes the expected results out of the worker's sight, unless the client still holds them.
   absl::Status Expect(const std::vector<RetValue>& expected);
   void SetReference(std::unique_ptr<BoundFunction> reference) { reference_ = std::move(reference); }
+  absl::Status TearDownReference();
   bool has_reference() const { return reference_ != nullptr; }
   // Whether there is anything to compare results with.
   bool judges() const { return has_reference() || !expected_.empty(); }
@@ -73,7 +77,8 @@ class Checker {
 
   // What a call did.
   struct Outcome {
-    RetValue result;
+    RetValue result;  // What the filter has left of it.
+    RetValue own_scalar;
     std::vector<Tensor> inputs;  // As the call left them.
     double call_ns = 0;
     // The next two are only set for the reference.
@@ -110,6 +115,7 @@ class Checker {
 
   MemoryBudget& budget_;
   const stats::Tolerance tolerance_;
+  const types::ResultFilter filter_;
   std::mt19937_64 random_;
   // No worker maps it, and it counts toward the server's memory.
   std::shared_ptr<Arena> private_arena_;

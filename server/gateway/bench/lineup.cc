@@ -107,8 +107,9 @@ void Lineup::WarnOfSharing(DLDevice device) {
                        "session's own worker, where they share memory and globals"));
 }
 
-void Lineup::StartOver() {
+absl::Status Lineup::StartOver() {
   for (Side& side : sides_) {
+    if (side.bound != nullptr) FARCALL_RETURN_IF_ERROR(side.bound->TearDown());
     side = {.function = side.function,
             .label = side.label,
             .options = side.options,
@@ -116,13 +117,17 @@ void Lineup::StartOver() {
             .restores_outputs = side.findings.may_skip_work};
   }
   varies_inputs_ = request_.controls.vary_inputs();
+  return absl::OkStatus();
 }
 
 absl::Status Lineup::Renew(stats::Renewal renewal, uint64_t placement) {
   // Linux hands out first the pages that were freed last. All the old workers go before any new one
   // comes, or each side would get its own pages back, round after round.
   for (Side& side : sides_) {
-    if (renewal == stats::Renewal::kWorkers && side.options.own_worker) side.bound.reset();
+    if (renewal != stats::Renewal::kWorkers || !side.options.own_worker || !side.bound) continue;
+    const absl::Status status = side.bound->TearDown();
+    FARCALL_RETURN_IF_ERROR(request_.compares() ? WithContext(status, side.label) : status);
+    side.bound.reset();
   }
   Reorder();
   return ForEach([&](Side& side) {

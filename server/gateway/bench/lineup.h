@@ -41,7 +41,7 @@ class Lineup {
   absl::Status StartReference();
 
   // Forgets all that was measured, but for what each side needs to have restored.
-  void StartOver();
+  absl::Status StartOver();
   // Binds each side anew, and makes its first call, which is checked. All get the same `placement`,
   // so that its effect cancels. A side keeps its worker unless `renewal` says otherwise.
   absl::Status Renew(stats::Renewal renewal, uint64_t placement);
