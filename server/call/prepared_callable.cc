@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "common/types/c_type.h"
 #include "common/types/results.h"
 #include "common/value/elements.h"
 #include "common/value/placeholder.h"
@@ -166,8 +167,8 @@ class PreparedInvocation final : public Invocation {
         absl::StrSplit(placeholder, absl::MaxSplits('.', 1));
     size_t number = 0;
     if (!absl::SimpleAtoi(parts.first, &number) || number < 1 || number > results_.size()) {
-      return BadArgument("there is no %", placeholder, ": ", results_.size(),
-                         " set-up calls come before it, and they are counted from 1");
+      return BadArgument("there is no %", placeholder, ": ", "the set-up calls before it number ",
+                         results_.size(), ", and are counted from 1");
     }
     const types::Results& results = results_[number - 1];
     const std::string& step = prepared_.setup[number - 1].name;
@@ -281,6 +282,8 @@ class PreparedInvocation final : public Invocation {
     for (size_t i = 0; i < results.size(); ++i) {
       if (!results[i].is_null()) continue;
       if (left == own.parameters.end()) {
+        // A status or a length matters only to a check, which can skip it.
+        if (types::IsValueByPointer(declared.parameters[wanted[i]].type)) continue;
         return BadArgument(name(), " gives nothing for the workload's output ",
                            workload.Describe(wanted[i]),
                            "; pass it that, or give it an output of that name");

@@ -36,6 +36,7 @@ SOURCE = r"""
     void fall(void) { abort(); }
 
     void twice(const float* x, float* y, long n) { while (n--) y[n] = 2 * x[n]; }
+    void twice_counted(const float* x, float* y, long n, long* count) { twice(x, y, *count = n); }
     int scale(long n, float factor, float* y, const float* x) {
       while (n--) y[n] = factor * x[n];
       return 7;
@@ -192,6 +193,13 @@ def test_a_mistake_is_named(session, planned, change, error, message):
     for run in (job.call, lambda session: job.bench(session, **QUICK)):
         with pytest.raises(error, match=message):
             run(session)
+
+
+def test_a_side_may_lack_a_number_that_the_workload_gives(session, source):
+    signature = "(x: f32[n], out y: f32[n], n: i64, out count: i64)"
+    job = Workload(source, "twice_counted", [X], signature=signature, skip="count", expect=2 * X)
+    (record,) = job.compare_all(session, [Side(function="twice", signature=TWICE)], **QUICK)
+    assert record.sides[1].result.checks > 0
 
 
 def test_a_set_up_that_fails_half_way_is_torn_down(session, planned, capfd):
