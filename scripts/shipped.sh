@@ -87,8 +87,9 @@ test_manifests() {
 test_conda() {
   local prefix=$PWD/build-conda/env
   set_up
-  conda_environment build-conda/env cli11 dlpack elfutils flatbuffers gxx_linux-64 libabseil libevent \
-    libffi libgrpc libprotobuf libseccomp nlohmann_json opencl-headers openssl zlib
+  conda_environment build-conda/env cli11 dlpack elfutils flatbuffers gxx_linux-64 libabseil \
+    libevent libffi libgrpc libprotobuf libseccomp nlohmann_json opencl-headers openssl \
+    tomlplusplus zlib
   configure build-conda -DFARCALL_WERROR=OFF -DCMAKE_BUILD_TYPE=None -DCMAKE_PREFIX_PATH="$prefix" \
     -DCMAKE_CXX_FLAGS="-DNDEBUG -Wno-deprecated-declarations" \
     -DCMAKE_C_COMPILER="$prefix/bin/x86_64-conda-linux-gnu-gcc" \

@@ -50,10 +50,7 @@ const T& ItemOrLast(const std::vector<T>& list, size_t index) {
 Sides ReadSides(const CommonOptions& common, const TimingOptions& options) {
   Sides sides = {MakeWorkload(common, options.job)};
   Workload& a = sides.a;
-  if (!options.reference.empty()) {
-    a.check.reference = {{options.reference, a.module.build}, options.reference_function};
-    ApplyToReference(options.reference_side, *a.check.reference);
-  }
+  a.check.reference = ReferenceOf(options, a);
   if (!options.module_b) return sides;
   std::vector<std::string> modules = {a.module.name, *options.module_b};
   std::ranges::copy(options.further_modules, std::back_inserter(modules));
@@ -96,6 +93,13 @@ ExitStatus RunGate(const std::vector<Record>& records, double fraction) {
 }
 
 }  // namespace
+
+std::optional<Implementation> ReferenceOf(const TimingOptions& options, const Workload& job) {
+  if (options.reference.empty()) return std::nullopt;
+  Implementation reference = {{options.reference, job.module.build}, options.reference_function};
+  ApplyToReference(options.reference_side, reference);
+  return reference;
+}
 
 ExitStatus RunTiming(const CommonOptions& common, const TimingOptions& options) {
   const ResultFormat format =

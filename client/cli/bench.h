@@ -34,6 +34,9 @@ struct ReportOptions {
   std::string output;
 };
 
+// What --reference and its flags say.
+std::optional<Implementation> ReferenceOf(const TimingOptions& options, const Workload& job);
+
 ExitStatus RunTiming(const CommonOptions& common, const TimingOptions& options);
 ExitStatus RunReport(const ReportOptions& options);
 

@@ -17,6 +17,8 @@
 #include "client/cli/json.h"
 #include "client/cli/keygen.h"
 #include "client/cli/pool.h"
+#include "client/cli/suite.h"
+#include "client/cli/tune.h"
 #include "client/compile/compile.h"
 #include "client/workload/sides.h"
 #include "client/workload/sweep.h"
@@ -458,6 +460,75 @@ Subcommand CompareCommand(CLI::App& parent, const CommonOptions& common) {
   return {app, [&common, options] { return RunTiming(common, *options); }};
 }
 
+void AddSpace(CLI::App& app, TuneOptions& tune) {
+  using enum TuneParameter::Kind;
+  const auto add = [&](const char* name, const char* type, const char* help, auto kind) {
+    const auto parse = [&tune, kind](const std::string& text) {
+      tune.parameters.push_back(TuneParameter::Parse(text, kind));
+    };
+    return AddParsed(app, name, type, Cat(help, " (repeatable)"), parse)->take_all();
+  };
+  for (CLI::Option* flag : {
+           add("--define", "NAME=V1,...", "Try each value of a macro", kDefine),
+           add("--flags", "NAME=FLAGS,...", "Try each set of compiler flags", kFlags),
+           add("--launch", "NAME=N,...", "Try each number in --grid, --block or --dim", kLaunch),
+           AddRepeated(app, "--where", "EXPR", "Try only those for which it holds (repeatable)",
+                       tune.where),
+           AddParsed(app, "--time", "TIME", "Begin no candidate after this long (default 10m)",
+                     [&](const std::string& text) { tune.time = ParseDuration(text); }),
+           AddCount(app, "--max-candidates", "Try no more than this many", tune.max_candidates),
+           AddCount(app, "-j,--jobs", "Compilers at once; by default one for each CPU", tune.jobs),
+           AddParsed(app, "--store", "FILE", "Keep each result here, and resume from it",
+                     [&](const std::string& text) { tune.store = text; }),
+       }) {
+    flag->group("Tuning");
+  }
+}
+
+Subcommand TuneCommand(CLI::App& parent, const CommonOptions& common) {
+  CLI::App* app = parent.add_subcommand("tune", "Find the fastest variant of a function");
+  const auto options = std::make_shared<TuningOptions>();
+  app->add_option("MODULE", options->timing.job.workload.module.name, kModuleHelp)
+      ->type_name("")
+      ->required();
+  AddSpace(*app, options->tune);
+  AddTiming(*app, options->timing);
+  for (const char* name : {"--all", "--number", "--repeat"}) {
+    app->remove_option(app->get_option(name));
+  }
+  app->get_option("--dim")->description("A size for random inputs; a list is tuned (repeatable)");
+  app->get_option("--budget")->description("For the final; by default, it follows the search");
+  app->get_option("--format")->description("table, json, csv or html");
+  app->get_option("--save")->description("Also save the results as .json, .csv or .html");
+  app->footer(Cat(kArgumentHelp, "Example:\n",
+                  "  farcall tune examples/tiled.c matmul --signature @examples/matmul.sig "
+                  "--dim m=192 --dim k=m --dim n=m --define MR=2,4,6 --define NR=8,16,32"));
+  return {app, [&common, options] { return RunTuning(common, *options); }};
+}
+
+Subcommand SuiteCommand(CLI::App& parent, const CommonOptions& common) {
+  CLI::App* app = parent.add_subcommand("suite", "Run a file's benchmarks, and gate a change");
+  const auto flags = std::make_shared<SuiteFlags>();
+  SuiteOptions& options = flags->options;
+  app->add_option("FILE", flags->file, "The suite, in TOML")->type_name("")->required();
+  AddParsed(*app, "--against", "REV", "Time this git revision by turns with the working tree",
+            [&options](const std::string& text) {
+              if (text.empty()) RefuseValue(text, "a revision");
+              options.against = text;
+            });
+  AddFile(*app, "--baseline", "Compare with the JSON of an earlier run", options.baseline);
+  AddParsed(*app, "--fail-if-slower", "PERCENT",
+            "Exit 4 if one is surely slower by more than this, and 5 if that is unsure",
+            [&options](const std::string& text) { options.fail_if_slower = ParsePercent(text); });
+  AddRepeated(*app, "--only", "NAME", "Run only this benchmark (repeatable)", options.only);
+  AddParsed(*app, "--format", "FORMAT", "table, json, markdown, junit or html",
+            [flags](const std::string& text) { flags->format = ParseSuiteFormat(text); });
+  AddRepeated(*app, "-o,--save", "FILE", "Also write .json, .md, .xml or .html (repeatable)",
+              flags->outputs);
+  app->footer("Example:\n  farcall suite examples/suite.toml --against HEAD --fail-if-slower 3%");
+  return {app, [&common, flags] { return RunSuiteFile(common, *flags); }};
+}
+
 Subcommand ReportCommand(CLI::App& parent) {
   CLI::App* app = parent.add_subcommand("report", "Turn saved results into one HTML page");
   const auto options = std::make_shared<ReportOptions>();
@@ -557,7 +628,8 @@ ExitStatus ParseAndRun(const std::vector<std::string>& words) {
   const Subcommand commands[] = {
       InfoCommand(app, common),    FunctionsCommand(app, common),
       CallCommand(app, common),    BenchCommand(app, common),
-      CompareCommand(app, common), ReportCommand(app),
+      CompareCommand(app, common), TuneCommand(app, common),
+      SuiteCommand(app, common),   ReportCommand(app),
       KeygenCommand(app),          DeployCommand(app),
       PoolCommand(app, common),
   };

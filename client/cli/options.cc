@@ -20,7 +20,7 @@ std::string ReadSignatureFlag(const std::string& text) {
   return signature->text();
 }
 
-Workload MakeWorkload(const CommonOptions& common, const WorkloadOptions& options) {
+Workload ReadWorkload(const CommonOptions& common, const WorkloadOptions& options) {
   Workload workload = options.workload;
   workload.options.signature = common.signature;
   workload.options.grid = common.grid;
@@ -32,22 +32,31 @@ Workload MakeWorkload(const CommonOptions& common, const WorkloadOptions& option
   for (const std::string& text : options.expected) {
     workload.check.expect.push_back(Argument::Parse(text));
   }
+  return workload;
+}
+
+Workload MakeWorkload(const CommonOptions& common, const WorkloadOptions& options) {
+  Workload workload = ReadWorkload(common, options);
   Validate(workload, TerminalRun());
   return workload;
 }
 
 RunOptions TerminalRun() { return {.on_status = ShowStatus, .name_flags = true}; }
 
+SessionOptions SessionOptionsOf(const CommonOptions& options) {
+  return {.timeout = options.timeout,
+          .on_stdout = PrintMessage,
+          .on_stderr = PrintMessage,
+          .on_progress = ShowTransfer,
+          .interrupted = Interrupted,
+          .credentials = options.credentials};
+}
+
 Session OpenSession(const CommonOptions& options) {
   if (options.server.empty() && options.pool.name.empty() && !options.credentials.empty()) {
     Refuse("--credentials needs --server, or $FARCALL_SERVER");
   }
-  SessionOptions session_options = {.timeout = options.timeout,
-                                    .on_stdout = PrintMessage,
-                                    .on_stderr = PrintMessage,
-                                    .on_progress = ShowTransfer,
-                                    .interrupted = Interrupted,
-                                    .credentials = options.credentials};
+  SessionOptions session_options = SessionOptionsOf(options);
   if (!options.pool.name.empty()) return AcquireSession(options.pool, session_options);
   if (options.server.empty()) return Session::Local(std::move(session_options));
   return Session::Connect(options.server, std::move(session_options));

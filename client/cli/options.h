@@ -55,8 +55,9 @@ struct SideOptions {
 // SIG or @FILE, checked, on one line.
 std::string ReadSignatureFlag(const std::string& text);
 
-// Reads the files that the flags name, except the modules. It reports each mistake that can be
-// found without a server.
+// Reads the files that the flags name, except the modules.
+Workload ReadWorkload(const CommonOptions& common, const WorkloadOptions& options);
+// The same, and it reports each mistake that can be found without a server.
 Workload MakeWorkload(const CommonOptions& common, const WorkloadOptions& options);
 
 // The options with which the library's messages name the CLI's flags, and its status shows on the
@@ -64,6 +65,7 @@ Workload MakeWorkload(const CommonOptions& common, const WorkloadOptions& option
 RunOptions TerminalRun();
 
 // What the session's code prints goes to stderr, and Ctrl-C cancels its operations.
+SessionOptions SessionOptionsOf(const CommonOptions& options);
 Session OpenSession(const CommonOptions& options);
 
 }  // namespace farcall::cli

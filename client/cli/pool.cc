@@ -85,13 +85,15 @@ JsonFields PoolFields(const PoolStatus& status) {
 
 }  // namespace
 
+PoolRequest RequestOf(const PoolChoice& choice) {
+  return {.labels = ValueOrThrow(pool::ParseLabels(choice.labels)),
+          .priority = choice.priority,
+          .wait = choice.wait,
+          .on_wait = [](std::string_view reason) { ShowStatus(Cat("waiting: ", reason)); }};
+}
+
 Session AcquireSession(const PoolChoice& choice, const SessionOptions& options) {
-  const PoolRequest request = {
-      .labels = ValueOrThrow(pool::ParseLabels(choice.labels)),
-      .priority = choice.priority,
-      .wait = choice.wait,
-      .on_wait = [](std::string_view reason) { ShowStatus(Cat("waiting: ", reason)); }};
-  PooledSession session = Pool(choice.name, choice.options).Acquire(request, options);
+  PooledSession session = Pool(choice.name, choice.options).Acquire(RequestOf(choice), options);
   PrintNote(Cat("using ", session.labels().at(pool::kAddressLabel)));
   return session;
 }

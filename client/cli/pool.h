@@ -8,7 +8,8 @@
 
 namespace farcall::cli {
 
-// Waits for a device, and shows why.
+// While it waits for a device, it shows why.
+PoolRequest RequestOf(const PoolChoice& choice);
 Session AcquireSession(const PoolChoice& choice, const SessionOptions& options);
 
 // For --all: the address of each device that matches. There is at least one.

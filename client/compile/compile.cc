@@ -8,6 +8,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "client/compile/cuda.h"
+#include "client/compile/dependency_file.h"
 #include "client/compile/object_cache.h"
 #include "client/compile/opencl.h"
 #include "client/compile/own_allocator.h"
@@ -150,6 +151,7 @@ class Builder {
 
     fs::path object = library_.folder.path() / Cat(library_.commands.size(), ".part.o");
     library_.commands.push_back(command + Command{"-c", "-o", object.string()});
+    if (options_.lists_headers) return CompileAndList(source, object);
     // Assembly is quick, and includes files behind the preprocessor's back.
     const auto key = kind == Kind::kAssembly || !options_.use_cache ? std::nullopt : KeyOf(command);
     if (key && FetchObject(*key, object)) return object;
@@ -170,6 +172,19 @@ class Builder {
   }
 
  private:
+  absl::StatusOr<fs::path> CompileAndList(const fs::path& source, const fs::path& object) {
+    const fs::path rule = fs::path(object).replace_extension(".d");
+    Command& command = library_.commands.back();
+    command = command + Command{"-MMD", "-MT", "object", "-MF", rule.string()};
+    library_.cached = false;
+    FARCALL_RETURN_IF_ERROR(RunLast(Cat("cannot compile ", source.string())));
+    // Plain assembly gives no rule.
+    for (fs::path& file : ParseDependencies(ReadFile(rule).value_or(""))) {
+      if (file.parent_path() != library_.folder.path()) library_.headers.push_back(std::move(file));
+    }
+    return object;
+  }
+
   // A digest of all that decides an object. The preprocessor's output stands for the source and its
   // headers, so even a new header that hides an old one is noticed. Null if it cannot be told.
   std::optional<std::string> KeyOf(const Command& command) const {
@@ -244,6 +259,7 @@ absl::StatusOr<Library> Build(const std::vector<fs::path>& inputs, const ServerI
 
   Library library = {.folder = std::move(folder), .cached = true};
   library.path = library.folder.path() / inputs[0].filename();
+  library.compiler = toolchain.identity.substr(0, toolchain.identity.find('\n'));
   Builder builder(std::move(toolchain), for_server, library);
   const auto build = [&](const Command& more_flags, const Command& binding) -> absl::Status {
     library.warnings.clear();

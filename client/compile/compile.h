@@ -29,6 +29,8 @@ struct Options {
   // Static and inline functions are kept even if nothing calls them. It needs -O0.
   bool keep_unused = false;
   bool use_cache = true;
+  // Fills Library::headers. Every source is then compiled, and none is cached.
+  bool lists_headers = false;
 };
 
 // A shared library, which is removed with this object.
@@ -39,6 +41,9 @@ struct Library {
   std::vector<Command> commands;  // One for each source, and then the link.
   std::string warnings;           // What the commands that ran printed.
   bool cached = false;            // No source had to be compiled.
+  std::string compiler;           // The first line of its version, if it is for the CPU.
+  // What the sources include, but for the system's headers. See Options::lists_headers.
+  std::vector<std::filesystem::path> headers;
 };
 
 // The file's extension in lower case, with its dot. Letter case means nothing to Farcall, except

@@ -18,12 +18,16 @@ constexpr uint64_t kMaxCachedBytes = uint64_t{256} << 20;
 // Each store lists the folder, which must stay quick when a tuner makes many tiny objects.
 constexpr size_t kMaxEntries = 2000;
 
-fs::path Folder() { return UserCacheFolder() / "objects-v1"; }
+fs::path Folder(CacheArea area) {
+  return UserCacheFolder() / (area == CacheArea::kObjects ? "objects-v1" : "cpu-flags-v1");
+}
 
-fs::path EntryOf(const std::string& key) { return Folder() / absl::BytesToHexString(key); }
+fs::path EntryOf(const std::string& key, CacheArea area) {
+  return Folder(area) / absl::BytesToHexString(key);
+}
 
 // Also clears away, in time, the temporary files of processes that were killed.
-void Trim() {
+void Trim(CacheArea area) {
   struct Entry {
     fs::file_time_type used;
     uint64_t size;
@@ -31,7 +35,7 @@ void Trim() {
   };
   std::vector<Entry> entries;
   std::error_code error;
-  for (fs::directory_iterator file(Folder(), error), end; file != end; file.increment(error)) {
+  for (fs::directory_iterator file(Folder(area), error), end; file != end; file.increment(error)) {
     std::error_code gone;
     Entry entry = {file->last_write_time(gone), file->file_size(gone), file->path()};
     if (!gone) entries.push_back(std::move(entry));
@@ -46,20 +50,20 @@ void Trim() {
 
 }  // namespace
 
-std::optional<std::string> FetchEntry(const std::string& key) {
-  const absl::StatusOr<Mapping> entry = Mapping::OfFile(EntryOf(key));
+std::optional<std::string> FetchEntry(const std::string& key, CacheArea area) {
+  const absl::StatusOr<Mapping> entry = Mapping::OfFile(EntryOf(key, area));
   if (!entry.ok() || entry->size() < Sha256::kSize) return std::nullopt;
   const std::string_view bytes = entry->view().substr(Sha256::kSize);
   if (!entry->view().starts_with(Sha256().Add(bytes).Finish())) return std::nullopt;
   std::error_code ignored;
-  fs::last_write_time(EntryOf(key), fs::file_time_type::clock::now(), ignored);
+  fs::last_write_time(EntryOf(key, area), fs::file_time_type::clock::now(), ignored);
   return std::string(bytes);
 }
 
-void StoreEntry(const std::string& key, std::string_view bytes) {
-  if (bytes.size() > kMaxCachedBytes || !MakeFolders(Folder()).ok()) return;
-  WriteFile(EntryOf(key), Cat(Sha256().Add(bytes).Finish(), bytes)).IgnoreError();
-  Trim();
+void StoreEntry(const std::string& key, std::string_view bytes, CacheArea area) {
+  if (bytes.size() > kMaxCachedBytes || !MakeFolders(Folder(area)).ok()) return;
+  WriteFile(EntryOf(key, area), Cat(Sha256().Add(bytes).Finish(), bytes)).IgnoreError();
+  Trim(area);
 }
 
 bool FetchObject(const std::string& key, const fs::path& object) {

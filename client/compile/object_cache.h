@@ -19,9 +19,13 @@ bool FetchObject(const std::string& key, const std::filesystem::path& object);
 // Keeps a copy of `object`, and drops the entries that were used longest ago to make room.
 void StoreObject(const std::string& key, const std::filesystem::path& object);
 
+// Each area is a folder with limits of its own.
+enum class CacheArea { kObjects, kCpuFlags };
+
 // The same for other bytes that are slow to work out, such as a prototype.
-std::optional<std::string> FetchEntry(const std::string& key);
-void StoreEntry(const std::string& key, std::string_view bytes);
+std::optional<std::string> FetchEntry(const std::string& key, CacheArea area = CacheArea::kObjects);
+void StoreEntry(const std::string& key, std::string_view bytes,
+                CacheArea area = CacheArea::kObjects);
 
 }  // namespace farcall::compile
 

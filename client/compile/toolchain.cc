@@ -10,7 +10,9 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "client/compile/object_cache.h"
 #include "common/posix/process.h"
+#include "common/wire/sha256.h"
 
 namespace farcall::compile {
 namespace {
@@ -132,6 +134,33 @@ std::vector<std::string> TuningNames(const std::string& model) {
   return names;
 }
 
+// Clears `is_sure` if the compiler failed without saying why, as when it was interrupted.
+Command AskCpuFlags(const Toolchain& toolchain, const ServerInfo& server, bool& is_sure) {
+  const std::string architecture = ArchitectureOf(server.triple);
+  const auto known = [&](const Command& flags) {
+    const absl::StatusOr<Finished> finished =
+        RunCommand(toolchain.driver + flags + Command{"-E", "-x", "c", "/dev/null"});
+    if (finished.ok() && finished->exit.ok()) return true;
+    is_sure &= finished.ok() && finished->exit.code == 1 &&
+               absl::StrContains(finished->output, "error: ") &&
+               !absl::StrContains(finished->output, "fatal error: ");
+    return false;
+  };
+  std::vector<std::string> features = server.cpu_features;
+  std::erase_if(features, [](const std::string& feature) { return !IsName(feature); });
+  // A compiler may be older than the CPU.
+  if (!known(SpellFeatures(architecture, features))) {
+    std::erase_if(features, [&](const std::string& feature) {
+      return !known(SpellFeatures(architecture, {feature}));
+    });
+  }
+  Command flags = SpellFeatures(architecture, features);
+  for (const std::string& name : TuningNames(server.cpu_architecture)) {
+    if (const Command tune = {"-mtune=" + name}; known(tune)) return flags + tune;
+  }
+  return flags;
+}
+
 }  // namespace
 
 Command operator+(Command first, const Command& second) {
@@ -165,23 +194,19 @@ absl::StatusOr<Toolchain> FindToolchain(Driver driver, const ServerInfo& server,
   return toolchain;
 }
 
+// Asking takes several runs of the compiler, which together cost as much as a small build.
 Command CpuFlags(const Toolchain& toolchain, const ServerInfo& server) {
-  const std::string architecture = ArchitectureOf(server.triple);
-  const auto known = [&](const Command& flags) {
-    return OutputOf(toolchain.driver + flags + Command{"-E", "-x", "c", "/dev/null"}).ok();
-  };
-  std::vector<std::string> features = server.cpu_features;
-  std::erase_if(features, [](const std::string& feature) { return !IsName(feature); });
-  // A compiler may be older than the CPU.
-  if (!known(SpellFeatures(architecture, features))) {
-    std::erase_if(features, [&](const std::string& feature) {
-      return !known(SpellFeatures(architecture, {feature}));
-    });
+  const std::string key = Sha256()
+                              .Add(JoinWords(Command{"cpu flags", toolchain.identity, server.triple,
+                                                     server.cpu_architecture} +
+                                             toolchain.driver + server.cpu_features))
+                              .Finish();
+  if (const std::optional<std::string> kept = FetchEntry(key, CacheArea::kCpuFlags)) {
+    return absl::StrSplit(*kept, ' ', absl::SkipEmpty());
   }
-  Command flags = SpellFeatures(architecture, features);
-  for (const std::string& name : TuningNames(server.cpu_architecture)) {
-    if (const Command tune = {"-mtune=" + name}; known(tune)) return flags + tune;
-  }
+  bool is_sure = true;
+  Command flags = AskCpuFlags(toolchain, server, is_sure);
+  if (is_sure) StoreEntry(key, absl::StrJoin(flags, " "), CacheArea::kCpuFlags);
   return flags;
 }
 

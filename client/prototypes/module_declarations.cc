@@ -307,33 +307,43 @@ Module WithDeclarations(Session& session, Module module, const std::string& name
 
 }  // namespace
 
-Module SendBuilt(Session& session, const std::vector<fs::path>& inputs, const BuildOptions& options,
-                 const compile::Library& library) {
-  const std::shared_ptr<client::Connection>& connection = client::ConnectionOf(session);
+NamedFunctions BuildNamedFunctions(Session& session, const std::vector<fs::path>& inputs,
+                                   const BuildOptions& options, const compile::Library& library) {
   const std::unique_ptr<ElfImage> image = ElfImage::OfFile(library.path);
-  const bool is_for_cpu =
-      image != nullptr && std::ranges::none_of(inputs, [](const fs::path& input) {
-        return compile::ExtensionOf(input) == ".cu";
-      });
-  if (!is_for_cpu) return client::SendModule(connection, library.path);
+  NamedFunctions named;
+  named.is_for_cpu = image != nullptr && std::ranges::none_of(inputs, [](const fs::path& input) {
+                       return compile::ExtensionOf(input) == ".cu";
+                     });
+  if (!named.is_for_cpu) return named;
 
   const Sources sources = {inputs, session.Info(), CompileOptionsOf(options)};
   const Symbols exports = image->Exports();
-  std::vector<SourceFunction> hidden;
   for (const std::string& name : options.functions) {
     if (HasPrefix(exports, kPackedPrefix) || HasPrefix(exports, kTvmPrefix) ||
         !ExportsNamed(exports, name).empty())
       continue;
     const WrittenName wanted = WrittenName::Parse(name);
     std::ranges::move(SourceFunctionsNamed(ListSourceFunctions(sources, wanted), wanted),
-                      std::back_inserter(hidden));
+                      std::back_inserter(named.hidden));
   }
-  const std::optional<compile::Library> again =
-      hidden.empty() ? std::nullopt : std::optional(BuildWithAddresses(sources, hidden));
-  const fs::path& path = again ? again->path : library.path;
+  if (!named.hidden.empty()) named.library.emplace(BuildWithAddresses(sources, named.hidden));
+  return named;
+}
+
+Module SendBuilt(Session& session, const std::vector<fs::path>& inputs, const BuildOptions& options,
+                 const compile::Library& library) {
+  return SendBuilt(session, inputs, options, library,
+                   BuildNamedFunctions(session, inputs, options, library));
+}
+
+Module SendBuilt(Session& session, const std::vector<fs::path>& inputs, const BuildOptions& options,
+                 const compile::Library& library, const NamedFunctions& named) {
+  const std::shared_ptr<client::Connection>& connection = client::ConnectionOf(session);
+  if (!named.is_for_cpu) return client::SendModule(connection, library.path);
+  const fs::path& path = named.library ? named.library->path : library.path;
   return WithDeclarations(session, client::SendModule(connection, path), path.filename(),
-                          {LibraryFile::Read(path, /*temporary=*/true), {}, std::move(hidden)},
-                          inputs, options);
+                          {LibraryFile::Read(path, /*temporary=*/true), {}, named.hidden}, inputs,
+                          options);
 }
 
 Module SendFile(Session& session, const fs::path& file, const BuildOptions& options) {

@@ -116,8 +116,10 @@ FutureState& StateOf(ArgValue future) {
   return internal::Box<internal::Opaque, FutureState>::From(future.value().v_object)->state;
 }
 
+thread_local constinit std::optional<Duration> scoped_timeout;
+
 uint64_t TimeoutNs(const Connection& connection, std::optional<Duration> timeout) {
-  const Duration limit = timeout.value_or(connection.options().timeout);
+  const Duration limit = timeout.value_or(scoped_timeout.value_or(connection.options().timeout));
   if (limit < Duration::zero()) throw Error(ErrorKind::kBadArgument, "a timeout is negative");
   return limit.count();
 }
@@ -230,6 +232,10 @@ v1::Operation Timed(const Connection& connection, std::optional<Duration> timeou
   operation.set_timeout_ns(TimeoutNs(connection, timeout));
   return operation;
 }
+
+TimeoutScope::TimeoutScope(Duration timeout) : outer_(std::exchange(scoped_timeout, timeout)) {}
+
+TimeoutScope::~TimeoutScope() { scoped_timeout = outer_; }
 
 Tensor TensorOf(const std::shared_ptr<Handle>& handle, const wire::Layout& layout) {
   return MarkRemote(Tensor::Wrap(layout.View(nullptr), handle), handle.get());

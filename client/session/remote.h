@@ -62,6 +62,19 @@ void Perform(Connection& connection, v1::Operation& operation,
 // An operation that runs the session's code, with the session's timeout or `timeout`.
 v1::Operation Timed(const Connection& connection, std::optional<Duration> timeout = std::nullopt);
 
+// While it lives, it takes the place of the session's timeout for the operations that this thread
+// makes.
+class TimeoutScope {
+ public:
+  explicit TimeoutScope(Duration timeout);
+  TimeoutScope(const TimeoutScope&) = delete;
+  TimeoutScope& operator=(const TimeoutScope&) = delete;
+  ~TimeoutScope();
+
+ private:
+  const std::optional<Duration> outer_;
+};
+
 // Protobuf would refuse a whole message for one `string` that is not UTF-8.
 const std::string& RequireAscii(const std::string& text, const char* what);
 

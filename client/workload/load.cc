@@ -61,6 +61,19 @@ DLDevice ChooseDevice(Session& session, std::optional<DLDevice> chosen, const st
   return *chosen;
 }
 
+Implementation Complete(Implementation given, const Workload& job) {
+  if (given.function.empty()) given.function = job.function;
+  if (!given.module.name.empty()) return given;
+  given.module.name = job.module.name;
+  if (given.module.build == BuildOptions()) given.module.build = job.module.build;
+  return given;
+}
+
+void StopIfInterrupted(const Session& session) {
+  const std::function<bool()>& interrupted = client::ConnectionOf(session)->options().interrupted;
+  if (interrupted && interrupted()) throw Error(ErrorKind::kCancelled, "cancelled by the client");
+}
+
 void Note(Session& session, const std::string& text) {
   client::ConnectionOf(session)->PrintMessage(Cat("farcall: ", text, "\n"));
 }

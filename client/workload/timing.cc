@@ -41,15 +41,6 @@ std::string ControlsText(const BenchOptions& bench, const Workload& job,
   return absl::StrJoin(words, " ");
 }
 
-// `given`, with what it leaves out taken from the workload.
-Implementation Complete(Implementation given, const Workload& job) {
-  if (given.function.empty()) given.function = job.function;
-  if (!given.module.name.empty()) return given;
-  given.module.name = job.module.name;
-  if (given.module.build == BuildOptions()) given.module.build = job.module.build;
-  return given;
-}
-
 // One run of Bench or Compare, on the stack of the thread that asked for it.
 class TimingRun {
  public:

@@ -87,16 +87,6 @@ double StudentCoverage(size_t degrees, double angle) {
   return is_odd ? (angle + std::sin(angle) * sum) * 2 / std::numbers::pi : std::sin(angle) * sum;
 }
 
-double StudentQuantile(size_t degrees, double confidence) {
-  double low = 0;
-  double high = std::numbers::pi / 2;
-  while (high - low > 1e-9) {
-    const double middle = (low + high) / 2;
-    (StudentCoverage(degrees, middle) < confidence ? low : high) = middle;
-  }
-  return std::sqrt(static_cast<double>(degrees)) * std::tan(high);
-}
-
 // What takes the place of Student's quantile if the interval is to hold at all counts at once. This
 // is Lai's confidence sequence. Mix the likelihood ratio of the t-statistic over effects that are
 // normal with a deviation of 1. The mixture is a martingale, so by Ville's inequality it ever
@@ -165,6 +155,16 @@ Estimate EstimateQuotient(const std::vector<double>& above, const std::vector<do
 }
 
 }  // namespace
+
+double StudentQuantile(size_t degrees, double confidence) {
+  double low = 0;
+  double high = std::numbers::pi / 2;
+  while (high - low > 1e-9) {
+    const double middle = (low + high) / 2;
+    (StudentCoverage(degrees, middle) < confidence ? low : high) = middle;
+  }
+  return std::sqrt(static_cast<double>(degrees)) * std::tan(high);
+}
 
 double Quantile(std::span<const double> sorted, double fraction) {
   const double rank = fraction * static_cast<double>(sorted.size() - 1);

@@ -22,6 +22,9 @@ struct Estimate {
   double high = 0;
 };
 
+// How many standard errors an interval reaches on each side, by Student's distribution.
+double StudentQuantile(size_t degrees, double confidence);
+
 // Interpolates between ranks, as NumPy does by default.
 double Quantile(std::span<const double> sorted, double fraction);
 double Median(std::span<const double> samples);

@@ -11,6 +11,7 @@ void BindBench(nanobind::module_& module);
 void BindResults(nanobind::module_& module);
 void BindWorkload(nanobind::module_& module);
 void BindPool(nanobind::module_& module);
+void BindTune(nanobind::module_& module);
 
 }  // namespace farcall::python
 

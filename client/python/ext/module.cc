@@ -200,6 +200,7 @@ void Bind(nb::module_& module) {
   BindResults(module);
   BindWorkload(module);
   BindPool(module);
+  BindTune(module);
 }
 
 }  // namespace

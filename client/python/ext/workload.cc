@@ -1,5 +1,5 @@
 // farcall/workload.h for farcall/_workload.py, which passes each struct as a dict of plain values.
-#include "farcall/workload.h"
+#include "client/python/ext/workload.h"
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
@@ -14,13 +14,6 @@
 
 namespace farcall::python {
 namespace {
-
-template <typename T>
-void ReadField(const nb::dict& fields, const char* name, T& field) {
-  const nb::object value = fields[name];
-  if (nb::try_cast(value, field)) return;
-  throw Error(ErrorKind::kBadArgument, Cat(name, " cannot be ", nb::repr(value).c_str()));
-}
 
 ModuleSpec ReadModule(const nb::dict& fields) {
   ModuleSpec spec;
@@ -75,6 +68,8 @@ std::vector<Argument> ReadArguments(const nb::dict& fields, const char* name,
   return arguments;
 }
 
+}  // namespace
+
 Workload ReadWorkload(const nb::dict& fields, Converter& converter) {
   Workload job = {.module = ReadModule(fields), .device = ReadDevice(fields)};
   ReadField(fields, "function", job.function);
@@ -107,6 +102,8 @@ Workload ReadWorkload(const nb::dict& fields, Converter& converter) {
   ReadField(fields, "output_specs", job.check.output_specs);
   return job;
 }
+
+namespace {
 
 nb::object CallWorkload(Client& client, const nb::dict& fields) {
   Converter converter;

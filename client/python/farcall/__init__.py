@@ -29,6 +29,8 @@ from farcall._pool import Pool, PooledSession, PoolStatus
 from farcall._results import GateResult, Record, RecordSide, Results, report
 from farcall._session import DeviceInfo, ServerInfo, Session, Usage, connect, local
 from farcall._steps import Step, placeholder
+from farcall._suite import SuiteResult, SuiteRow, suite
+from farcall._tune import TuneCandidate, TuneProgress, TuneResult, tune
 from farcall._values import Function, Future, Module, Object, Tensor, compare, compare_all, move
 from farcall._workload import Argument, FunctionDescription, Side, Workload, describe
 
@@ -70,8 +72,13 @@ __all__ = [
     "Session",
     "Side",
     "Step",
+    "SuiteResult",
+    "SuiteRow",
     "Tensor",
     "TimedOutError",
+    "TuneCandidate",
+    "TuneProgress",
+    "TuneResult",
     "UnavailableError",
     "UnsupportedError",
     "Usage",
@@ -85,6 +92,8 @@ __all__ = [
     "move",
     "placeholder",
     "report",
+    "suite",
+    "tune",
 ]
 
 _core.register(

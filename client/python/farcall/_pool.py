@@ -90,7 +90,8 @@ class Pool:
     ) -> None:
         self._name = name
         self._credentials = credentials or ""
-        self._pool = _core.Pool(name, etcd or "", etcd_credentials or "", insecure)
+        self._where = (name, etcd or "", etcd_credentials or "", insecure)
+        self._pool = _core.Pool(*self._where)
 
     def __repr__(self) -> str:
         return f"<farcall.Pool {self._name}>"

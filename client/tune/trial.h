@@ -1,0 +1,30 @@
+// What came of one candidate's first, short measurement.
+#ifndef FARCALL_CLIENT_TUNE_TRIAL_H_
+#define FARCALL_CLIENT_TUNE_TRIAL_H_
+
+#include "farcall/tune.h"
+
+namespace farcall::tune {
+
+struct Trial {
+  bool worked() const { return candidate.status == TuneCandidate::Status::kOk; }
+
+  TuneCandidate candidate;
+  // What ranks it: its quickest sample, over the work of a call if that is known. Noise only adds
+  // time, so this is the figure least likely to keep a good candidate out of the final.
+  double cost = 0;
+  // How long the trial took. If it timed out, that is the limit that it had.
+  double spent_ns = 0;
+  std::string shapes;  // Those of its input tensors. A store does not keep them.
+};
+
+// The operations or else the bytes of one call, or 1 if neither is known.
+inline double WorkOf(const TuneCandidate& candidate) {
+  const double rate = candidate.gflops.value_or(candidate.gbytes_per_s.value_or(0));
+  const double work = rate * candidate.median_ns.value_or(0);
+  return work > 0 ? work : 1;
+}
+
+}  // namespace farcall::tune
+
+#endif  // FARCALL_CLIENT_TUNE_TRIAL_H_
