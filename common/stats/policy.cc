@@ -16,10 +16,12 @@ constexpr double kMostOuterOverInner = 8;
 constexpr int kSteadyBatches = 3;
 // A frequency governor takes tens of milliseconds to answer a load, and times are flat until then.
 constexpr double kShortestWarmupNs = 100e6;
-constexpr size_t kMaxWarmupSamples = 2000;
+constexpr size_t kMaxWarmupSamples = 4000;
 constexpr double kSettledWithin = 0.01;
 // A few rounds can agree with each other by luck.
 constexpr size_t kFewestRoundsForLook = 10;
+// Longer rounds spend less on renewal, and shorter ones see more placements.
+constexpr double kSamplingOverRenewal = 1.5;
 constexpr double kClockTolerance = 0.05;
 
 }  // namespace
@@ -85,7 +87,8 @@ void RoundPlanner::AddCost(double ns) {
 
 void RoundPlanner::FitBudget() {
   while (renewal_ != Renewal::kNothing &&
-         kFewestForRatio * (cost_ns_ + std::max(cost_ns_, options_.block_ns)) >
+         kFewestForRatio *
+                 (cost_ns_ + std::max(kSamplingOverRenewal * cost_ns_, options_.block_ns)) >
              options_.budget_ns) {
     renewal_ = renewal_ == Renewal::kWorkers ? Renewal::kTensors : Renewal::kNothing;
     // Even new tensors take a checked call of each side.
@@ -97,7 +100,8 @@ void RoundPlanner::FitBudget() {
 size_t RoundPlanner::blocks() const {
   const double shortest_ns =
       std::min(options_.shortest_ns, options_.budget_ns / (2 * kFewestForRatio));
-  const double blocks = std::max(shortest_ns, cost_ns_) / std::max(options_.block_ns, 1.0);
+  const double blocks =
+      std::max(shortest_ns, kSamplingOverRenewal * cost_ns_) / std::max(options_.block_ns, 1.0);
   return static_cast<size_t>(std::clamp<double>(std::round(blocks), 1, kMaxSamples));
 }
 

@@ -1,10 +1,12 @@
 // farcall-worker, which only farcall-server starts. ipc/launch.h has its arguments.
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
+#include <memory>
 
 #include "common/wire/codec.h"
 #include "server/devices/registry.h"
@@ -25,6 +27,24 @@ absl::StatusOr<Mapping> MapInherited(int number) {
   return Mapping::Shared(file, size);
 }
 
+// Caches and TLBs look at more of an address than its place within a page. Each worker has the
+// arena at the same low bits, so that the sides of a comparison can have the same placement. It
+// stays mapped until the worker ends.
+absl::StatusOr<char*> MapArena() {
+  constexpr size_t kAlignment = 256 << 20;
+  const Fd file(ipc::kArenaFd);
+  const off_t size = lseek(file.get(), 0, SEEK_END);
+  if (size <= 0) return ErrnoFailure("the shared memory is missing");
+  size_t room = size + kAlignment;
+  void* start = mmap(nullptr, room, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (start != MAP_FAILED) {
+    start = mmap(std::align(kAlignment, size, start, room), size, PROT_READ | PROT_WRITE,
+                 MAP_SHARED | MAP_NORESERVE | MAP_FIXED, file.get(), 0);
+  }
+  if (start == MAP_FAILED) return ErrnoFailure("cannot map the tensors' memory");
+  return static_cast<char*>(start);
+}
+
 absl::Status Run(int argc, char** argv) {
   const std::optional<ipc::Launch> launch = ipc::Launch::FromWords({argv + 1, argv + argc});
   if (!launch) return BadArgument("this program is a part of farcall-server, which starts it");
@@ -34,7 +54,7 @@ absl::Status Run(int argc, char** argv) {
   fcntl(ipc::kDoorbellFd, F_SETFD, FD_CLOEXEC);
 
   FARCALL_ASSIGN_OR_RETURN(const Mapping control_memory, MapInherited(ipc::kControlFd));
-  FARCALL_ASSIGN_OR_RETURN(Mapping arena, MapInherited(ipc::kArenaFd));
+  FARCALL_ASSIGN_OR_RETURN(char* const arena, MapArena());
   auto& control = *reinterpret_cast<ipc::Control*>(control_memory.data());
   WriteCrashReportsTo(control.crash_report, argv[0]);
   if (chdir(launch->folder.c_str()) != 0) {
@@ -50,7 +70,7 @@ absl::Status Run(int argc, char** argv) {
   if (!confined.ok()) wire::Encode(confined, first.mutable_error());
   gateway.Answer(first);
   if (!confined.ok()) _exit(EXIT_FAILURE);
-  Worker(gateway, std::move(arena)).Serve();
+  Worker(gateway, arena).Serve();
 }
 
 }  // namespace

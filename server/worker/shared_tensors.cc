@@ -23,7 +23,7 @@ Tensor SharedTensors::Borrow(uint64_t offset, const wire::Layout& layout) {
     detector_.OnDropped(block.offset);
     dropped_.push_back(block);
   });
-  Tensor tensor = Tensor::Wrap(layout.View(arena_.data() + offset), loan);
+  Tensor tensor = Tensor::Wrap(layout.View(arena_ + offset), loan);
   tensor.get()->type_key = kSharedTensorKey;
   return tensor;
 }
@@ -74,7 +74,7 @@ absl::StatusOr<Tensor> SharedTensors::Share(const Tensor& tensor) {
 }
 
 uint64_t SharedTensors::OffsetOf(const Tensor& tensor) const {
-  return static_cast<const char*>(tensor.dl().data) - arena_.data();
+  return static_cast<const char*>(tensor.dl().data) - arena_;
 }
 
 void SharedTensors::ReportDropped(ipc::Answer& answer) {

@@ -18,8 +18,8 @@ namespace farcall::server {
 // reports it dropped. The Worker owns it, any thread may call it, and it must outlive its tensors.
 class SharedTensors {
  public:
-  SharedTensors(Mapping arena, GatewayLink& gateway)
-      : arena_(std::move(arena)), gateway_(gateway) {}
+  // `arena` is where all of it is mapped, for as long as the worker lives.
+  SharedTensors(char* arena, GatewayLink& gateway) : arena_(arena), gateway_(gateway) {}
 
   // The tensor over a block that the gateway has sent.
   Tensor Borrow(uint64_t offset, const wire::Layout& layout);
@@ -52,13 +52,13 @@ class SharedTensors {
   std::optional<uint64_t> Reuse(uint64_t size);
   bool HoldsTooMuch();
 
-  const Mapping arena_;
+  char* const arena_;
   GatewayLink& gateway_;
   std::atomic<bool> timing_ = false;
   std::atomic<bool> watching_ = false;  // Spares a call without tensors the mutex.
 
   absl::Mutex mutex_;
-  OverrunDetector detector_ ABSL_GUARDED_BY(mutex_){arena_.data()};
+  OverrunDetector detector_ ABSL_GUARDED_BY(mutex_){arena_};
   // Until they are reported, these serve again, so that a function that allocates in a timed loop
   // asks the gateway only once.
   std::vector<Block> dropped_ ABSL_GUARDED_BY(mutex_);

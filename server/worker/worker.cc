@@ -53,8 +53,7 @@ std::string NameTensor(const Overrun& overrun, const Invocation& invocation) {
 
 }  // namespace
 
-Worker::Worker(GatewayLink& gateway, Mapping arena)
-    : gateway_(gateway), tensors_(std::move(arena), gateway) {
+Worker::Worker(GatewayLink& gateway, char* arena) : gateway_(gateway), tensors_(arena, gateway) {
   static constexpr FarcallHost kHost = {sizeof(FarcallHost), NewTensor, FindModule, GetStream};
   the_worker = this;
   farcall_host = &kHost;

@@ -17,7 +17,7 @@ namespace farcall::server {
 // because every module calls back into it through the FarcallHost, from any thread.
 class Worker {
  public:
-  Worker(GatewayLink& gateway, Mapping arena);
+  Worker(GatewayLink& gateway, char* arena);
 
   [[noreturn]] void Serve();
 

@@ -231,15 +231,18 @@ def noisy(scale: float) -> bool:
 PARTS: dict[str, Callable[[float], bool]] = {
     part.__name__: part for part in (intervals, same, slower, branches, agreement, restoring, noisy)
 }
+USUAL_PARTS = [name for name in PARTS if name not in ("restoring", "noisy")]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench fidelity", description=__doc__)
-    parser.add_argument("--part", choices=PARTS, action="append", help="by default, all")
+    parser.add_argument(
+        "--part", choices=PARTS, action="append", help="by default, all but the last two"
+    )
     parser.add_argument("--scale", type=float, default=1, help="0.2 makes a fifth of the tries")
     args = parser.parse_args()
     missed = []
-    for name in args.part or PARTS:
+    for name in args.part or USUAL_PARTS:
         print(f"\n== {name}", flush=True)
         began = time.monotonic()
         if not PARTS[name](args.scale):

@@ -251,13 +251,13 @@ TEST(Rounds, RenewWhatTheBudgetAffords) {
   };
   using Plan = std::pair<Renewal, size_t>;
   const auto of = [](const RoundPlanner& made) { return Plan(made.renewal(), made.blocks()); };
-  EXPECT_EQ(of(plan(30, 2)), Plan(Renewal::kWorkers, 15));
+  EXPECT_EQ(of(plan(40, 2)), Plan(Renewal::kWorkers, 30));
   EXPECT_EQ(of(plan(500, 2)), Plan(Renewal::kTensors, 5));
   EXPECT_EQ(of(plan(500, 400)), Plan(Renewal::kNothing, 1));
 
-  RoundPlanner planner = plan(30, 2);
+  RoundPlanner planner = plan(40, 2);
   planner.AddCost(500 * kMs);
-  EXPECT_EQ(of(planner), Plan(Renewal::kWorkers, 15));
+  EXPECT_EQ(of(planner), Plan(Renewal::kWorkers, 30));
   planner.AddCost(500 * kMs);
   EXPECT_EQ(planner.renewal(), Renewal::kTensors);
 }

@@ -31,8 +31,8 @@ void locates(const float* x, float* y, long n) {
   static const void *last_x, *last_y;
   char local;
   if (x != last_x || y != last_y) {
-    fprintf(stderr, "at %d %lu %lu %lu %lu\n", getpid(), (uintptr_t)locates, (uintptr_t)x % 4096,
-            (uintptr_t)y % 4096, (uintptr_t)&local % 4096);
+    fprintf(stderr, "at %d %lu %lu %lu %lu\n", getpid(), (uintptr_t)locates,
+            (uintptr_t)x % (1 << 28), (uintptr_t)y % (1 << 28), (uintptr_t)&local % 4096);
   }
   last_x = x, last_y = y, y[0] = 0;
 }

@@ -21,8 +21,10 @@ constexpr size_t kFewestSamples = 3;
 constexpr double kSampleNs = 2e6;
 // The closer in time the samples of a block are, the more of the host's changes they share. Each
 // starts with caches that another side has used, so it must be long beside refilling them.
-constexpr double kShortestPairedSampleNs = 0.5e6;
+constexpr double kShortestPairedSampleNs = 0.25e6;
 constexpr double kSampleNsPerByte = 4;
+// For each side, the budget that leaves room to try whether they can be shorter all the same.
+constexpr double kLeastBudgetToShortenNs = 500e6;
 
 // The samples of a round take this long at least. A recurring cost should come in every round.
 constexpr double kShortestRoundNs = 10e6;
@@ -97,21 +99,33 @@ class Benchmark {
       lineup_.VaryInputs();
       FARCALL_RETURN_IF_ERROR(WarmUp(warmup_began_ns));
     }
+    if (MayProbeShortSamples()) {
+      FARCALL_RETURN_IF_ERROR(ShortenSamplesIfHarmless(lineup_, kShortestPairedSampleNs));
+    }
     FARCALL_ASSIGN_OR_RETURN(const stats::Stop stop, TakeSamples(warmup_began_ns - setup_began_ns));
     FARCALL_RETURN_IF_ERROR(lineup_.ForEach([this](Side& side) { return Verify(side); }));
     return stop;
   }
 
+  // Threads take a while to wake, and a model has weights beside its tensors.
+  bool MayHaveShortSamples() const {
+    return request_.compares() && std::ranges::all_of(lineup_.sides(), [](const Side& side) {
+             return side.bound->has_one_thread() && side.bound->runtime().name.empty();
+           });
+  }
+
+  bool MayProbeShortSamples() const {
+    const auto sides = static_cast<double>(lineup_.sides().size());
+    return MayHaveShortSamples() && has_rounds() && controls_.number() == 0 &&
+           request_.budget_ns >= sides * kLeastBudgetToShortenNs;
+  }
+
   double SampleNs() const {
-    if (!request_.compares()) return kSampleNs;
-    double sample_ns = kShortestPairedSampleNs;
-    for (const Side& side : lineup_.sides()) {
-      // Threads take a while to wake, and a model has weights beside its tensors.
-      if (!side.bound->has_one_thread() || !side.bound->runtime().name.empty()) return kSampleNs;
-      const auto bytes = static_cast<double>(side.bound->tensor_bytes());
-      sample_ns = std::max(sample_ns, kSampleNsPerByte * bytes);
-    }
-    return std::min(sample_ns, kSampleNs);
+    if (!MayHaveShortSamples()) return kSampleNs;
+    uint64_t bytes = 0;
+    for (const Side& side : lineup_.sides()) bytes = std::max(bytes, side.bound->tensor_bytes());
+    return std::clamp(kSampleNsPerByte * static_cast<double>(bytes), kShortestPairedSampleNs,
+                      kSampleNs);
   }
 
   absl::Status WarmUp(double began_ns) {

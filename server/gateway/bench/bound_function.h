@@ -80,7 +80,7 @@ class BoundFunction {
 
   // `home` is the session's executor, and `function` and `arguments` are its values. `home`,
   // `lease` and `arguments` must outlive the result. `placement` is a seed, which decides where the
-  // tensors and the stack lie within their pages.
+  // tensors and the stack lie.
   static absl::StatusOr<std::unique_ptr<BoundFunction>> Create(Executor& home, DeviceLease& lease,
                                                                ArgValue function,
                                                                std::span<const RetValue> arguments,

@@ -1,7 +1,9 @@
 #include "server/gateway/bench/probes.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <map>
 
 #include "common/stats/summary.h"
 
@@ -21,6 +23,7 @@ constexpr double kFewestProbeCalls = 8;
 constexpr double kProbeBatchNs = 1e6;
 constexpr double kShuffleNsPerElement = 2;
 
+constexpr double kHarmlessRatio = 1.02;
 constexpr size_t kMostPairsReplayed = 3;
 
 // The median of the ratios that `trial` gives, if nearly all are notable. Otherwise it stops early.
@@ -96,6 +99,32 @@ absl::StatusOr<bool> GainsFromRepeatedInputs(const Lineup& lineup, Side& side) {
   FARCALL_ASSIGN_OR_RETURN(const std::optional<double> ratio, ConfirmRatio(trial));
   lineup.Shuffle(side, kOff);
   return ratio.has_value();
+}
+
+absl::Status ShortenSamplesIfHarmless(Lineup& lineup, double sample_ns) {
+  const auto would_change = [&](const Side& side) {
+    return side.sampler->NumberFor(sample_ns) < side.sampler->number();
+  };
+  if (std::ranges::none_of(lineup.sides(), would_change)) return absl::OkStatus();
+  // Of each side, the quickest call in a long sample and in a short one. Noise only slows a sample.
+  std::map<const Side*, std::array<double, 2>> quickest;
+  ipc::Batch batch;
+  for (size_t block = 0; block < 4 * kTrials; ++block) {
+    const bool is_short = block % 4 != 0;
+    FARCALL_RETURN_IF_ERROR(lineup.ForEach([&](Side& side) {
+      batch.set_times(is_short ? side.sampler->NumberFor(sample_ns) : side.sampler->number());
+      FARCALL_ASSIGN_OR_RETURN(const BatchTimes measured, side.bound->Time(batch));
+      batch.set_cpu(measured.reported.cpu());
+      auto& times = quickest.try_emplace(&side, std::array{HUGE_VAL, HUGE_VAL}).first->second;
+      times[is_short] = std::min(times[is_short], measured.call_ns());
+      return absl::OkStatus();
+    }));
+  }
+  for (const auto& [side, times] : quickest) {
+    if (times[1] > kHarmlessRatio * times[0]) return absl::OkStatus();
+  }
+  for (Side& side : lineup.sides()) side.sampler->set_number(side.sampler->NumberFor(sample_ns));
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::optional<double>> FindPlacementEffect(Lineup& lineup, const Rounds& rounds,

@@ -15,7 +15,11 @@ namespace farcall::server {
 // A branch predictor that has learnt them is the usual cause. It leaves the shuffling off.
 absl::StatusOr<bool> GainsFromRepeatedInputs(const Lineup& lineup, Side& side);
 
-// Where the rounds of a lone function had their tensors and stack, and where their samples end.
+// Makes all sides' samples as short as `sample_ns`, unless some side is slower for that. It is if
+// the others push its data out of a cache, and a short sample leaves no time to fill that again.
+absl::Status ShortenSamplesIfHarmless(Lineup& lineup, double sample_ns);
+
+// Where the rounds had their tensors and stack, and where their samples end.
 struct Rounds {
   std::vector<uint64_t> placements;
   std::vector<size_t> ends;

@@ -164,6 +164,11 @@ Stalls Sampler::FindStalls() const {
   return stalls;
 }
 
+uint64_t Sampler::NumberFor(double sample_ns) const {
+  return stats::NumberToFill(TargetNs(controls_, sample_ns), number_,
+                             TargetNs(controls_, options_.sample_ns));
+}
+
 double Sampler::BatchNs() const {
   std::vector<double> recent;
   for (const PastBatch& batch :

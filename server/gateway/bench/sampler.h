@@ -60,6 +60,8 @@ class Sampler {
 
   // The calls in a batch.
   uint64_t number() const { return number_; }
+  // The calls in a batch that aimed at `sample_ns`, which is no longer than the present aim.
+  uint64_t NumberFor(double sample_ns) const;
   void set_number(uint64_t number) { number_ = number; }
   uint64_t warmup_calls() const { return warmup_calls_; }
   const stats::Warmup& warmup() const { return warmup_; }

@@ -25,6 +25,9 @@ constexpr uint64_t kWindowStep = 32 << 20;
 // The file has this much more room, for guard pages, which take no memory.
 constexpr uint64_t kRoomForGuardPages = 256 << 20;
 
+// A block with guard pages may start anywhere in this many bytes. It is a power of two.
+constexpr uint64_t kRoomToScatter = 256 << 10;
+
 // The least that lies in a block's extent on each side of its bytes.
 uint64_t MarginOf(Spacing spacing) {
   return ipc::kCanaryBytes +
@@ -32,8 +35,8 @@ uint64_t MarginOf(Spacing spacing) {
 }
 
 uint64_t ExtentLength(uint64_t size, Spacing spacing) {
-  const uint64_t room_to_scatter = spacing == Spacing::kGuardPages ? getpagesize() : 0;
-  return RoundUp(size, internal::kAlignment) + 2 * MarginOf(spacing) + room_to_scatter;
+  return RoundUp(size, internal::kAlignment) + 2 * MarginOf(spacing) +
+         (spacing == Spacing::kGuardPages ? kRoomToScatter : 0);
 }
 
 // What a block takes of the budget.
@@ -92,7 +95,7 @@ absl::StatusOr<std::shared_ptr<Arena::Block>> Arena::Allocate(uint64_t size, Spa
   live_bytes_ += size;
   uint64_t lead = MarginOf(spacing);
   if (spacing == Spacing::kGuardPages) {
-    lead += (places_() * internal::kAlignment - (start + lead)) % getpagesize();
+    lead += (places_() * internal::kAlignment - (start + lead)) % kRoomToScatter;
   }
   auto block = std::make_shared<Block>(shared_from_this(), start + lead, size, spacing, lead,
                                        std::shared_ptr<char>(mapped, mapped.get() + lead));

@@ -64,7 +64,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
   absl::StatusOr<std::shared_ptr<Block>> Allocate(uint64_t size,
                                                   Spacing spacing = Spacing::kCanaries);
 
-  // Each block with guard pages starts at a random place within a page. From now on those places
+  // Each block with guard pages starts at a random address. From now on the low bits of those
   // follow from `seed`, and the blocks get new pages.
   void Scatter(uint64_t seed);
 
