@@ -9,7 +9,7 @@
 namespace farcall::prototypes {
 namespace {
 
-// Inflating less than this takes no longer than a look in the cache.
+// Reading less than this takes no longer than a look in the cache.
 constexpr uint64_t kLeastCachedBytes = 256 << 10;
 
 // The older way to compress renames the section.
@@ -132,7 +132,7 @@ std::optional<v1::Prototype> DebugInfo::CachedPrototypeOf(const ElfImage::Symbol
   GElf_Shdr header;
   if (dwarf_ != nullptr || image_ == nullptr || image_->BuildId().empty() ||
       gelf_getshdr(InfoSection(*image_), &header) == nullptr ||
-      (header.sh_flags & SHF_COMPRESSED) == 0 || header.sh_size < kLeastCachedBytes) {
+      header.sh_size < kLeastCachedBytes) {
     return PrototypeOf(function);
   }
   const std::string key =

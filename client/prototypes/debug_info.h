@@ -25,7 +25,7 @@ class DebugInfo {
   ~DebugInfo() { dwarf_end(dwarf_); }
 
   std::optional<v1::Prototype> PrototypeOf(const ElfImage::Symbol& function);
-  // The same. If libdw would have to inflate megabytes first, the answer is kept in the user's
+  // The same. If the information is large, the answer is kept in the user's
   // cache.
   std::optional<v1::Prototype> CachedPrototypeOf(const ElfImage::Symbol& function);
   // The name of the file that defines the function, without its folder.
