@@ -106,8 +106,10 @@ Options WithoutNative(Options options) {
 Command CodeFlags(const Toolchain& toolchain, const ServerInfo& server, const Options& options) {
   // With -fPIC alone, the compiler would not inline a function that is not static. The user's -I
   // folders are searched before an -isystem one, so they can have a newer DLPack.
-  const Command flags = {
+  Command flags = {
       "-O3", "-g", "-fPIC", "-fno-semantic-interposition", "-isystem", IncludeFolder().string()};
+  // Clang would leave out a class whose constructor this file does not emit.
+  if (toolchain.is_clang) flags.emplace_back("-fstandalone-debug");
   // GCC would add the server's features to a CPU that the user names, wherever they stand.
   const bool names_cpu = std::ranges::any_of(options.flags, [](const std::string& flag) {
     return flag.starts_with("-march=") || flag.starts_with("-mcpu=");

@@ -36,6 +36,17 @@ std::string WithoutConst(const std::string& text) {
   return WithoutSpaces(absl::StrReplaceAll(text, {{"const", ""}}));
 }
 
+bool IsOperator(std::string_view text) {
+  constexpr std::string_view kWord = "operator";
+  const auto is_letter = [&](size_t at) {
+    return at < text.size() && (absl::ascii_isalnum(text[at]) || text[at] == '_');
+  };
+  for (size_t at = text.find(kWord); at != kNowhere; at = text.find(kWord, at + 1)) {
+    if (!is_letter(at - 1) && !is_letter(at + kWord.size())) return true;
+  }
+  return false;
+}
+
 // 0 if the parameters differ, 1 if only in `const`, and else 2.
 int MatchParameters(const std::string& wanted, const Function& function) {
   std::vector<std::string> spellings;
@@ -79,7 +90,7 @@ std::optional<WrittenName> WrittenName::OfSymbol(std::string_view symbol) {
       absl::StrReplaceAll(demangled.get(), {{"(anonymous namespace)::", ""}, {"[abi:cxx11]", ""}});
   WrittenName written = Parse(text);
   const bool is_special = text.find_first_of("{~") != kNowhere ||
-                          written.name.find('(') != kNowhere || text.find("operator") != kNowhere;
+                          written.name.find('(') != kNowhere || IsOperator(text);
   return is_special || !written.parameters ? std::nullopt : std::optional(std::move(written));
 }
 

@@ -226,7 +226,7 @@ class TypeReader {
         name.starts_with("*const ") || (name.starts_with('&') && !name.starts_with("&mut "));
     CType type = types::PointerTo(Read(Follow(entry, DW_AT_type), is_const));
     type.set_is_reference(TagOf(entry) != DW_TAG_pointer_type || name.starts_with('&'));
-    if (type.target().spelling() == "c_void") type.mutable_target()->set_kind(CType::OPAQUE);
+    if (type.target().spelling() == "c_void") type.mutable_target()->set_kind(CType::VOID);
     return type;
   }
 

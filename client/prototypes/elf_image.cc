@@ -62,6 +62,23 @@ std::vector<ElfImage::Symbol> ElfImage::SymbolsIn(uint32_t table_type) const {
   return symbols;
 }
 
+std::optional<ElfImage::Symbol> ElfImage::TargetOf(std::string_view variable) const {
+  const std::vector<Symbol> exports = Exports();
+  const auto pointer = std::ranges::find(exports, variable, &Symbol::name);
+  Elf_Data* relocations = elf_getdata(Section(".rela.dyn"), nullptr);
+  GElf_Rela row;
+  for (int i = 0; pointer != exports.end() && gelf_getrela(relocations, i, &row) != nullptr; ++i) {
+    if (row.r_offset != pointer->address) continue;
+    GElf_Sym symbol;
+    if (gelf_getsym(elf_getdata(Section(".dynsym"), nullptr), GELF_R_SYM(row.r_info), &symbol) ==
+        nullptr)
+      break;
+    const char* name = elf_strptr(elf_, elf_ndxscn(Section(".dynstr")), symbol.st_name);
+    return Symbol{name == nullptr ? "" : name, symbol.st_value + row.r_addend};
+  }
+  return std::nullopt;
+}
+
 bool ElfImage::HasVariables() const {
   // The compiler, the C++ library and Farcall's own headers add these.
   constexpr std::string_view kNotState[] = {"completed.",   "DW.ref.",  "_ZStL8__ioinit",

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -41,6 +42,9 @@ class ElfImage {
   std::vector<Symbol> Exports() const { return SymbolsIn(SHT_DYNSYM); }
   // With the static ones, unless the file has been stripped.
   std::vector<Symbol> AllSymbols() const { return SymbolsIn(SHT_SYMTAB); }
+  // What the exported pointer of this name is set to as the library loads: another library's
+  // symbol, which has no address here, or an address in this one, which may have no name.
+  std::optional<Symbol> TargetOf(std::string_view variable) const;
   // Whether its code has variables of its own that last from call to call.
   bool HasVariables() const;
 

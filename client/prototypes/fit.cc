@@ -167,7 +167,7 @@ bool ResultFits(const Type& declared, const CType& type) {
 }
 
 // Gives C the signature's type where its own cannot be described, but fits one register.
-void Adopt(const Type& declared, CType& type) {
+void TakeUnknownFrom(const Type& declared, CType& type) {
   const bool is_unknown = type.kind() == CType::OPAQUE && type.size() <= sizeof(uint64_t);
   const std::optional<CType> own = is_unknown ? types::CTypeOf(declared) : std::nullopt;
   if (own && own->size() == type.size()) type = *own;
@@ -177,7 +177,7 @@ void Adopt(const Type& declared, CType& type) {
   type = types::CTypeOf(declared).value_or(type);
 }
 
-std::string Declared(const v1::Prototype::Parameter& parameter) {
+std::string ParameterText(const v1::Prototype::Parameter& parameter) {
   std::string text = parameter.type().spelling();
   if (parameter.name().empty()) return text;
   const size_t star = std::min(text.find("(*)"), text.find("(&)"));
@@ -185,7 +185,7 @@ std::string Declared(const v1::Prototype::Parameter& parameter) {
                                    : text.insert(star + 2, parameter.name());
 }
 
-std::string Declared(const Parameter& parameter) {
+std::string ParameterText(const Parameter& parameter) {
   const std::string text = types::Print(types::FunctionType{.parameters = {parameter}});
   return text.substr(3, text.size() - 4);  // Between "fn(" and ")".
 }
@@ -215,8 +215,8 @@ std::string FirstDifference(const types::FunctionType& function, const v1::Proto
     if (Fits(function.parameters[i].type, prototype.parameters(i).type()) &&
         !IsSwapped(function, prototype, i))
       continue;
-    return Cat("the signature has '", Declared(function.parameters[i]),
-               "' where the function has '", Declared(prototype.parameters(i)), "'");
+    return Cat("the signature has '", ParameterText(function.parameters[i]),
+               "' where the function has '", ParameterText(prototype.parameters(i)), "'");
   }
   if (ResultFits(function.result, prototype.result())) return "";
   return Cat("the signature returns ", types::Print(function.result), ", but the function returns ",
@@ -224,7 +224,7 @@ std::string FirstDifference(const types::FunctionType& function, const v1::Proto
 }
 
 // The user's parameter with the least change that makes it fit. Its shape and its `=` are kept.
-Parameter Mended(Parameter parameter, const CType& type, const Parameter& derived) {
+Parameter FittingParameter(Parameter parameter, const CType& type, const Parameter& derived) {
   if (Fits(parameter.type, type)) return parameter;
   const CType& element = types::InnermostElement(type.target());
   const auto* reference = parameter.type.As<ReferenceType>();
@@ -255,7 +255,7 @@ std::string FittingSignature(const types::FunctionType& given, const v1::Prototy
     if (parameter.name.empty() || own == given.parameters.end())
       own = by_place ? given.parameters.begin() + i : given.parameters.end();
     if (own != given.parameters.end())
-      parameter = Mended(*own, prototype.parameters(i).type(), parameter);
+      parameter = FittingParameter(*own, prototype.parameters(i).type(), parameter);
   }
   if (ResultFits(given.result, prototype.result())) mended.result = given.result;
   mended.relations = given.relations;
@@ -269,7 +269,7 @@ std::string FittingSignature(const types::FunctionType& given, const v1::Prototy
 std::string PrototypeText(const std::string& name, const v1::Prototype& prototype) {
   std::vector<std::string> parameters;
   for (const v1::Prototype::Parameter& parameter : prototype.parameters())
-    parameters.push_back(Declared(parameter));
+    parameters.push_back(ParameterText(parameter));
   if (prototype.has_fixed_parameters()) {
     parameters.resize(prototype.fixed_parameters());
     parameters.emplace_back("...");
@@ -288,7 +288,7 @@ absl::StatusOr<v1::Prototype> Fit(const std::string& name, const types::Signatur
   for (int i = 0; std::cmp_less(i, function.parameters.size()); ++i) {
     const Type& type = function.parameters[i].type;
     if (i < prototype.parameters_size()) {
-      Adopt(type, *prototype.mutable_parameters(i)->mutable_type());
+      TakeUnknownFrom(type, *prototype.mutable_parameters(i)->mutable_type());
       continue;
     }
     std::optional<CType> extra =
@@ -302,7 +302,7 @@ absl::StatusOr<v1::Prototype> Fit(const std::string& name, const types::Signatur
       extra = types::NumberType(DataTypeOf<int32_t>());
     *prototype.add_parameters()->mutable_type() = *extra;
   }
-  if (function.result) Adopt(function.result, *prototype.mutable_result());
+  if (function.result) TakeUnknownFrom(function.result, *prototype.mutable_result());
   const std::string difference = FirstDifference(function, prototype);
   if (difference.empty()) return prototype;
   return BadArgument(name, ": ", difference, "\n  it is declared as: ", declared,

@@ -12,13 +12,13 @@ namespace {
 
 std::string ProbeName(size_t index) { return Cat("farcall_probe_", index); }
 
-// A variable whose type is that of a pointer to the function. It has a file name of its own, so
-// that a compiler's error tells which function the headers lack.
+// A variable that points to the function. It has a file name of its own, so that a compiler's error
+// tells which function the headers lack.
 std::string ProbeOf(const Function& function, size_t index, bool is_cxx) {
-  const WrittenName& written = function.written;
-  return Cat("#undef ", written.Identifier(), "\n#line 1 \"", ProbeName(index), "\"\n__typeof__(",
-             is_cxx ? AddressExpression(written) : "&" + written.name, ") ", ProbeName(index),
-             ";\n");
+  const std::string address =
+      is_cxx ? AddressExpression(function.written) : "&" + function.written.name;
+  return Cat("#line 1 \"", ProbeName(index), "\"\n__typeof__(", address, ") ", ProbeName(index),
+             " = ", address, ";\n");
 }
 
 std::set<std::string> WordsOf(std::string_view text) {
@@ -60,7 +60,11 @@ absl::Status ReadAs(bool is_cxx, const ServerInfo& server, const compile::Option
     if (image == nullptr) return Failure(ErrorKind::kBadModule, "the compiler made no library");
     const auto prototypes = DebugInfo(*image, built->path, "the headers").FunctionPointers();
     for (const size_t i : asked) {
-      if (prototypes.contains(ProbeName(i))) functions[i].prototype = prototypes.at(ProbeName(i));
+      if (!prototypes.contains(ProbeName(i))) continue;
+      functions[i].prototype = prototypes.at(ProbeName(i));
+      // With a macro or an asm label, a header can send a name to another symbol.
+      const std::optional<ElfImage::Symbol> target = image->TargetOf(ProbeName(i));
+      if (target && target->address == 0) functions[i].symbol = target->name;
     }
     return absl::OkStatus();
   }
@@ -76,7 +80,8 @@ void ReadFromHeaders(const std::vector<std::filesystem::path>& headers, const Se
     options.flags.insert(options.flags.end(), {"-include", compile::AsWord(header)});
     is_cxx |= compile::ExtensionOf(header) != ".h";
   }
-  options.flags.insert(options.flags.end(), {"-g", "-w", "-fno-lto"});
+  options.flags.insert(options.flags.end(),
+                       {"-g", "-w", "-fno-lto", "-fvisibility=default", "-Wl,-z,undefs"});
   const absl::Status status = ReadAs(is_cxx, server, options, functions);
   // A .h file may be C++ too.
   if (status.ok() || (!is_cxx && ReadAs(true, server, options, functions).ok())) return;

@@ -10,7 +10,8 @@
 
 namespace farcall::prototypes {
 
-// Gives a prototype to each of the functions that has none, if the headers declare it. A header
+// Gives a prototype to each of the functions that has none, if the headers declare it, and the
+// symbol that a program would call for it. A header
 // that does not compile is thrown as kBadModule.
 void ReadFromHeaders(const std::vector<std::filesystem::path>& headers, const ServerInfo& server,
                      compile::Options options, std::vector<Function>& functions);

@@ -30,9 +30,16 @@ struct SourceFunction : Function {
   bool is_in_header = false;
 };
 
-// Every function that the sources define. If `wanted` names an instance of a template, it is made.
-std::vector<SourceFunction> ListSourceFunctions(const Sources& sources,
-                                                const WrittenName& wanted = {});
+// The functions that the sources define, but for templates and those that are always inlined.
+std::vector<SourceFunction> ListSourceFunctions(const Sources& sources);
+
+// Those of `functions` that best answer to `wanted`, each once.
+std::vector<SourceFunction> KeepNamed(const std::vector<SourceFunction>& functions,
+                                      const WrittenName& wanted);
+
+// The functions of the sources that answer to `wanted`. If it names an instance of a template, that
+// is made, and the compiler's refusal is thrown as kNotFound.
+std::vector<SourceFunction> FindSourceFunctions(const Sources& sources, const WrittenName& wanted);
 
 // The variable that holds the address of the function with this symbol.
 std::string AddressVariableOf(const std::string& symbol);

@@ -19,15 +19,31 @@ namespace fs = std::filesystem;
 using Symbols = std::vector<ElfImage::Symbol>;
 
 constexpr std::string_view kPackedPrefix = "farcall_export_";
-constexpr std::string_view kTvmPrefix = "__tvm_";
-
-bool HasPrefix(const Symbols& symbols, std::string_view prefix) {
-  return std::ranges::any_of(
-      symbols, [&](const ElfImage::Symbol& symbol) { return symbol.name.starts_with(prefix); });
-}
 
 bool HasSymbol(const Symbols& symbols, std::string_view name) {
   return std::ranges::count(symbols, name, &ElfImage::Symbol::name) != 0;
+}
+
+// Whether the library has packed functions, of Farcall's or of TVM's. The server finds those
+// itself.
+bool IsPacked(const Symbols& exports) {
+  return std::ranges::any_of(exports, [](const ElfImage::Symbol& symbol) {
+    return symbol.name.starts_with(kPackedPrefix) || symbol.name.starts_with("__tvm_");
+  });
+}
+
+// Empty if the library exports all that the name can mean. A C name means one function, but in C++
+// a static or inline one may share its name with one that is exported.
+std::vector<SourceFunction> FindUnexported(const Sources& sources, const Symbols& exports,
+                                           const std::string& name) {
+  if (IsPacked(exports) || HasSymbol(exports, name)) return {};
+  std::vector<SourceFunction> named = FindSourceFunctions(sources, WrittenName::Parse(name));
+  const auto is_exported = [&](const SourceFunction& function) {
+    const std::optional<WrittenName> own = WrittenName::OfSymbol(function.symbol);
+    return HasSymbol(exports, function.symbol) && own && own->name == function.written.name;
+  };
+  if (std::ranges::all_of(named, is_exported)) named.clear();
+  return named;
 }
 
 // The exported functions that have this name, whatever their parameters.
@@ -45,16 +61,20 @@ Symbols ExportsNamed(const Symbols& exports, const std::string& name) {
   return named;
 }
 
-std::vector<SourceFunction> SourceFunctionsNamed(const std::vector<SourceFunction>& all,
-                                                 const WrittenName& wanted) {
-  std::vector<Function> matching(all.begin(), all.end());
-  KeepMatching(wanted, matching);
-  std::vector<SourceFunction> named;
-  std::ranges::copy_if(all, std::back_inserter(named), [&](const SourceFunction& function) {
-    return std::ranges::count(matching, function.symbol, &Function::symbol) != 0 &&
-           std::ranges::count(named, function.symbol, &Function::symbol) == 0;
-  });
-  return named;
+// C++ deduces a template's arguments from the call. Farcall converts numbers instead, so only a
+// tensor's dtype or a signature can tell that an instance is the one that is meant.
+void CheckInstanceIsNamed(const std::string& name, const Function& function) {
+  const auto is_pointer = [](const v1::Prototype::Parameter& parameter) {
+    return parameter.type().kind() == v1::CType::POINTER && !parameter.type().is_reference();
+  };
+  if (!function.written.name.ends_with('>') || name.find('<') != std::string::npos ||
+      name == function.symbol || !function.prototype ||
+      std::ranges::any_of(function.prototype->parameters(), is_pointer)) {
+    return;
+  }
+  throw Error(ErrorKind::kBadArgument,
+              Cat(name, " is a template; name the instance to call, such as '",
+                  function.written.name, "'"));
 }
 
 [[noreturn]] void RefuseAsAmbiguous(const std::string& name,
@@ -74,6 +94,7 @@ std::vector<v1::Declaration> Declare(const std::string& name, const std::string&
   std::vector<Function> fitting;
   std::vector<std::string> refusals;
   for (const Function& function : functions) {
+    if (signature.empty()) CheckInstanceIsNamed(name, function);
     v1::Declaration declaration;
     declaration.set_symbol(function.symbol);
     declaration.set_signature(
@@ -108,14 +129,15 @@ std::vector<v1::Declaration> Declare(const std::string& name, const std::string&
 class ModuleDeclarations final : public client::Declarations {
  public:
   // One library that has been loaded for the module.
-  struct Build {
+  struct LoadedBuild {
     std::shared_ptr<const LibraryFile> file;  // Null if it is on the device.
     Module module;                            // Undefined for the one that the caller loaded.
     std::vector<SourceFunction> hidden;       // Those that it has the addresses of.
   };
 
   // `sources` has no inputs if the module was not built here.
-  ModuleDeclarations(std::string name, Build build, Sources sources, std::vector<fs::path> headers)
+  ModuleDeclarations(std::string name, LoadedBuild build, Sources sources,
+                     std::vector<fs::path> headers)
       : name_(std::move(name)),
         sources_(std::move(sources)),
         digest_(sources_.Digest()),
@@ -139,7 +161,8 @@ class ModuleDeclarations final : public client::Declarations {
                         absl::StrJoin(
                             headers_, " or ",
                             [](std::string* out, const fs::path& path) { *out += path.string(); }),
-                        "; give the header that declares it, or a signature"));
+                        "; give the header that declares it, with any -D flag that it needs, or a "
+                        "signature"));
       }
       is_first_unchecked =
           is_unchecked && !signature.empty() && !std::exchange(has_said_unchecked_, true);
@@ -157,7 +180,7 @@ class ModuleDeclarations final : public client::Declarations {
     std::vector<Function> functions;
     if (const std::unique_ptr<ElfImage> image = OpenFirst()) {
       const Symbols exports = image->Exports();
-      if (HasPrefix(exports, kPackedPrefix) || HasPrefix(exports, kTvmPrefix)) return;
+      if (IsPacked(exports)) return;
       DebugInfo debug(*image, builds_[0].file->path(), name_);
       for (const ElfImage::Symbol& symbol : exports) {
         std::optional<WrittenName> written =
@@ -220,7 +243,17 @@ class ModuleDeclarations final : public client::Declarations {
       return functions;
     }
     const Symbols exports = image->Exports();
-    if (HasSymbol(exports, Cat(kPackedPrefix, name)) || HasPrefix(exports, kTvmPrefix)) return {};
+    if (const LoadedBuild* build = BuildWithHidden(module, exports, name)) {
+      found = {.module = build->module, .lines = build->file};
+      std::vector<Function> functions;
+      for (const SourceFunction& function : KeepNamed(build->hidden, wanted)) {
+        functions.push_back(
+            {AddressVariableOf(function.symbol), function.written, function.prototype});
+      }
+      return functions;
+    }
+    if (HasSymbol(exports, Cat(kPackedPrefix, name)) || HasSymbol(exports, "__tvm_ffi_" + name))
+      return {};
     std::vector<Function> functions;
     DebugInfo debug(*image, builds_[0].file->path(), name_);
     for (const ElfImage::Symbol& symbol : ExportsNamed(exports, name)) {
@@ -228,30 +261,30 @@ class ModuleDeclarations final : public client::Declarations {
                            WrittenName::OfSymbol(symbol.name).value_or(wanted),
                            debug.CachedPrototypeOf(symbol)});
     }
+    const bool is_symbol = functions.size() == 1 && functions[0].symbol == name;
     AddFromHeaders(functions);
-    if (functions.size() != 1 || functions[0].symbol != name) KeepMatching(wanted, functions);
-    if (!functions.empty() || HasPrefix(exports, kPackedPrefix)) return functions;
-
-    const Build* build = BuildWithHidden(module, wanted);
-    if (build == nullptr) return {};
-    found = {.module = build->module, .lines = build->file};
-    for (const SourceFunction& function : SourceFunctionsNamed(build->hidden, wanted)) {
-      functions.push_back(
-          {AddressVariableOf(function.symbol), function.written, function.prototype});
-    }
+    if (!is_symbol) KeepMatching(wanted, functions);
     return functions;
   }
 
-  // Null if the sources have no such function. A further build has variables of its own, so source
-  // that has any gets only one, which has the addresses of all its functions.
-  const Build* BuildWithHidden(const client::Handle& module, const WrittenName& wanted)
+  // Null if the name means nothing that is not exported. A further build has variables of its own,
+  // so source that has any gets only one, which has the addresses of all its functions.
+  const LoadedBuild* BuildWithHidden(const client::Handle& module, const Symbols& exports,
+                                     const std::string& name)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    for (const Build& build : builds_) {
-      if (!SourceFunctionsNamed(build.hidden, wanted).empty()) return &build;
-    }
-    const std::vector<SourceFunction> all = ListSourceFunctions(sources_, wanted);
-    std::vector<SourceFunction> hidden = SourceFunctionsNamed(all, wanted);
+    const WrittenName wanted = WrittenName::Parse(name);
+    if (!unexported_.contains(name))
+      unexported_.emplace(name, FindUnexported(sources_, exports, name));
+    std::vector<SourceFunction> hidden = unexported_.at(name);
     if (hidden.empty()) return nullptr;
+    for (const LoadedBuild& build : builds_) {
+      const auto has = [&](const SourceFunction& function) {
+        return std::ranges::any_of(build.hidden, [&](const SourceFunction& known) {
+          return known.symbol == function.symbol && known.written.name == function.written.name;
+        });
+      };
+      if (std::ranges::all_of(hidden, has)) return &build;
+    }
     if (sources_.Digest() != digest_) {
       throw Error(
           ErrorKind::kBadArgument,
@@ -268,14 +301,14 @@ class ModuleDeclarations final : public client::Declarations {
                 "that you have looked up; ",
                 "look it up first, or name it in the `functions` option when you load the file"));
       }
-      std::ranges::copy_if(all, std::back_inserter(hidden),
+      std::ranges::copy_if(ListSourceFunctions(sources_), std::back_inserter(hidden),
                            std::not_fn(&SourceFunction::is_in_header));
       library.emplace(BuildWithAddresses(sources_, hidden));
     }
     if (!has_given_function_) builds_.clear();
-    Build& build = builds_.emplace_back(Build{LibraryFile::Read(library->path, /*temporary=*/true),
-                                              client::SendModule(module.connection, library->path),
-                                              std::move(hidden)});
+    LoadedBuild& build = builds_.emplace_back(
+        LoadedBuild{LibraryFile::Read(library->path, /*temporary=*/true),
+                    client::SendModule(module.connection, library->path), std::move(hidden)});
     module.connection->backtraces().AddLibrary(build.file);
     return &build;
   }
@@ -286,13 +319,16 @@ class ModuleDeclarations final : public client::Declarations {
   const std::vector<fs::path> headers_;
 
   absl::Mutex mutex_;
-  std::vector<Build> builds_ ABSL_GUARDED_BY(mutex_);  // Exported functions come from the first.
+  std::vector<LoadedBuild> builds_
+      ABSL_GUARDED_BY(mutex_);  // Exported functions come from the first.
+  // What each name that has been looked up means. Finding that out runs the compiler.
+  std::map<std::string, std::vector<SourceFunction>> unexported_ ABSL_GUARDED_BY(mutex_);
   bool has_given_function_ ABSL_GUARDED_BY(mutex_) = false;
   bool has_said_unchecked_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 Module WithDeclarations(Session& session, Module module, const std::string& name,
-                        ModuleDeclarations::Build build, std::vector<fs::path> inputs,
+                        ModuleDeclarations::LoadedBuild build, std::vector<fs::path> inputs,
                         const BuildOptions& options) {
   client::Connection& connection = *client::ConnectionOf(session);
   if (build.file != nullptr) connection.backtraces().AddLibrary(build.file);
@@ -319,12 +355,7 @@ NamedFunctions BuildNamedFunctions(Session& session, const std::vector<fs::path>
   const Sources sources = {inputs, session.Info(), CompileOptionsOf(options)};
   const Symbols exports = image->Exports();
   for (const std::string& name : options.functions) {
-    if (HasPrefix(exports, kPackedPrefix) || HasPrefix(exports, kTvmPrefix) ||
-        !ExportsNamed(exports, name).empty())
-      continue;
-    const WrittenName wanted = WrittenName::Parse(name);
-    std::ranges::move(SourceFunctionsNamed(ListSourceFunctions(sources, wanted), wanted),
-                      std::back_inserter(named.hidden));
+    std::ranges::move(FindUnexported(sources, exports, name), std::back_inserter(named.hidden));
   }
   if (!named.hidden.empty()) named.library.emplace(BuildWithAddresses(sources, named.hidden));
   return named;

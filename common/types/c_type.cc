@@ -105,13 +105,16 @@ const CType& InnermostElement(const CType& type) {
 bool HoldsElements(const CType& target, DLDataType dtype) {
   const CType& element = InnermostElement(target);
   const DLDataType given = ScalarType(dtype);
+  const bool is_bytes = IsInteger(given) && given.bits == 8;
   if (element.kind() == CType::STRUCT) {
     const auto holds = [&](const CType::Member& member) {
       return HoldsElements(member.type(), dtype);
     };
-    return (IsInteger(given) && given.bits == 8) || std::ranges::any_of(element.members(), holds);
+    return is_bytes || std::ranges::all_of(element.members(), holds);
   }
-  if (element.kind() != CType::NUMBER) return element.kind() != CType::POINTER;
+  // A type that has a size is known to be something else.
+  if (element.kind() == CType::OPAQUE) return is_bytes || element.size() == 0;
+  if (element.kind() != CType::NUMBER) return element.kind() == CType::VOID;
   const DLDataType wanted = ScalarType(DataTypeOfNumber(element));
   if (IsFloat(wanted) || wanted.bits != given.bits) return internal::Same(wanted, given);
   return !IsFloat(given) || given.bits < 32;

@@ -18,6 +18,7 @@ const v1::CType& InnermostElement(const v1::CType& type);
 
 // Whether a pointer to `target` may lead to a tensor's elements. The two must have the same width
 // and be of one kind, but C has no types for most small floats, so integers stand in for those.
+// Bytes can hold any struct.
 bool HoldsElements(const v1::CType& target, DLDataType dtype);
 
 // Whether a function can change its caller's data through a value of this type: it is a pointer to

@@ -217,7 +217,7 @@ inline const Type& WithoutReference(const Type& type) {
 struct Bindings {
   Dimensions dimensions;
   std::map<std::string, DLDataType> dtypes;
-  // The `inout T*` parameters that were given null, a handle or a string, and so are not returned.
+  // The `inout T*` parameters that were given null or a handle, and so are not returned.
   std::vector<size_t> not_returned;
 };
 

@@ -20,7 +20,7 @@ constexpr int kMostPointersFollowed = 8;
 
 // Puts where it happened before the words of a failure.
 template <typename Body>
-void Within(const std::string& part, Body body) {
+void NamingPart(const std::string& part, Body body) {
   const absl::Status status = Catch(body);
   if (!status.ok()) throw Error(KindOf(status), Cat(part, " ", status.message()));
 }
@@ -101,7 +101,9 @@ void* CMemory::PointerToTensor(const CType& pointer, const Tensor& tensor) {
   if (pointer.target().kind() == CType::POINTER) {
     return PointerToRows(pointer, tensor, 0, static_cast<char*>(tensor.data()));
   }
-  if (!types::HoldsElements(pointer.target(), tensor.dtype())) RefuseFor(pointer, tensor);
+  const bool is_object = pointer.is_reference() && pointer.target().kind() == CType::OPAQUE;
+  if (is_object || !types::HoldsElements(pointer.target(), tensor.dtype()))
+    RefuseFor(pointer, tensor);
   CheckRows(pointer, tensor);
   tensors_.push_back(tensor);
   return tensor.data();
@@ -133,7 +135,8 @@ void* CMemory::PointerToBytes(const CType& pointer, ArgValue value) {
   if (!fits) RefuseFor(pointer, value);
   const auto bytes = value.As<std::string_view>();
   if (!may_change_ || target.is_const()) return const_cast<char*>(bytes.data());
-  return AddCell({.type = &target, .holds = Cell::kBytes}, std::string(bytes) + '\0');
+  const auto holds = value.type_code() == kFarcallBytes ? Cell::kBytes : Cell::kString;
+  return AddCell({.type = &target, .holds = holds}, std::string(bytes) + '\0');
 }
 
 void* CMemory::PointerToList(const CType& pointer, const List& items) {
@@ -141,7 +144,7 @@ void* CMemory::PointerToList(const CType& pointer, const List& items) {
   // A list of pointers ends in a null one, as argv does.
   std::string bytes((items.size() + (item.kind() == CType::POINTER ? 1 : 0)) * item.size(), 0);
   for (size_t i = 0; i < items.size(); ++i) {
-    Within(Cat("[", i, "]"), [&] { Store(item, items[i], &bytes[i * item.size()]); });
+    NamingPart(Cat("[", i, "]"), [&] { Store(item, items[i], &bytes[i * item.size()]); });
   }
   return AddCell({.type = &item, .holds = Cell::kList}, bytes);
 }
@@ -165,7 +168,7 @@ void CMemory::StoreArray(const CType& type, ArgValue value, char* place) {
   }
   const auto items = value.As<List>();
   for (size_t i = 0; i < items.size(); ++i) {
-    Within(Cat("[", i, "]"), [&] { Store(item, items[i], place + i * item.size()); });
+    NamingPart(Cat("[", i, "]"), [&] { Store(item, items[i], place + i * item.size()); });
   }
 }
 
@@ -182,7 +185,7 @@ void CMemory::StoreStruct(const CType& type, ArgValue value, char* place) {
                   Cat("has the key '", fields.key(i), "', but the fields of ", type.spelling(),
                       " are ", absl::StrJoin(type.members(), ", ", add_name)));
     }
-    Within("." + member->name(), [&] {
+    NamingPart("." + member->name(), [&] {
       member->bit_size() != 0 ? StoreBits(*member, fields.value(i), place)
                               : Store(member->type(), fields.value(i), place + member->offset());
     });
@@ -250,11 +253,9 @@ RetValue CMemory::LoadPointer(const CType& type, void* address, int depth) const
     const std::span<const char> bytes = BytesOf(cell.memory);
     if (cell.holds == Cell::kRows) return cell.rows;
     if (cell.holds == Cell::kOne) return Load(*cell.type, bytes.data(), depth + 1);
-    if (cell.holds == Cell::kBytes) {
-      if (cell.type->is_character())
-        return std::string_view(bytes.data(), strnlen(bytes.data(), bytes.size()));
-      return Bytes{{bytes.data(), bytes.size() - 1}};
-    }
+    if (cell.holds == Cell::kBytes) return Bytes{{bytes.data(), bytes.size() - 1}};
+    if (cell.holds == Cell::kString)
+      return std::string_view(bytes.data(), strnlen(bytes.data(), bytes.size()));
     const uint64_t count =
         bytes.size() / cell.type->size() - (cell.type->kind() == CType::POINTER ? 1 : 0);
     return LoadItems(*cell.type, bytes.data(), count, depth + 1);

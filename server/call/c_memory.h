@@ -23,7 +23,7 @@ class CMemory {
   struct Cell {
     Tensor memory;
     const v1::CType* type;  // Of each element.
-    enum { kOne, kList, kBytes, kRows } holds;
+    enum { kOne, kList, kString, kBytes, kRows } holds;
     Tensor rows;        // With kRows, the tensor that the pointers lead into.
     size_t parameter;   // The one that it was made for.
     std::string first;  // What it held before the first run, if the function may change it.

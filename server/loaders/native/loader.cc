@@ -58,7 +58,7 @@ class NativeModule final : public LoadedModule {
       if (address == nullptr) return NoFunction(name);
       if (declaration.signature().empty()) {
         return BadArgument(name, " in ", library_->name(),
-                           " is a plain C function with no debug information, so it needs a ",
+                           " is a plain C function whose prototype is not known, so it needs a ",
                            "signature (--signature, or signature= in Python), such as ",
                            "'(x: f32[n], out y: f32[n], n: i64)', or its header (--header)");
       }

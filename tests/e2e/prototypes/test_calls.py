@@ -50,6 +50,10 @@ _Float16 halve(int unused, _Float16 h) { return h / 2; }
 long double wide(long double x) { return x; }
 size_t length(const char* s) { return strlen(s); }
 const char* greet(bool yes) { return yes ? "hello" : NULL; }
+void upper(char* s) { *s -= 32; }
+struct Mixed { float x; int id; };
+int id_of(const struct Mixed* m) { return m->id; }
+double first_wide(const long double* x) { return *x; }
 int count_words(char** words) { int n = 0; while (words[n]) ++n; return n; }
 void fill_rows(float** rows, int m, int n) {
   for (int i = 0; i < m; ++i) for (int j = 0; j < n; ++j) rows[i][j] = 10 * i + j;
@@ -145,6 +149,7 @@ def test_numbers_take_their_declared_types(library):
 def test_strings_and_pointers_to_pointers(library):
     assert library["length"]("four") == 4
     assert (library["greet"](True), library["greet"](False)) == ("hello", None)
+    assert (library["upper"]("abc"), library["upper"](b"abc")) == ("Abc", b"Abc")
     assert library["count_words"](["a", "b"]) == (2, ["a", "b"])
     assert library["fill_rows"](np.zeros((2, 2), "f4"), 2, 2).numpy().tolist() == [[0, 1], [10, 11]]
     rows = library["fill_rows"]([np.zeros(2, "f4"), np.zeros(3, "f4")], 2, 2)
@@ -175,6 +180,8 @@ def test_a_signature_names_what_follows_the_dots(library):
     ("name", "arguments", "message"),
     [
         ("first", [np.ones(1, "f4")], r"argument 0 \(r\) must be Readings, but is f32\[1\]"),
+        ("id_of", [np.ones(2, "f4")], r"must be const Mixed\*, but is f32"),
+        ("first_wide", [np.ones(2)], r"must be const long double\*, but is f64"),
         ("first", [2.5], "pass a tensor or a list"),
         ("corner", [np.ones((2, 4))], "its rows have another length"),
         ("fill_rows", [np.ones(4, "f4"), 1, 1], "an axis for each star"),

@@ -46,6 +46,16 @@ std::complex<double> conjugate(std::complex<double> z) { return std::conj(z); }
 enum class Mode : unsigned char { kFast = 3 };
 int mode(Mode m) { return int(m); }
 int count(std::vector<int> v) { return v.size(); }
+int size(const std::vector<float>& v) { return v.size(); }
+float twice(float x) { return 1; }
+inline int twice(int x) { return 2; }
+static int top() { return 10; }
+namespace detail { int top() { return 20; } }
+template <typename T, int kPower = 2> T square(T x) { return x * x; }
+template float square<float>(float);
+int apply_operator(int x) { return x; }
+struct Pair { Pair(int a) : a(a) {} int a, b; };
+int add(Pair p) { return p.a + p.b; }
 int check(int n) { if (n < 0) throw std::invalid_argument("n is negative"); return n; }
 """
 
@@ -60,6 +70,20 @@ def test_static_and_inline_functions_can_be_called(load, compiler):
     assert list(module) == ["c99", "inlined", "kernel", "main", "unused"]
     with pytest.raises(farcall.NotFoundError, match="no function 'absent'"):
         module["absent"]()
+
+
+def test_functions_that_cannot_be_listed_are_found_by_name(load):
+    module = load("""
+        #include <math.h>
+        #ifndef __OPTIMIZE__
+        #error "as with an intrinsic that needs a constant"
+        #endif
+        static inline __attribute__((always_inline)) int forced(int x) { return x + 1; }
+        static int __reserved(int x) { return x + 2; }
+    """)
+    assert [module["forced"](1), module["__reserved"](1)] == [2, 3]
+    with pytest.raises(farcall.NotFoundError):
+        module["expf"](1)
 
 
 def test_a_static_function_is_timed_and_checked_from_the_command_line(tmp_path):
@@ -124,11 +148,24 @@ def test_a_signature_or_the_name_picks_one_too(cxx):
 
 def test_a_template_is_instantiated_on_demand(cxx):
     assert cxx["blas::sum<double>"](np.ones(3), 3) == 3
+    assert cxx["square<size_t>"](4097) == 4097**2
+    with pytest.raises(farcall.BadArgumentError, match="square is a template; name the instance"):
+        cxx["square"]
+    with pytest.raises(farcall.NotFoundError, match="flaot"):
+        cxx["square<flaot>"]
+
+
+def test_an_exported_function_does_not_hide_others_of_its_name(cxx):
+    assert [cxx["twice"](3), cxx["twice"](3.0)] == [2, 1]
+    assert [cxx["top"](), cxx["detail::top"](), cxx["apply_operator"](1)] == [10, 20, 1]
 
 
 def test_references_classes_and_enumerations(cxx):
     assert cxx["grow"]({"id": 1, "width": 2}, 0.5, 4) == ({"id": 1, "width": 3.5}, 5)
     assert cxx["conjugate"](1 + 2j) == 1 - 2j
+    assert cxx["add"]({"a": 1, "b": 2}) == 3
+    with pytest.raises(farcall.BadArgumentError, match="must be const vector<float"):
+        cxx["size"](np.ones(8, "f4"))
     assert cxx["mode"]("kFast") == 3
     with pytest.raises(farcall.UnsupportedError, match="cannot pass vector<int"):
         cxx["count"]([1])

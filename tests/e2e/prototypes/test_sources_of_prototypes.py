@@ -145,6 +145,12 @@ def test_a_header_stands_in_for_debug_information(session, build, tmp_path, caps
     assert capsys.readouterr().err == ""
 
 
+def test_a_header_may_send_a_name_to_another_symbol(session, build, tmp_path):
+    (tmp_path / "k.h").write_text('double scale(double) __asm__("scale_v2");')
+    source = "int scale(int x) { return 0; } double scale_v2(double x) { return 2 * x; }"
+    assert session.load(build("k.so", source), headers=tmp_path / "k.h")["scale"](3) == 6
+
+
 def test_a_header_serves_cxx_and_a_library_on_the_device(start_server, build, tmp_path):
     (tmp_path / "k.h").write_text(
         'namespace n { int f(int); double f(double); }extern "C" int g(int);'
