@@ -2,11 +2,11 @@
 
 # What the server links, here and in the aarch64 sysroot.
 libraries=(libabsl-dev libcli11-dev libdlpack-dev libevent-dev libffi-dev libflatbuffers-dev
-           libgrpc++-dev libprotobuf-dev libseccomp-dev libssl-dev libtomlplusplus-dev
-           nlohmann-json3-dev opencl-c-headers)
+           libgrpc++-dev libprotobuf-dev libseccomp-dev libssl-dev nlohmann-json3-dev
+           opencl-c-headers)
 build_tools=(ccache cmake g++ grpc-proto ninja-build pkg-config protobuf-compiler
              protobuf-compiler-grpc python3-dev python3-venv)
-client_libraries=(libbz2-dev libdw-dev)
+client_libraries=(libbz2-dev libdw-dev libtomlplusplus-dev)
 test_packages=(libbenchmark-dev libgmock-dev libgtest-dev libomp-dev
                libfftw3-dev libopenblas-pthread-dev libzstd-dev)
 arm_packages=(g++-aarch64-linux-gnu mmdebstrap qemu-user unzip)

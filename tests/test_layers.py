@@ -11,8 +11,8 @@ from support import ROOT
 # folder's own files, and "*" for any folder that is not named.
 LAYERS = {
     ".": "client server > common",
-    "client": "cli python c > tune suite > workload > results > pool prototypes > compile launch"
-    " > session > include transport",
+    "client": "cli python c > tune suite run > workload > results > pool prototypes"
+    " > compile launch > session > include transport",
     "common": "pool > credentials stats types > wire > posix > value > include",
     "server": "gateway worker > loaders > linker > call > devices > plugin ipc",
     "server/gateway": "main > transport > auth > session > bench > executor > state > limits"

@@ -12,7 +12,8 @@
 
 namespace farcall::cli {
 
-enum ExitStatus {
+// `farcall run` gives its program's status, which may be any.
+enum ExitStatus : int {
   kExitDone = 0,
   kExitFunctionFailed = 1,
   kExitBadInput = 2,

@@ -17,6 +17,7 @@
 #include "client/cli/json.h"
 #include "client/cli/keygen.h"
 #include "client/cli/pool.h"
+#include "client/cli/run.h"
 #include "client/cli/suite.h"
 #include "client/cli/tune.h"
 #include "client/compile/compile.h"
@@ -590,12 +591,62 @@ Subcommand DeployCommand(CLI::App& parent) {
   return {app, [options] { return RunDeploy(*options); }, /*uses_server=*/false};
 }
 
+// `command` is PROGRAM and its ARGs, which the parser never sees.
+Subcommand ProgramCommand(CLI::App& parent, const CommonOptions& common,
+                          const std::vector<std::string>& command) {
+  CLI::App* app =
+      parent.add_subcommand("run", "Run a whole program, as if it were a local process");
+  const auto program = std::make_shared<Program>();
+  const auto add_to = [](std::vector<std::filesystem::path>& paths) {
+    return [&paths](const std::string& text) { paths.emplace_back(text); };
+  };
+  AddParsed(*app, "--send", "PATH", "A file or folder that goes there (repeatable)",
+            add_to(program->send))
+      ->take_all();
+  AddParsed(*app, "--fetch", "PATH", "One that comes back (repeatable)", add_to(program->fetch))
+      ->take_all();
+  AddParsed(*app, "--env", "NAME[=VALUE]", "A variable for the program (repeatable)",
+            [program](const std::string& text) { AddVariable(text, *program); })
+      ->take_all();
+  AddWords(*app, "--wrap", "COMMAND", "A tool on the device that is given the program",
+           program->wrapper);
+  AddBuildOptions(*app, program->build);
+  app->remove_option(app->get_option("--header"));
+  app->footer(
+      "After the options come PROGRAM, which is an executable, a script or source, and its "
+      "ARGs.\n\n"
+      "Example:\n  farcall run --server board --send data --fetch out ./tests --verbose");
+  return {app, [&common, &command, program] {
+            if (command.empty())
+              throw Error(ErrorKind::kBadArgument, "run needs a PROGRAM; see farcall run --help");
+            program->file = command[0];
+            program->arguments = {command.begin() + 1, command.end()};
+            return RunWholeProgram(common, *program);
+          }};
+}
+
+// Takes PROGRAM and all that follows it out of the words of `farcall run`.
+std::vector<std::string> TakeProgram(const CLI::App& run, std::vector<std::string>& words) {
+  if (words.empty() || words[0] != run.get_name()) return {};
+  size_t end = 1;
+  for (; end < words.size() && words[end].starts_with('-') && words[end] != "--"; ++end) {
+    const CLI::Option* flag = run.get_option_no_throw(words[end]);
+    if (flag != nullptr && flag->get_items_expected_min() > 0 && end + 1 < words.size()) ++end;
+  }
+  const size_t first = end + (end < words.size() && words[end] == "--" ? 1 : 0);
+  std::vector<std::string> command(words.begin() + first, words.end());
+  words.resize(end);
+  return command;
+}
+
 // CLI11 would take -inf and -.5 for flags, and split [1,2] into two values. A leading space hides
 // them from it, and an ARG ignores that space. An address such as [::1] would not.
 std::string HideFromParser(const std::string& word) {
   const bool misread =
       word.starts_with("-.") || word == "-inf" || word == "-nan" ||
-      (word.starts_with('[') && word.ends_with(']') && word.find(':') == std::string::npos);
+      (word.starts_with('[') && word.ends_with(']') &&
+       (word.find(':') == std::string::npos || word.find_first_of(",{\"") != std::string::npos ||
+        word.starts_with("[str:")));
   return misread ? " " + word : word;
 }
 
@@ -613,7 +664,7 @@ Error UsageError(const CLI::App& app, const CLI::ParseError& error) {
       Cat(message, "; see farcall ", chosen.empty() ? "" : chosen[0]->get_name() + " ", "--help")};
 }
 
-ExitStatus ParseAndRun(const std::vector<std::string>& words) {
+ExitStatus ParseAndRun(std::vector<std::string>& words) {
   CLI::App app("Runs compiled code on another machine, and measures it.", "farcall");
   app.set_version_flag("--version", "farcall " FARCALL_VERSION);
   app.require_subcommand(0, 1);
@@ -625,17 +676,19 @@ ExitStatus ParseAndRun(const std::vector<std::string>& words) {
   CommonOptions common;
   // Not CLI11's envname, by which the commands that were not chosen would override the flag.
   if (const char* server = std::getenv("FARCALL_SERVER")) common.server = server;
+  std::vector<std::string> program;
   const Subcommand commands[] = {
       InfoCommand(app, common),    FunctionsCommand(app, common),
       CallCommand(app, common),    BenchCommand(app, common),
       CompareCommand(app, common), TuneCommand(app, common),
-      SuiteCommand(app, common),   ReportCommand(app),
-      KeygenCommand(app),          DeployCommand(app),
-      PoolCommand(app, common),
+      SuiteCommand(app, common),   ProgramCommand(app, common, program),
+      ReportCommand(app),          KeygenCommand(app),
+      DeployCommand(app),          PoolCommand(app, common),
   };
   for (const Subcommand& command : commands) {
     if (command.uses_server) AddCommonOptions(*command.app, common);
   }
+  program = TakeProgram(*app.get_subcommand("run"), words);
 
   try {
     std::vector<std::string> reversed;
@@ -664,7 +717,7 @@ ExitStatus ReportError(const Error& error, const std::vector<std::string>& words
   return ExitStatusOf(error.kind());
 }
 
-ExitStatus Main(const std::vector<std::string>& words) {
+ExitStatus Main(std::vector<std::string> words) {
   try {
     return ParseAndRun(words);
   } catch (const Error& error) {

@@ -53,24 +53,6 @@ absl::StatusOr<std::vector<fs::path>> Unpack(const fs::path& input, const fs::pa
   return WithContext(members.status(), Cat("cannot link ", input.filename().string()));
 }
 
-// The linker would say only that the file is in the wrong format.
-absl::Status CheckMachine(const fs::path& object, const fs::path& input, const ServerInfo& server) {
-  // ELF's numbers, and how a triple begins.
-  constexpr std::pair<uint8_t, std::string_view> kMachines[] = {
-      {40, "arm"}, {62, "x86_64"}, {183, "aarch64"}, {243, "riscv"}};
-  constexpr size_t kMachineOffset = 18;  // Of the low byte, in a little-endian file.
-  FARCALL_ASSIGN_OR_RETURN(const Mapping file, Mapping::OfFile(object));
-  if (!file.view().starts_with("\177ELF") || file.size() <= kMachineOffset) return absl::OkStatus();
-  for (const auto& [number, name] : kMachines) {
-    if (static_cast<uint8_t>(file.view()[kMachineOffset]) != number ||
-        server.triple.starts_with(name))
-      continue;
-    return Failure(ErrorKind::kBadModule, input.filename().string(), " is built for ", name,
-                   ", but the server runs ", server.triple, "; compile it again for that target");
-  }
-  return absl::OkStatus();
-}
-
 absl::StatusOr<std::vector<fs::path>> Gather(const std::vector<fs::path>& inputs,
                                              const ServerInfo& server, const fs::path& folder) {
   std::vector<fs::path> files;
@@ -165,8 +147,10 @@ class Builder {
   }
 
   absl::Status Link(const Command& objects, Driver driver, const Command& binding) {
-    Command command = toolchain_.driver + Command{"-O3", "-g", "-shared", "-fPIC"} + objects +
-                      options_.flags + binding + Command{"-lm", "-o", library_.path.string()};
+    Command flags = {"-O3", "-g"};
+    if (!options_.executable) flags = flags + Command{"-shared", "-fPIC"};
+    Command command = toolchain_.driver + flags + objects + options_.flags + binding +
+                      Command{"-lm", "-o", library_.path.string()};
     // The user's compiler may be a C driver. Clang takes this to mean its own C++ library.
     if (driver == Driver::kCxx && !options_.compiler.empty()) command.emplace_back("-lstdc++");
     library_.commands.push_back(std::move(command));
@@ -245,6 +229,23 @@ std::string AsWord(const fs::path& file) {
   return word.starts_with('-') || word.starts_with('@') ? "./" + word : word;
 }
 
+absl::Status CheckMachine(const fs::path& object, const fs::path& input, const ServerInfo& server) {
+  // ELF's numbers, and how a triple begins.
+  constexpr std::pair<uint8_t, std::string_view> kMachines[] = {
+      {40, "arm"}, {62, "x86_64"}, {183, "aarch64"}, {243, "riscv"}};
+  constexpr size_t kMachineOffset = 18;  // Of the low byte, in a little-endian file.
+  FARCALL_ASSIGN_OR_RETURN(const Mapping file, Mapping::OfFile(object));
+  if (!file.view().starts_with("\177ELF") || file.size() <= kMachineOffset) return absl::OkStatus();
+  for (const auto& [number, name] : kMachines) {
+    if (static_cast<uint8_t>(file.view()[kMachineOffset]) != number ||
+        server.triple.starts_with(name))
+      continue;
+    return Failure(ErrorKind::kBadModule, input.filename().string(), " is built for ", name,
+                   ", but the server runs ", server.triple, "; compile it again for that target");
+  }
+  return absl::OkStatus();
+}
+
 bool NeedsBuilding(const fs::path& file) { return KindOfFile(file) != Kind::kOther; }
 
 absl::StatusOr<Library> Build(const std::vector<fs::path>& inputs, const ServerInfo& server,
@@ -280,6 +281,10 @@ absl::StatusOr<Library> Build(const std::vector<fs::path>& inputs, const ServerI
     }
     return builder.Link(objects, driver, binding);
   };
+  if (options.executable) {
+    FARCALL_RETURN_IF_ERROR(build({}, {}));
+    return library;
+  }
   // With -Bsymbolic, the library uses its own functions and variables, as a program does.
   FARCALL_RETURN_IF_ERROR(build({}, {"-Wl,-Bsymbolic"}));
   FARCALL_ASSIGN_OR_RETURN(const Mapping built, Mapping::OfFile(library.path));

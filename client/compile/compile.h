@@ -24,6 +24,7 @@ struct Options {
   // For compiling and linking both. They follow Farcall's own, and so override them.
   std::vector<std::string> flags;
   std::filesystem::path sysroot;
+  bool executable = false;  // Links a program in place of a shared library.
   // For some of the sources: code that is compiled as if it stood at the end of the file.
   std::map<std::filesystem::path, std::string> epilogues;
   // Static and inline functions are kept even if nothing calls them. It needs -O0.
@@ -55,6 +56,11 @@ bool NeedsBuilding(const std::filesystem::path& file);
 
 bool IsCxx(const std::filesystem::path& file);
 bool IsCOrCxx(const std::filesystem::path& file);
+
+// Fails if `object` is an ELF file for another CPU, which a linker would only call the wrong
+// format. Messages call it `input`.
+absl::Status CheckMachine(const std::filesystem::path& object, const std::filesystem::path& input,
+                          const ServerInfo& server);
 
 // A file's name as a compiler's argument, which it cannot take for a flag.
 std::string AsWord(const std::filesystem::path& file);

@@ -79,6 +79,18 @@ std::optional<ElfImage::Symbol> ElfImage::TargetOf(std::string_view variable) co
   return std::nullopt;
 }
 
+std::vector<std::string> ElfImage::DynamicStrings(int tag) const {
+  std::vector<std::string> strings;
+  Elf_Data* entries = elf_getdata(Section(".dynamic"), nullptr);
+  GElf_Dyn entry;
+  for (int i = 0; gelf_getdyn(entries, i, &entry) != nullptr; ++i) {
+    if (entry.d_tag != tag) continue;
+    if (const char* text = elf_strptr(elf_, elf_ndxscn(Section(".dynstr")), entry.d_un.d_val))
+      strings.emplace_back(text);
+  }
+  return strings;
+}
+
 bool ElfImage::HasVariables() const {
   // The compiler, the C++ library and Farcall's own headers add these.
   constexpr std::string_view kNotState[] = {"completed.",   "DW.ref.",  "_ZStL8__ioinit",

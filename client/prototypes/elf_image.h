@@ -45,6 +45,8 @@ class ElfImage {
   // What the exported pointer of this name is set to as the library loads: another library's
   // symbol, which has no address here, or an address in this one, which may have no name.
   std::optional<Symbol> TargetOf(std::string_view variable) const;
+  // The strings of the dynamic section's entries with this tag, such as DT_NEEDED.
+  std::vector<std::string> DynamicStrings(int tag) const;
   // Whether its code has variables of its own that last from call to call.
   bool HasVariables() const;
 

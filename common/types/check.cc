@@ -99,7 +99,8 @@ bool IsNotReturned(const Type& type, ArgValue value) {
   const auto* reference = type.As<ReferenceType>();
   const auto* pointer = reference == nullptr ? nullptr : reference->target.As<PointerType>();
   return pointer != nullptr && pointer->target &&
-         (value.is_null() || value.type_code() == kFarcallPointer || IsRemotePointer(value) || PlaceholderName(value));
+         (value.is_null() || value.type_code() == kFarcallPointer || IsRemotePointer(value) ||
+          PlaceholderName(value));
 }
 
 absl::StatusOr<Bindings> CheckArguments(const Signature& signature, PackedArgs args) {

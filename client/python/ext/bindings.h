@@ -8,6 +8,7 @@ namespace farcall::python {
 
 void BindSession(nanobind::module_& module);
 void BindBench(nanobind::module_& module);
+void BindProgram(nanobind::module_& module);
 void BindResults(nanobind::module_& module);
 void BindWorkload(nanobind::module_& module);
 void BindPool(nanobind::module_& module);

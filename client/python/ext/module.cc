@@ -197,6 +197,7 @@ void Bind(nb::module_& module) {
   BindValues(module);
   BindSession(module);
   BindBench(module);
+  BindProgram(module);
   BindResults(module);
   BindWorkload(module);
   BindPool(module);

@@ -26,6 +26,7 @@ from farcall._errors import (
     WrongResultError,
 )
 from farcall._pool import Pool, PooledSession, PoolStatus
+from farcall._program import run
 from farcall._results import GateResult, Record, RecordSide, Results, report
 from farcall._session import DeviceInfo, ServerInfo, Session, Usage, connect, local
 from farcall._steps import Step, placeholder
@@ -92,6 +93,7 @@ __all__ = [
     "move",
     "placeholder",
     "report",
+    "run",
     "suite",
     "tune",
 ]

@@ -6,8 +6,10 @@
 #include <cstdlib>
 #include <map>
 
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "common/value/status.h"
+#include "server/ipc/programs.h"
 #include "server/ipc/system_files.h"
 
 namespace farcall::server {
@@ -63,6 +65,9 @@ std::vector<std::string> WorkerEnvironment(const Config& config, const fs::path&
   std::ranges::for_each(kHarmlessVariables, add);
   std::ranges::for_each(config.worker_variables, add);
   std::ranges::for_each(further, add);
+  if (const std::vector<std::string>& command = config.worker_command; command.size() > 1) {
+    values[ipc::kLauncherVariable] = absl::StrJoin(command.begin(), command.end() - 1, "\n");
+  }
   std::vector<std::string> environment;
   environment.reserve(values.size());
   for (const auto& [name, value] : values) environment.push_back(Cat(name, "=", value));

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "server/ipc/programs.h"
 
 namespace farcall::server {
 namespace {
@@ -71,7 +72,7 @@ absl::StatusOr<ModuleSource> Gateway::FindRegistered(const std::string& name) co
   if (const auto found = config_.modules.find(name); found != config_.modules.end()) {
     return ModuleSource{name, found->second};
   }
-  if (name == kTvmGlobals) return ModuleSource{name};
+  if (name == kTvmGlobals || name == ipc::kProgramsModule) return ModuleSource{name};
   return Failure(ErrorKind::kNotFound, "the server has no module '", name, "'; it has ",
                  absl::StrJoin(info_.modules(), ", "));
 }

@@ -107,7 +107,7 @@ absl::StatusOr<ModuleSource> SessionFiles::FindRegistered(const std::string& nam
   if (const auto known = registered_.find(name); known != registered_.end()) return known->second;
   FARCALL_ASSIGN_OR_RETURN(ModuleSource source, gateway_.FindRegistered(name));
   source.history->is_registered = true;
-  // One that is not listed is a runtime's registry, which can load any library on the device.
+  // One that is not listed is a runtime's registry or runs programs, and so can run any code.
   const auto& listed = gateway_.info().modules();
   if (!caller_.preloaded_only || std::ranges::count(listed, name) != 0) {
     return registered_[name] = std::move(source);

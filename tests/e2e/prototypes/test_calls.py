@@ -104,6 +104,7 @@ def test_the_command_line_spells_structs_and_wide_numbers(tmp_path):
     assert "4xf32=2,4,6,8" in call(
         "twice", '{data: 4xf32=1,2,3,4, rows: 2, columns: 2, name: "a,b"}'
     )
+    assert call("sum_x", "[{x: 1}, {x: 2}]", 2) == "3.0"
     assert call("next", 2**64 - 2, "--expect", 2**64 - 1) == str(2**64 - 1)
     assert call("turn", "0.1+2j", "--expect=-2+0.1j").startswith("-2+0.1")
     assert json.loads(call("square", "1+2j", "--json"))["results"] == [[-3, 4]]

@@ -1,0 +1,62 @@
+// Runs a whole program on a device, in the sandbox, as if it were a local process.
+//
+//   const farcall::ProgramResult result = farcall::RunProgram(session, {.file = "build/tests",
+//   .send = {"data"}});
+//
+// docs/programs.md says what the program finds there. Failure is thrown as a farcall::Error. A
+// program that fails is no such failure.
+#ifndef FARCALL_CLIENT_INCLUDE_FARCALL_PROGRAM_H_
+#define FARCALL_CLIENT_INCLUDE_FARCALL_PROGRAM_H_
+
+#include <chrono>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "farcall/session.h"
+
+namespace farcall {
+
+struct Program {
+  // An executable or a script on this machine, or source, which is built for the server's target.
+  std::filesystem::path file;
+  std::vector<std::string> arguments;
+  BuildOptions build;
+  // Files and folders that go to the device first, and that come back afterwards. Each keeps its
+  // place relative to the working folder.
+  std::vector<std::filesystem::path> send;
+  std::vector<std::filesystem::path> fetch;
+  // These are added to the sandbox's own few variables.
+  std::map<std::string, std::string> environment;
+  // A command on the device that is given the program and its arguments: {"valgrind", "-q"}.
+  std::vector<std::string> wrapper;
+  // The program is stopped after this long, as kTimedOut. Zero means no limit.
+  std::chrono::nanoseconds timeout{0};
+};
+
+// How the program is tied to this process. The callbacks run on the calling thread.
+struct ProgramStreams {
+  // Descriptors, which stay open. With -1 for `input`, the program reads nothing.
+  int input = 0;
+  int output = 1;
+  int errors = 2;
+  // Called when the files are there, and the program is about to start.
+  std::function<void()> on_start;
+  // Asked about ten times a second for a signal to pass on: SIGINT, SIGTERM, SIGHUP, SIGQUIT, or 0.
+  std::function<int()> take_signal;
+};
+
+struct ProgramResult {
+  int exit_status = 0;
+  int signal = 0;  // The one that killed the program, in Linux's numbers, or 0.
+};
+
+// Waits for the program's end, and then fetches its files.
+FARCALL_API ProgramResult RunProgram(Session& session, const Program& program,
+                                     const ProgramStreams& streams = {});
+
+}  // namespace farcall
+
+#endif  // FARCALL_CLIENT_INCLUDE_FARCALL_PROGRAM_H_

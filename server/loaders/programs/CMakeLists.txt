@@ -1,0 +1,1 @@
+farcall_loader(programs SOURCES child.cc loader.cc tree.cc)

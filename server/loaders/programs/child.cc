@@ -1,0 +1,94 @@
+#include "server/loaders/programs/child.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include <csignal>
+
+namespace farcall::server::programs {
+namespace {
+
+using std::chrono::milliseconds;
+using Clock = std::chrono::steady_clock;
+
+constexpr size_t kMostOutputBytes = 1 << 20;
+constexpr size_t kPipeBytes = 64 << 10;
+// After output, more or the exit is likely to follow at once, and can share its round trip.
+constexpr milliseconds kGrace{2};
+// How long output that never pauses is gathered.
+constexpr milliseconds kLongestGathering{20};
+
+void ReadFrom(Fd& pipe, std::string& text) {
+  const size_t before = text.size();
+  text.resize(before + kPipeBytes);
+  const ssize_t count = read(pipe.get(), text.data() + before, kPipeBytes);
+  text.resize(before + std::max<ssize_t>(count, 0));
+  if (count == 0) pipe = Fd();
+}
+
+}  // namespace
+
+Child::Child(const std::vector<std::string>& command, const std::vector<std::string>& environment,
+             bool merge)
+    : input_(ValueOrThrow(Pipe::Create())) {
+  Pipe output = ValueOrThrow(Pipe::Create());
+  Pipe errors = ValueOrThrow(Pipe::Create());
+  process_.emplace(ValueOrThrow(
+      Process::Start({.command = command,
+                      .descriptors = {{STDIN_FILENO, input_.read_end.get()},
+                                      {STDOUT_FILENO, output.write_end.get()},
+                                      {STDERR_FILENO, (merge ? output : errors).write_end.get()}},
+                      .environment = environment})));
+  output_ = std::move(output.read_end);
+  errors_ = std::move(errors.read_end);
+  fcntl(input_.write_end.get(), F_SETFL, O_NONBLOCK);
+}
+
+Child::Exchanged Child::Exchange(std::string_view input, bool ends_input, milliseconds wait) {
+  unwritten_ += input;
+  input_ended_ |= ends_input;
+  const bool had_input = !unwritten_.empty();
+  Exchanged exchanged;
+  for (Clock::time_point end = Clock::now() + wait;;) {
+    // It is asked first, so that what the program wrote last is read before its exit is reported.
+    const std::optional<Exit> exit = process_->Poll();
+    const bool moved = Move(exit ? milliseconds(0) : kGrace, exchanged);
+    const size_t gathered = exchanged.output.size() + exchanged.errors.size();
+    exchanged.wants_input = unwritten_.empty() && !input_ended_;
+    if (exit && !moved) exchanged.exit = exit;
+    if (gathered != 0) end = std::min(end, Clock::now() + kLongestGathering);
+    if (exchanged.exit || (gathered != 0 && !moved) || gathered >= kMostOutputBytes ||
+        (had_input && exchanged.wants_input) || (!exit && Clock::now() >= end)) {
+      return exchanged;
+    }
+  }
+}
+
+bool Child::Move(milliseconds wait, Exchanged& exchanged) {
+  if (input_ended_ && unwritten_.empty()) input_.write_end = Fd();
+  pollfd watched[] = {{unwritten_.empty() ? -1 : input_.write_end.get(), POLLOUT},
+                      {output_.get(), POLLIN},
+                      {errors_.get(), POLLIN}};
+  if (poll(watched, std::size(watched), static_cast<int>(wait.count())) <= 0) return false;
+  if (watched[0].revents != 0) {
+    unwritten_.erase(
+        0, std::max<ssize_t>(write(watched[0].fd, unwritten_.data(), unwritten_.size()), 0));
+  }
+  if (watched[1].revents != 0) ReadFrom(output_, exchanged.output);
+  if (watched[2].revents != 0) ReadFrom(errors_, exchanged.errors);
+  return true;
+}
+
+// Before Linux 6.12 the sandbox lets a signal go only to the worker's whole group.
+void Child::Signal(int number) {
+  if (number != SIGINT && number != SIGTERM && number != SIGHUP && number != SIGQUIT) {
+    throw Error(ErrorKind::kBadArgument,
+                Cat("the signal ", number, " cannot be passed on to a program"));
+  }
+  const sighandler_t before = std::signal(number, SIG_IGN);
+  kill(0, number);
+  std::signal(number, before);
+}
+
+}  // namespace farcall::server::programs
