@@ -47,6 +47,10 @@ class Invocation {
   // tensors. One is returned bare, and several as a tuple.
   virtual absl::StatusOr<RetValue> TakeResult() = 0;
 
+  // Where the struct lies that this parameter points to, for as long as the invocation lasts. It is
+  // null for any other kind of parameter.
+  virtual void* AddressOfStruct(size_t /*parameter*/) const { return nullptr; }
+
   // Runs the tear-down, if there is one. No other method may be called afterwards. Otherwise the
   // destructor does it, and can only print a failure.
   virtual absl::Status Finish() { return absl::OkStatus(); }

@@ -78,6 +78,13 @@ class PlainInvocation final : public Frame {
     return Frame::TakeResult();
   }
 
+  void* AddressOfStruct(size_t parameter) const override {
+    const v1::CType& type = CTypeAt(parameter);
+    const bool is_one =
+        type.kind() == v1::CType::POINTER && type.target().kind() == v1::CType::STRUCT;
+    return is_one ? std::bit_cast<void*>(words_[interface_.FirstWordOf(parameter)]) : nullptr;
+  }
+
   // The cells count too, so that a benchmark guards them.
   std::vector<Operand> Operands() const override {
     std::vector<Operand> operands = Frame::Operands();

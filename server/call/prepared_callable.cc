@@ -37,6 +37,36 @@ struct PreparedFunction : Preparation {
   std::optional<types::Signature> inputs_signature;
 };
 
+// A set-up call that has run. It is kept, since a context may point into its arguments.
+struct DoneStep {
+  std::vector<RetValue> arguments;
+  std::unique_ptr<Invocation> call;
+  types::Results results;
+  bool has_own_result = false;
+};
+
+// A struct is a context only where it lies, so later calls get its address and not a copy. A list
+// of one pointer is the way to give a `T**` room for a handle.
+absl::Status RunStep(const Callable& callable, DoneStep& step) {
+  FARCALL_ASSIGN_OR_RETURN(step.call, callable.Bind(Lend(step.arguments)));
+  FARCALL_RETURN_IF_ERROR(step.call->Run(1));
+  FARCALL_ASSIGN_OR_RETURN(const RetValue returned, step.call->TakeResult());
+  const std::optional<types::Signature> signature = ParsedSignature(callable);
+  step.results = types::Results::Of(signature ? &*signature : nullptr, step.arguments, returned);
+  step.has_own_result = !signature || signature->function().result;
+  if (!signature) return absl::OkStatus();
+  const std::vector<size_t> indexes = types::ReturnedParameters(*signature, step.arguments);
+  for (size_t i = 0; i < std::min(indexes.size(), step.results.parameters.size()); ++i) {
+    RetValue& value = step.results.parameters[i].second;
+    void* address = value.IsObjectRef<Tensor>() ? nullptr : step.call->AddressOfStruct(indexes[i]);
+    if (address != nullptr) value = address;
+    if (!value.IsObjectRef<List>() || value.As<List>().size() != 1) continue;
+    const RetValue item = value.As<List>()[0];
+    if (item.is_null() || item.type_code() == kFarcallPointer) value = item;
+  }
+  return absl::OkStatus();
+}
+
 class PreparedInvocation final : public Invocation {
  public:
   explicit PreparedInvocation(const PreparedFunction& prepared) : prepared_(prepared) {}
@@ -84,7 +114,7 @@ class PreparedInvocation final : public Invocation {
   // those run that have their arguments.
   absl::Status Finish() override {
     const bool was_bound = std::exchange(call_, nullptr) != nullptr;
-    if (std::exchange(is_finished_, true) || (!was_bound && results_.empty())) {
+    if (std::exchange(is_finished_, true) || (!was_bound && steps_.empty())) {
       return absl::OkStatus();
     }
     absl::Status status;
@@ -166,34 +196,37 @@ class PreparedInvocation final : public Invocation {
     const std::pair<std::string, std::string> parts =
         absl::StrSplit(placeholder, absl::MaxSplits('.', 1));
     size_t number = 0;
-    if (!absl::SimpleAtoi(parts.first, &number) || number < 1 || number > results_.size()) {
-      return BadArgument("there is no %", placeholder, ": ", "the set-up calls before it number ",
-                         results_.size(), ", and are counted from 1");
+    if (!absl::SimpleAtoi(parts.first, &number) || number < 1 || number > steps_.size()) {
+      return BadArgument("there is no %", placeholder, ": set-up calls are counted from 1, and ",
+                         steps_.size(), steps_.size() == 1 ? " comes" : " come", " before it");
     }
-    const types::Results& results = results_[number - 1];
+    const auto& [own, parameters] = steps_[number - 1].results;
+    const bool has_own_result = steps_[number - 1].has_own_result;
     const std::string& step = prepared_.setup[number - 1].name;
-    for (size_t i = 0; i < results.parameters.size() && !parts.second.empty(); ++i) {
-      const auto& [parameter, value] = results.parameters[i];
-      if (parameter == parts.second || Cat(i + 1) == parts.second) return value;
+    const RetValue* found = parts.second.empty() ? &own : nullptr;
+    for (size_t i = 0; i < parameters.size(); ++i) {
+      const bool is_only =
+          parts.second.empty() && own.is_null() && !has_own_result && parameters.size() == 1;
+      const bool is_named = !parts.second.empty() &&
+                            (parameters[i].first == parts.second || Cat(i + 1) == parts.second);
+      if (is_only || is_named) found = &parameters[i].second;
     }
-    if (!parts.second.empty()) {
+    if (found == nullptr)
       return BadArgument("there is no %", placeholder, ": ", step, " has no such out parameter");
-    }
-    if (results.own.is_null() && results.parameters.size() == 1 && !returns_own_[number - 1]) {
-      return results.parameters[0].second;
-    }
-    const RetValue& own = results.own;
-    if (own.is_null() || (own.type_code() == kFarcallPointer && own.As<void*>() == nullptr)) {
-      return Failure(ErrorKind::kRaised, "%", placeholder, " has no value: the set-up call ", step,
-                     " returned ", returns_own_[number - 1] ? "null" : "nothing");
-    }
-    return own;
+    if (!found->is_null()) return *found;
+    const std::optional<int64_t> status = own.TryAsInt();
+    return Failure(ErrorKind::kRaised, "%", placeholder, " has no value: the set-up call ", step,
+                   found != &own    ? " left it null"
+                   : has_own_result ? " returned null"
+                                    : " returned nothing",
+                   status ? Cat(", and returned ", *status) : "");
   }
 
   absl::Status SetUp() {
     std::vector<std::pair<Tensor, Tensor>> saved;
     for (const Preparation::Step& step : prepared_.setup) {
-      std::vector<RetValue>& arguments = setup_arguments_.emplace_back();
+      DoneStep done;
+      std::vector<RetValue>& arguments = done.arguments;
       FARCALL_RETURN_IF_ERROR(
           WithContext(Resolve(step.arguments, true, arguments), Cat("the set-up: ", step.name)));
       for (size_t i = 0; i < arguments.size(); ++i) {
@@ -207,12 +240,8 @@ class PreparedInvocation final : public Invocation {
         FARCALL_RETURN_IF_ERROR(device->Copy(tensor, copy));
         saved.emplace_back(tensor, std::move(copy));
       }
-      const absl::StatusOr<RetValue> returned = CallOnce(*step.callable, Lend(arguments));
-      FARCALL_RETURN_IF_ERROR(WithContext(returned.status(), "the set-up"));
-      const std::optional<types::Signature> signature = ParsedSignature(*step.callable);
-      results_.push_back(
-          types::Results::Of(signature ? &*signature : nullptr, arguments, *returned));
-      returns_own_.push_back(!signature || signature->function().result);
+      FARCALL_RETURN_IF_ERROR(WithContext(RunStep(*step.callable, done), "the set-up"));
+      steps_.push_back(std::move(done));
     }
     // FFTW's planner, for one, overwrites its arrays.
     for (const auto& [tensor, copy] : saved) {
@@ -298,9 +327,7 @@ class PreparedInvocation final : public Invocation {
   const PreparedFunction& prepared_;
   std::vector<RetValue> given_;
   NamedInputs inputs_;
-  std::vector<std::vector<RetValue>> setup_arguments_;  // A context may point into them.
-  std::vector<types::Results> results_;                 // One for each set-up call that has run.
-  std::vector<bool> returns_own_;                       // The same.
+  std::vector<DoneStep> steps_;
   std::vector<Operand> seen_by_setup_;
   bool is_finished_ = false;
   std::vector<RetValue> arguments_;

@@ -28,6 +28,8 @@ struct Preparation {
   std::string inputs;  // The signature of what the caller passes, if that is not the function's.
 };
 
+// It fails if `inputs` is not a signature. Any thread may bind the result, and binding fails if a
+// set-up call does. An invocation borrows the Callable that made it.
 absl::StatusOr<std::shared_ptr<const Callable>> MakePreparedCallable(Preparation preparation);
 
 }  // namespace farcall::server

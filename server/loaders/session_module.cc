@@ -53,6 +53,9 @@ class ModuleInvocation final : public Invocation {
     return Catch([&] { return AdoptResult(std::move(result), owner_.library.get()); });
   }
 
+  void* AddressOfStruct(size_t parameter) const override {
+    return inner_->AddressOfStruct(parameter);
+  }
   std::vector<Operand> Operands() const override { return inner_->Operands(); }
   std::map<std::string, int64_t> Dimensions() const override { return inner_->Dimensions(); }
   RuntimeInUse Runtime() const override { return inner_->Runtime(); }

@@ -258,3 +258,32 @@ def test_the_cli_gives_each_side_its_own_calls(server, source):
     assert record["a"]["controls"] == "--setup 'plan %x %y %n 2'"
     assert record["b"]["controls"] == "--args 2"
     assert min(record[side]["checks"] for side in "ab") > 0
+
+
+CONTEXTS = """
+    #include <stdlib.h>
+    typedef struct { float value; float *own, *heap; } State;
+    void init(State* s, float value) { *s = (State){value, &s->value, malloc(4)}; }
+    void change(State* s, float value) { s->value = value; free(s->heap); s->heap = malloc(4096); }
+    float get(const State* s) { return *s->own; }
+    void release(State* s) { free(s->heap); }
+    int create(State** made, float value) {
+      if (value < 0) return -3;
+      init(*made = malloc(sizeof(State)), value);
+      return 0;
+    }
+"""
+
+
+def test_a_struct_that_the_caller_makes_stays_where_it_is(load):
+    steps = {"setup": ["init {} 3", "change %1 5"], "teardown": "release %1"}
+    get = load(CONTEXTS).function("get", **steps)
+    assert get(placeholder(1)) == 5
+    assert get.bench(placeholder(1), expect=5, **QUICK).checks > 0
+
+
+def test_a_handle_comes_through_a_pointer_and_must_not_be_null(load):
+    module = load(CONTEXTS)
+    assert module.function("get", setup="create [null] 4")(placeholder("1.made")) == 4
+    with pytest.raises(farcall.RaisedError, match="create left it null, and returned -3"):
+        module.function("get", setup="create [null] -1")(placeholder("1.made"))

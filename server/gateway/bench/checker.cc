@@ -414,11 +414,13 @@ absl::Status Checker::JudgeConstantAnswer(Findings& findings) const {
 
 absl::Status Checker::RefuseEmptyChecks() const {
   const bool is_idle = known_truth_ && known_truth_->is_idle;
-  return BadArgument("the reference: ", reference_->name(),
-                     is_idle ? " changed no tensor and gave no result"
-                             : " gave a result with only NaN or infinity",
-                     " on every input that was tried, so there is nothing to compare; ",
-                     is_idle ? "check that it is the right function" : kHowToGiveRanges);
+  return BadArgument(
+      "the reference: ", reference_->name(),
+      is_idle ? " changed no tensor and gave no result"
+              : " gave a result with only NaN or infinity",
+      " on every input that was tried, so there is nothing to compare; ",
+      is_idle ? "check that it is the right function, and that not every result is skipped"
+              : kHowToGiveRanges);
 }
 
 absl::Status Checker::CheckTimedInputs(BoundFunction& function, Findings& findings) const {

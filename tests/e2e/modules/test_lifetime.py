@@ -104,7 +104,8 @@ def test_modules_that_return_objects_unload_when_those_have_gone(session, build)
           return farcall::List::Of({++made, "two", farcall::Map::Of({{"three", 3}})});
         });
         FARCALL_EXPORT(objects, [] {
-          auto read = farcall::PackedFunc::FromTyped([](farcall::Ref<Seven> x) { return x->value; });
+          auto read =
+              farcall::PackedFunc::FromTyped([](farcall::Ref<Seven> x) { return x->value; });
           return farcall::List::Of({farcall::Ref<Seven>::Make(), read});
         });
     """
@@ -146,9 +147,9 @@ def test_a_library_that_ends_its_own_threads_is_unloaded(session, build):
         static pthread_t thread;
         static volatile int done;
         static void* idle(void* unused) { while (!done) usleep(100); return 0; }
-        __attribute__((constructor)) static void start(void) { pthread_create(&thread, 0, idle, 0); }
+        __attribute__((constructor)) static void go(void) { pthread_create(&thread, 0, idle, 0); }
         __attribute__((destructor)) static void stop(void) { done = 1; pthread_join(thread, 0); }
-        int threads(void) { struct stat tasks; stat("/proc/self/task", &tasks); return tasks.st_nlink; }
+        int threads(void) { struct stat all; stat("/proc/self/task", &all); return all.st_nlink; }
     """
     library = build("k.so", source)
     counts = [call(session.load(library), "threads") for _ in range(8)]
