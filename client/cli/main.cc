@@ -436,7 +436,7 @@ Subcommand CompareCommand(CLI::App& parent, const CommonOptions& common) {
   AddParsed(*app, "--side-devices", "LIST", "Where each side works: cpu,cuda:0",
             [options](const std::string& text) {
               for (const absl::string_view name : absl::StrSplit(text, ',')) {
-                options->side_devices.push_back(ReadDevice(std::string(name)));
+                options->side_devices.push_back(ReadDevice(Cat(name)));
               }
             });
   AddParsed(*app, "--margin", "PERCENT", "Times this close are the same (default 1%)",

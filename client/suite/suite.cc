@@ -111,7 +111,7 @@ class SuiteRun {
     StopIfFatal(status);
     if (status.ok()) return;
     row.status = RowStatus::kFailed;
-    row.message = std::string(status.message());
+    row.message = Cat(status.message());
   }
 
   void Measure(const Case& one, SuiteRow& row) {

@@ -138,7 +138,8 @@ class SuiteReader {
     });
     const toml::table* defaults = nullptr;
     Take("defaults", [&](const Node& node) {
-      if ((defaults = node.as_table()) == nullptr) Refuse("it must be a table: [defaults]");
+      defaults = node.as_table();
+      if (defaults == nullptr) Refuse("it must be a table: [defaults]");
     });
     Take("benchmark", [&](const Node& node) {
       if (!node.is_array_of_tables()) Refuse("each is written [[benchmark]], with two brackets");

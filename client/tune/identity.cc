@@ -61,6 +61,7 @@ Identity IdentityOf(const Workload& workload, const TuneOptions& options) {
     parameters.push_back(name + kKindNames[kind]);
   }
   std::vector<std::string> dims;
+  dims.reserve(workload.inputs.dims.size());
   for (const Dim& dim : workload.inputs.dims) {
     dims.push_back(Cat(dim.name, "=", dim.values.size() == 1 ? dim.values[0] : "varied"));
   }

@@ -80,6 +80,7 @@ Space::Space(const Workload& workload, const TuneOptions& options)
 
   // A condition sees the given parameters, and then every dim.
   std::vector<std::string> names;
+  names.reserve(options.parameters.size() + workload.inputs.dims.size());
   for (const TuneParameter& parameter : options.parameters) names.push_back(parameter.name);
   for (const Dim& dim : workload.inputs.dims) names.push_back(dim.name);
   for (const std::string& text : options.where) {

@@ -209,9 +209,9 @@ Trial Tester::Attempt(Duration limit, const std::function<void(Trial&)>& body) {
   // What lived in the worker has gone if that died, and a stray write may have hit the rest.
   inputs_.reset();
   reference_function_ = {};
-  return {.candidate = {.status = *fault,
-                        .message = std::string(status.message().substr(0, kLongestMessage))},
-          .spent_ns = static_cast<double>(limit.count())};
+  return {
+      .candidate = {.status = *fault, .message = Cat(status.message().substr(0, kLongestMessage))},
+      .spent_ns = static_cast<double>(limit.count())};
 }
 
 Trial Tester::Screen(const Entrant& entrant, Duration limit, double best_cost) {
@@ -227,7 +227,7 @@ Trial Tester::Screen(const Entrant& entrant, Duration limit, double best_cost) {
       const client::TimeoutScope scope(2 * limit);
       Fill(session_.BenchPacked(function, options, workload::Pack(inputs.arguments)), trial);
     }
-    trial.spent_ns = static_cast<double>(Duration(SteadyClock::now() - began).count());
+    trial.spent_ns = std::chrono::duration<double, std::nano>{SteadyClock::now() - began}.count();
     for (const RetValue& argument : inputs.arguments) trial.shapes += argument.TypeName();
   });
 }

@@ -178,7 +178,7 @@ class TuningRun {
       if (IsLate()) return;
       if (const Build& build = builds_.Of(space_.WorkloadOf(batch[i])); !build.ok()) {
         Keep(batch[i], {{.status = TuneCandidate::Status::kCompileError,
-                         .message = std::string(build.status().message())}});
+                         .message = Cat(build.status().message())}});
       } else {
         const std::optional<Trial> best = standings_.Best();
         Keep(batch[i], TesterOf(session).Screen(EntrantOf(batch[i]),

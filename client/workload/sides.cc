@@ -82,6 +82,7 @@ void CheckPlaceholders(const Workload& workload, const OptionNames& names) {
 
 std::vector<std::string> PreparationFlags(const FunctionOptions& options) {
   std::vector<std::string> flags;
+  flags.reserve(options.setup.size() + 1);
   for (const Step& step : options.setup) {
     flags.push_back(Cat("--setup ", ArgumentsText({step.function}, step.arguments)));
   }

@@ -17,7 +17,7 @@ inline std::optional<std::string> PlaceholderName(ArgValue value) {
   if (!value.IsObjectRef<Map>()) return std::nullopt;
   const Map map = value.As<Map>();
   if (map.size() != 1 || map.key(0) != kPlaceholderKey) return std::nullopt;
-  const RetValue name(map.value(0));
+  const RetValue& name = map.value(0);
   if (name.type_code() != kFarcallString) return std::nullopt;
   return name.As<std::string>();
 }

@@ -131,7 +131,7 @@ TEST(PlainC, TakesAndReturnsEnumeratorsByName) {
 
 TEST(PlainC, RefusesWhatCHasNoWayToPass) {
   const auto refusal = [](const std::string& signature) {
-    return std::string(PlainAt(nullptr, signature).status().message());
+    return Cat(PlainAt(nullptr, signature).status().message());
   };
   EXPECT_THAT(refusal("<T>(T[n])"), HasSubstr("no type variables"));
   EXPECT_THAT(refusal("(xs: Map[i64])"), HasSubstr("argument 0 (xs) is Map[i64]"));

@@ -195,6 +195,7 @@ nb::dict Bench(const Callable& function, const nb::tuple& args, const nb::dict& 
 nb::list Compare(const nb::list& functions, const std::vector<std::optional<std::string>>& devices,
                  const nb::tuple& args, const nb::dict& given) {
   std::vector<BenchSide> sides;
+  sides.reserve(devices.size());
   for (const std::optional<std::string>& device : devices) {
     sides.push_back({nb::cast<const Callable&>(functions[sides.size()]).Get().As<PackedFunc>(),
                      device ? std::optional(DeviceNamed(*device)) : std::nullopt});

@@ -318,7 +318,7 @@ void BoundFunction::RestoreBeforeEachCall(const std::set<size_t>& inputs, bool o
         operand.role == Operand::Role::kInOut || operand.role == Operand::Role::kUnknown;
     const bool is_changed =
         options_.in_place ? may_change : std::ranges::any_of(inputs, is_operand);
-    if (!is_changed && !(outputs && operand.role == Operand::Role::kOut)) continue;
+    if (!is_changed && (!outputs || operand.role != Operand::Role::kOut)) continue;
     refills_.add_restore(i);
     has_new_refills_ = true;
   }

@@ -231,7 +231,7 @@ std::vector<RetValue> Checker::Peers(BoundFunction& function, const Inputs& inpu
 absl::Status Checker::CheckExpected(BoundFunction& function, const Inputs& inputs,
                                     const Outcome& actual) {
   stats::Provenance provenance = {.largest_input = LargestOf(inputs.tensors)};
-  const absl::Status status = stats::MatchResults(actual.result, expected_, tolerance_, provenance);
+  absl::Status status = stats::MatchResults(actual.result, expected_, tolerance_, provenance);
   if (KindOf(status) != ErrorKind::kWrongResult || provenance.largest_input < kLongSum ||
       tolerance_.atol || !HidesItsScale(actual.result)) {
     return status;
