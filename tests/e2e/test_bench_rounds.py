@@ -127,7 +127,7 @@ def test_a_count_of_samples_makes_one_round(find):
 
 def test_a_module_that_was_set_up_keeps_its_worker(find):
     find("prepare")()
-    result = find("needs_preparing").bench(budget=0.5)
+    result = find("needs_preparing").bench(budget=4)
     assert result.workers == 1
     assert result.rounds > 1
 

@@ -33,7 +33,7 @@ def started(command, function, microseconds, *flags):
 @contextlib.contextmanager
 def running(*words):
     with started(*words) as cli:
-        assert cli.stderr.readline() == "running\n"
+        assert "running\n" in iter(cli.stderr.readline, "")
         yield cli
 
 

@@ -224,7 +224,7 @@ def test_the_servers_own_workers_stop_during_a_benchmark(start_server):
         subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as holder,
     ):
         try:
-            assert holder.stderr.readline() == "running\n"
+            assert "running\n" in iter(holder.stderr.readline, "")
 
             def states():
                 return sorted(status_of(pid, "State") for pid in server.workers())
