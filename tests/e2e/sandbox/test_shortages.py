@@ -229,10 +229,11 @@ def test_the_servers_own_workers_stop_during_a_benchmark(start_server):
             def states():
                 return sorted(status_of(pid, "State") for pid in server.workers())
 
-            wait_until(lambda: states() == ["S", "T"], seconds=5)
+            # The session has its own worker and a fresh one. The spare is stopped.
+            wait_until(lambda: states() == ["S", "S", "T"], seconds=5)
             listing = threads.submit(run_farcall, "info", "--server", server.address)
             # The listing's session, the worker that will open the drivers, and the next spare.
-            wait_until(lambda: states() == ["S", "T", "T", "T"], seconds=5)
+            wait_until(lambda: states() == ["S", "S", "T", "T", "T"], seconds=5)
             assert not listing.done()
         finally:
             holder.send_signal(signal.SIGKILL)
