@@ -35,7 +35,12 @@ FARCALL_EXPORT(sleeps, [](const Tensor& runs, int64_t index, int microseconds) {
 FARCALL_EXPORT(prints, [](const Tensor& runs, int64_t index, size_t size) {
   Count(runs, index);
   const std::string text(size, '.');
-  return write(STDOUT_FILENO, text.data(), size) < 0 ? -1 : index;
+  // A write ends early if the worker is paused for another session's benchmark.
+  for (ssize_t written = 0; size > 0; size -= written) {
+    written = write(STDOUT_FILENO, text.data(), size);
+    if (written < 0) return int64_t{-1};
+  }
+  return index;
 });
 // The worker must ask the gateway for the result's memory.
 FARCALL_EXPORT(allocates, [](const Tensor& runs, int64_t index) {
