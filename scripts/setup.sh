@@ -75,8 +75,12 @@ make_arm_sysroot() {
   [[ $(cat "$sysroot/packages" 2>/dev/null) == "$wanted" ]] && return
   rm -rf "$sysroot"
   mkdir -p "$sysroot"
-  mmdebstrap --quiet --variant=extract --arch=arm64 --include="$wanted" \
-    "$(source /etc/os-release && echo "$VERSION_CODENAME")" | tar -x -C "$sysroot" --exclude=./dev
+  # Not through a pipe: tar may leave before the archive's padding is written, and mmdebstrap then
+  # hangs up on its whole process group.
+  mmdebstrap --variant=extract --arch=arm64 --include="$wanted" \
+    "$(source /etc/os-release && echo "$VERSION_CODENAME")" "$sysroot.tar"
+  tar -xf "$sysroot.tar" -C "$sysroot" --exclude=./dev
+  rm "$sysroot.tar"
   find "$sysroot" -type l -lname '/*' | while read -r link; do
     ln -sfnr "$sysroot$(readlink "$link")" "$link"
   done

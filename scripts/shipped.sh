@@ -9,8 +9,9 @@ make_root() {
   rm -rf "$1.part"
   mkdir -p "$1.part"
   mmdebstrap --quiet --dpkgopt=path-exclude=/usr/share/{doc,info,locale,man}/\* \
-    --dpkgopt='path-include=/usr/share/doc/*/copyright' "${@:2}" bookworm |
-    tar -x -C "$1.part" --exclude='./dev/*'
+    --dpkgopt='path-include=/usr/share/doc/*/copyright' "${@:2}" bookworm "$1.tar"
+  tar -xf "$1.tar" -C "$1.part" --exclude='./dev/*'
+  rm "$1.tar"
   mv "$1.part" "$1"
 }
 
