@@ -108,6 +108,7 @@ struct Workload {
 struct BuildInfo {
   std::vector<std::vector<std::string>> commands;  // One for each source, and then the link.
   bool cached = false;                             // No source had to be compiled.
+  std::string compiler;                            // Its name and version.
 };
 
 struct CallResult {
