@@ -3,6 +3,7 @@ farcall_proto_library(farcall_proto
   PROTOS
     farcall/v1/bench.proto
     farcall/v1/info.proto
+    farcall/v1/profile.proto
     farcall/v1/prototype.proto
     farcall/v1/session.proto
     farcall/v1/type.proto

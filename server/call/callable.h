@@ -14,6 +14,10 @@
 #include "farcall/module.h"
 #include "server/ipc/operand.h"
 
+namespace farcall::v1 {
+class Profile;
+}  // namespace farcall::v1
+
 namespace farcall::server {
 
 // Copies of a host tensor's data, which lie `stride` bytes apart.
@@ -62,6 +66,12 @@ class Invocation {
   virtual std::map<std::string, int64_t> Dimensions() const { return {}; }
 
   virtual RuntimeInUse Runtime() const { return {}; }
+
+  // Adds to a profile what only this kind of call knows: a model's operators, or a kernel's
+  // resources. It comes after the last timed run, and may run the call again for about `budget_ns`.
+  virtual absl::Status Explain(uint64_t /*budget_ns*/, v1::Profile& /*profile*/) {
+    return absl::OkStatus();
+  }
 };
 
 // A function of a module. All who hold it share it, and any thread may bind it.

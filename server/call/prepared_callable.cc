@@ -96,6 +96,9 @@ class PreparedInvocation final : public Invocation {
 
   absl::Status BeforeBatch(bool checked) override { return call_->BeforeBatch(checked); }
   absl::Status Run(uint64_t times) override { return call_->Run(times); }
+  absl::Status Explain(uint64_t budget_ns, v1::Profile& profile) override {
+    return call_->Explain(budget_ns, profile);
+  }
 
   // A context may have kept the addresses of the tensors that its set-up was given.
   Loop LoopOver(const std::vector<TensorCopies>& copies) override {

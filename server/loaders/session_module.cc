@@ -53,6 +53,11 @@ class ModuleInvocation final : public Invocation {
     return Catch([&] { return AdoptResult(std::move(result), owner_.library.get()); });
   }
 
+  absl::Status Explain(uint64_t budget_ns, v1::Profile& profile) override {
+    const ModuleContext::Scope scope(*owner_.context);
+    return inner_->Explain(budget_ns, profile);
+  }
+
   void* AddressOfStruct(size_t parameter) const override {
     return inner_->AddressOfStruct(parameter);
   }
