@@ -32,7 +32,7 @@ struct RecordSide {
   std::vector<std::vector<std::string>> commands;  // Those that built the module.
   BenchResult result;                              // It has at least one sample.
   std::optional<std::string> server;  // Its address, if the run was on each device of a pool.
-  std::string compiler;               // Its name and version. Empty if Farcall built nothing.
+  std::string compiler;               // Its name and version. Empty if that is not known.
 };
 
 // What side B is, next to side A. The fields are those of CompareResult.
