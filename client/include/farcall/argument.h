@@ -15,10 +15,14 @@
 #include <string_view>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "farcall/session.h"
 
 namespace farcall {
+
+// What a .npz or .safetensors file holds: arrays with their names, in the file's order.
+using NamedArrays = std::vector<std::pair<std::string, RetValue>>;
 
 // A value, or the recipe for a tensor that the device fills, so that no data has to be sent. It is
 // cheap to copy, and never changes.
@@ -36,6 +40,9 @@ class FARCALL_API Argument {
   static Argument Random(Shape shape, DLDataType dtype, std::optional<Interval> range = {});
   // The one element that `element` has, repeated.
   static Argument Full(Shape shape, const Tensor& element);
+  // Several arguments, or several expected results, which a workload matches by name. Anywhere
+  // else it is a map, or the array itself if there is only one.
+  static Argument Named(NamedArrays arrays);
 
   // The value in this process. A tensor must not be written to. `seed` decides random elements, and
   // gives the same ones here and on every device.
@@ -45,6 +52,8 @@ class FARCALL_API Argument {
   // How much data Remote sends.
   uint64_t upload_bytes() const;
   bool is_placeholder() const;
+  // Empty unless Named made it.
+  const NamedArrays& arrays() const { return arrays_; }
 
  private:
   enum class Fill { kNone, kRepeat, kRandom };
@@ -54,6 +63,7 @@ class FARCALL_API Argument {
   Shape shape_;
   DLDataType dtype_ = {};
   std::optional<Interval> range_;
+  NamedArrays arrays_;
 };
 
 // Reads a NumPy file. A tensor may map the file, and must not be written to. What SaveValue wrote
@@ -63,6 +73,10 @@ FARCALL_API RetValue ReadNpy(const std::filesystem::path& path);
 // Writes a number or a local tensor to a .npy file, or as raw bytes to a .bin file. The file is
 // replaced whole or not at all.
 FARCALL_API void SaveValue(const std::filesystem::path& path, ArgValue value);
+
+// The same two for a .npz or .safetensors file, according to its extension.
+FARCALL_API NamedArrays ReadArrays(const std::filesystem::path& path);
+FARCALL_API void SaveArrays(const std::filesystem::path& path, const NamedArrays& arrays);
 
 // A local value as an ARG spells it, where one can. Of a large tensor, only the ends are shown.
 FARCALL_API std::string FormatValue(ArgValue value);

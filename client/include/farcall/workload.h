@@ -114,7 +114,7 @@ struct BuildInfo {
 struct CallResult {
   // With every tensor downloaded. Several results come as a tuple.
   RetValue value;
-  std::vector<std::string> names;  // Of the results, if `output_specs` picked them.
+  std::vector<std::string> names;  // Of the results, with `output_specs` or `with_names`.
   std::optional<BuildInfo> build;  // Unless the module needed no building.
   // Of a model, if RunOptions::with_runtime is set: what ran it, and on how many threads.
   std::optional<std::string> runtime;
@@ -136,6 +136,8 @@ struct RunOptions {
   bool with_runtime = false;
   // Messages call the options by the command line's flags: "--dim" for `dims`.
   bool name_flags = false;
+  // Call names each result: a model's output, an `out` parameter, or else "arr_" and its index.
+  bool with_names = false;
 };
 
 // Throws for what is wrong with a workload and can be seen without a server. The functions below
