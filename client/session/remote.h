@@ -47,6 +47,7 @@ struct Handle : std::enable_shared_from_this<Handle> {
   std::weak_ptr<PendingReply> call;  // That of a Future, whose result holds this handle.
   std::string signature;             // Of a function that a call returned.
   std::optional<Duration> timeout;
+  DLDevice device = kCpu;  // Of a file of kernels, and of each of those: where they run by default.
   std::shared_ptr<Declarations> declarations;  // Of a module that may have plain functions.
   std::shared_ptr<const SourceLines> lines;    // Of one of those functions.
 };

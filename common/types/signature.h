@@ -44,6 +44,7 @@ struct Plan {
     kDimension,  // A scalar that is named like a dimension of the caller's tensors.
     kFill,       // A scalar with `= ...`.
     kOut,
+    kLocal,
   };
 
   struct Argument {
@@ -71,6 +72,8 @@ class Signature {
   const Plan& plan() const { return *plan_; }
   // In the printer's spelling.
   std::string text() const;
+  // The same without the `local` parameters, for code that does a kernel's job on the CPU.
+  std::string TextWithoutLocals() const;
 
   // The parameter that takes the caller's argument at `index`.
   const Parameter& argument(size_t index) const {

@@ -41,7 +41,7 @@ class Type {
   std::shared_ptr<const TypeNode> node_;
 };
 
-// i32, f64, bool: a number, or the element of a tensor.
+// i32, f64, bool: a number, or the element of a tensor. The value of a vector, f32x4, is a list.
 struct PrimitiveType {
   static constexpr std::string_view kKind = "primitive";
   DLDataType dtype;
@@ -88,6 +88,7 @@ struct Parameter {
   Fill fill;
   std::optional<Range> range;
   Span span;
+  bool is_local = false;  // `local t: f32[n]`: a kernel's scratch memory, which nobody passes.
 };
 
 // A whole signature. Inside one, as fn(i64) -> f32, it has only the types of parameters and result.
@@ -201,12 +202,13 @@ inline bool TensorType::is_complete() const {
 
 inline bool IsInteger(DLDataType dtype) { return dtype.code == kDLInt || dtype.code == kDLUInt; }
 
-inline bool IsInteger(const Type& type) {
-  return type.As<PrimitiveType>() != nullptr && IsInteger(type.As<PrimitiveType>()->dtype);
-}
-
-// Whether a value can be one number of this dtype. The rest exist in tensors only.
+// Whether a value of this dtype is one number.
 inline bool IsScalar(DLDataType dtype) { return dtype.lanes == 1; }
+
+inline bool IsInteger(const Type& type) {
+  const auto* primitive = type.As<PrimitiveType>();
+  return primitive != nullptr && IsInteger(primitive->dtype) && IsScalar(primitive->dtype);
+}
 
 // What an `out` or `inout` type stands for, or else `type` itself.
 inline const Type& WithoutReference(const Type& type) {

@@ -16,19 +16,19 @@ constexpr size_t kWord = sizeof(uint64_t);
 // Damage within this many bytes of the far end of the canaries may have gone on past them.
 constexpr size_t kFarEnd = 64;
 
+}  // namespace
+
 // Each tensor has its own pattern, so a loop that copies past the ends of two tensors is caught.
 // No byte is 0, -1 or a small integer. As floats and as doubles the canaries are below 2, so a
-// stray
-// `+=` changes them, where a huge number would absorb it.
-uint64_t PatternFor(uint64_t offset) {
+// stray `+=` changes them, where a huge number would absorb it.
+uint64_t CanaryPattern(uint64_t offset) {
   uint64_t mixed = offset * 0x9e3779b97f4a7c15;
   mixed = (mixed ^ (mixed >> 29)) * 0xbf58476d1ce4e5b9;
   return ((mixed ^ (mixed >> 32)) & 0x007e7e7e007e7e7e) | 0x3f8080803f808080;
 }
 
-}  // namespace
-
-Guards::Guards(std::span<char> tensor, uint64_t offset, bool paged) : pattern_(PatternFor(offset)) {
+Guards::Guards(std::span<char> tensor, uint64_t offset, bool paged)
+    : pattern_(CanaryPattern(offset)) {
   uint64_t before = kCanaryBytes;
   uint64_t after = kCanaryBytes;
   if (paged) {

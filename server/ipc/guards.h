@@ -28,6 +28,9 @@ inline constexpr char kPoison = '\xff';
 // that was overrun is the first in this order.
 enum class Damage { kAfter, kBefore, kBothSides, kNone };
 
+// The word that the canaries of the tensor at `offset` repeat.
+uint64_t CanaryPattern(uint64_t offset);
+
 // A view of one tensor's guards, in the calling process's mapping of the arena.
 class Guards {
  public:

@@ -26,6 +26,7 @@ struct Operand {
 struct RuntimeInUse {
   std::string name;
   int threads = 0;
+  bool is_slow_to_start = false;  // So a benchmark should keep its worker from round to round.
 };
 
 }  // namespace farcall::server

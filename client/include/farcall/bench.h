@@ -85,7 +85,9 @@ struct BenchOptions {
 
   // One value for each of the function's results. A wrong one is thrown as kWrongResult.
   std::vector<RetValue> expect;
-  // A function that gives the right results. It runs in another worker, on fresh inputs too.
+  // A function that gives the right results. It runs in another worker, on fresh inputs too. It may
+  // also be a function of this process, which runs on the calling thread and must not use the
+  // session. That gets the arguments as local values, and returns what a call should.
   PackedFunc reference;
   // It gets its tensors on the CPU, unless it is an accelerator's kernel or this is set.
   bool reference_on_device = false;

@@ -76,6 +76,9 @@ struct Implementation {
   std::vector<RetValue> arguments;
   std::optional<std::vector<Step>> setup;
   std::optional<std::vector<Step>> teardown;
+  // Only for a reference: a function of this process, in place of a module's. See
+  // BenchOptions::reference. A module named "ref.py" or "ref.py:FUNCTION" runs on this machine too.
+  PackedFunc local;
 };
 
 // What the results must be. A wrong one is thrown as kWrongResult.

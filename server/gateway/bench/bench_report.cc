@@ -110,9 +110,9 @@ void WriteMethod(const Side& side, const Rounds& rounds, v1::Timing& timing) {
   WriteReturned(side.findings.returned, timing);
   timing.mutable_dimensions()->insert(side.bound->dimensions().begin(),
                                       side.bound->dimensions().end());
-  if (const auto& [runtime, threads] = side.bound->runtime(); !runtime.empty()) {
-    timing.mutable_conditions()->set_runtime(runtime);
-    timing.mutable_conditions()->set_threads(threads);
+  if (const RuntimeInUse& runtime = side.bound->runtime(); !runtime.name.empty()) {
+    timing.mutable_conditions()->set_runtime(runtime.name);
+    timing.mutable_conditions()->set_threads(runtime.threads);
   }
 }
 

@@ -4,10 +4,12 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 #include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "common/posix/process.h"
-#include "farcall/v1/bench.pb.h"
+#include "farcall/v1/session.pb.h"
 #include "server/gateway/executor/device_scheduler.h"
 
 namespace farcall::server {
@@ -55,6 +57,15 @@ class ScheduledHooks : public SessionHooks {
 
   // A benchmark has got further.
   virtual void OnProgress(const v1::BenchProgress& /*progress*/) {}
+
+  // Gives memory for so many bytes of an answer's data.
+  using AnswerRoom = absl::FunctionRef<absl::StatusOr<std::span<char>>(uint64_t size)>;
+  // Puts a question to the client, and waits for its answer. See "Questions" in session.proto.
+  virtual absl::StatusOr<v1::Answer> Ask(uint64_t /*operation*/,
+                                         const v1::InlineValues& /*question*/,
+                                         std::string_view /*data*/, AnswerRoom /*room*/) {
+    return Failure(ErrorKind::kInternal, "there is no client to ask");
+  }
 
   absl::Status Interruption(uint64_t operation) final;
   Clock::time_point Now() const final { return participant_.Now(); }
