@@ -86,7 +86,7 @@ void Connection::Close() {
   std::shared_ptr<void> server;
   std::thread background;
   {
-    const absl::MutexLock lock(&mutex_);
+    const PlainLock lock(&mutex_);
     if (link_ != nullptr) link_->Abort();
     ending_ = Failure(ErrorKind::kUnavailable, "the session is closed");
     if (!CheckNotInCallback().ok()) return;  // The Session's destructor does the rest.
@@ -100,7 +100,7 @@ void Connection::Close() {
 
 void Connection::Release(uint64_t handle, uint32_t part) {
   if (forks != 0) return;
-  const absl::MutexLock lock(&releases_mutex_);
+  const PlainLock lock(&releases_mutex_);
   releases_.emplace_back(handle, part);
 }
 
@@ -112,7 +112,7 @@ absl::Status Connection::Send(v1::Operation& operation, std::string_view data,
   } else if (!data.empty()) {
     operation.mutable_data()->assign(std::exchange(data, {}));
   }
-  const absl::MutexLock lock(&mutex_);
+  const PlainLock lock(&mutex_);
   FARCALL_RETURN_IF_ERROR(ending_);
   FARCALL_RETURN_IF_ERROR(CheckNotInCallback());
   const bool was_empty = outbox_.empty();
@@ -141,7 +141,7 @@ void Connection::Enqueue(v1::Operation& operation, std::string_view chunks,
     outbox_.Add(next, more);
     unanswered_.push_back(std::move(to));
   };
-  const absl::MutexLock lock(&releases_mutex_);
+  const PlainLock lock(&releases_mutex_);
   for (const auto& [handle, part] : releases_) {
     if (operation.release_size() == kMostReleasesInOperation) {
       v1::Operation only_releases;
@@ -182,7 +182,7 @@ void Connection::AwaitChunks(uint64_t id, uint64_t size) {
 
 absl::Status Connection::Wait(const PendingReply& pending, UnseenErrors::Scope scope) {
   FARCALL_RETURN_IF_ERROR(CheckNotForked());
-  const absl::MutexLock lock(&mutex_);
+  const PlainLock lock(&mutex_);
   if (!pending.done_) FARCALL_RETURN_IF_ERROR(CheckNotInCallback());
   Await([&] { return pending.done_; });
   if (pending.status_.ok()) return unseen_->Take(pending.origin_, scope);
@@ -193,7 +193,7 @@ absl::Status Connection::Wait(const PendingReply& pending, UnseenErrors::Scope s
 
 absl::StatusOr<v1::ServerInfo> Connection::AwaitInfo() {
   FARCALL_RETURN_IF_ERROR(CheckNotForked());
-  const absl::MutexLock lock(&mutex_);
+  const PlainLock lock(&mutex_);
   if (!welcome_) FARCALL_RETURN_IF_ERROR(CheckNotInCallback());
   Await([this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return welcome_.has_value(); });
   if (!ending_.ok() || !welcome_) return ending_;
@@ -202,7 +202,7 @@ absl::StatusOr<v1::ServerInfo> Connection::AwaitInfo() {
 
 void Connection::Cancel() {
   if (forks != 0) return;
-  const absl::MutexLock lock(&mutex_);
+  const PlainLock lock(&mutex_);
   to_cancel_ = last_id_;
   cancel_patience_ = kCancelPatience;
   if (!CheckNotInCallback().ok()) return;  // This thread tells the server when it drives on.
@@ -319,7 +319,7 @@ void Connection::DriveInBackground() {
   sigfillset(&all);
   pthread_sigmask(SIG_BLOCK, &all, nullptr);
 
-  const absl::MutexLock lock(&mutex_);
+  const PlainLock lock(&mutex_);
   const auto is_free = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return !driving() && waiters_ == 0;
   };
@@ -418,7 +418,7 @@ absl::Status Connection::Receive(Link& link) {
   Print(options_.on_stdout, STDOUT_FILENO, response_->standard_output());
   Print(options_.on_stderr, STDERR_FILENO, response_->standard_error());
   {
-    const absl::MutexLock lock(&mutex_);
+    const PlainLock lock(&mutex_);
     if (response_->chunk_bytes_read() != 0) outbox_.OnReceipt(response_->chunk_bytes_read());
     if (response_->has_welcome()) welcome_ = response_->welcome();
     due_.resize(response_->replies_size() + (response_->has_progress() ? 1 : 0));

@@ -17,7 +17,6 @@
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
-#include "absl/synchronization/mutex.h"
 #include "client/session/backtraces.h"
 #include "client/session/outbox.h"
 #include "client/session/unseen_errors.h"
@@ -144,7 +143,7 @@ class Connection {
   wire::Loans loans_ = 0;
   Backtraces backtraces_;
 
-  absl::Mutex mutex_;
+  PlainMutex mutex_;
   ConditionVariable progressed_;                        // For waiting threads that do not drive.
   ConditionVariable needed_;                            // For the background thread.
   std::unique_ptr<Link> link_ ABSL_GUARDED_BY(mutex_);  // Null once the session has ended.
@@ -173,7 +172,7 @@ class Connection {
   uint64_t data_left_ = 0;
 
   // A lock of their own, because values may die while `mutex_` is held.
-  absl::Mutex releases_mutex_ ABSL_ACQUIRED_AFTER(mutex_);
+  PlainMutex releases_mutex_ ABSL_ACQUIRED_AFTER(mutex_);
   std::vector<std::pair<uint64_t, uint32_t>> releases_ ABSL_GUARDED_BY(releases_mutex_);
 
   std::thread background_ ABSL_GUARDED_BY(mutex_);  // Last, because it uses the rest.

@@ -64,13 +64,13 @@ class CallReply final : public PendingReply {
       : connection_(connection), whole_(whole), has_future_(whole != nullptr) {}
 
   RetValue Copy() {
-    const absl::MutexLock lock(&mutex_);
+    const PlainLock lock(&mutex_);
     return value_;
   }
 
   // Gives up the result, now or when it comes.
   RetValue Take() {
-    const absl::MutexLock lock(&mutex_);
+    const PlainLock lock(&mutex_);
     whole_.reset();
     return std::move(value_);
   }
@@ -82,7 +82,7 @@ class CallReply final : public PendingReply {
   }
 
   absl::Status OnReply(v1::Reply& reply) override {
-    const absl::MutexLock lock(&mutex_);
+    const PlainLock lock(&mutex_);
     const std::shared_ptr<Handle> whole = whole_.lock();
     const auto stand_in = [&](const v1::Value& value) -> absl::StatusOr<RetValue> {
       const uint32_t part = value.object().ref().part();
@@ -97,7 +97,7 @@ class CallReply final : public PendingReply {
 
   const std::shared_ptr<Connection> connection_;
   std::string data_;
-  absl::Mutex mutex_;
+  PlainMutex mutex_;
   std::weak_ptr<Handle> whole_ ABSL_GUARDED_BY(mutex_);
   const bool has_future_;
   RetValue value_ ABSL_GUARDED_BY(mutex_);

@@ -25,7 +25,7 @@ void PrintUnseen(const absl::Status& error, const Origin& origin, uint64_t other
 
 void UnseenErrors::Add(const absl::Status& error, const Origin& origin) {
   if (getpid() != process_) return;  // After a fork, the error is the parent's.
-  const absl::MutexLock lock(&mutex_);
+  const PlainLock lock(&mutex_);
   for (const auto& [seen, last_id] : seen_) {
     if (seen == error && origin.id <= last_id) return;
   }
@@ -55,7 +55,7 @@ absl::Status UnseenErrors::Take(const Origin& waited, Scope scope) {
                             (origin.tensor != 0 && origin.tensor == waited.tensor);
     return origin.id <= waited.id && (scope == Scope::kAll || (origin.has_effects && is_related));
   };
-  const absl::MutexLock lock(&mutex_);
+  const PlainLock lock(&mutex_);
   absl::Status all;
   for (const Entry& entry : entries_) {
     if (!is_due(entry)) continue;
@@ -69,7 +69,7 @@ absl::Status UnseenErrors::Take(const Origin& waited, Scope scope) {
 }
 
 void UnseenErrors::NoteSeen(const absl::Status& error, uint64_t last_id) {
-  const absl::MutexLock lock(&mutex_);
+  const PlainLock lock(&mutex_);
   std::erase_if(entries_, [&](const Entry& entry) {
     return entry.error == error && entry.others == 0 &&
            entry.origin.thread == std::this_thread::get_id();
@@ -79,7 +79,7 @@ void UnseenErrors::NoteSeen(const absl::Status& error, uint64_t last_id) {
 }
 
 void UnseenErrors::Close() {
-  const absl::MutexLock lock(&mutex_);
+  const PlainLock lock(&mutex_);
   if (std::exchange(closed_, true)) return;
   empty_ = true;
   for (const Entry& entry : entries_) PrintUnseen(entry.error, entry.origin, entry.others);

@@ -15,7 +15,7 @@
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
-#include "absl/synchronization/mutex.h"
+#include "common/posix/threads.h"
 #include "common/value/status.h"
 
 namespace farcall::client {
@@ -60,7 +60,7 @@ class UnseenErrors {
 
   const pid_t process_ = getpid();
   std::atomic<bool> empty_ = true;  // So that a wait in a healthy session takes no lock.
-  absl::Mutex mutex_;
+  PlainMutex mutex_;
   std::vector<Entry> entries_ ABSL_GUARDED_BY(mutex_);
   std::deque<std::pair<absl::Status, uint64_t>> seen_ ABSL_GUARDED_BY(mutex_);
   bool closed_ ABSL_GUARDED_BY(mutex_) = false;

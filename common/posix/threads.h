@@ -1,9 +1,10 @@
-// Starting a thread without an exception, and waiting on an absl::Mutex by the steady clock.
+// Starting a thread without an exception, a cheap mutex, and waiting by the steady clock.
 #ifndef FARCALL_COMMON_POSIX_THREADS_H_
 #define FARCALL_COMMON_POSIX_THREADS_H_
 
 #include <chrono>
 #include <condition_variable>
+#include <mutex>
 #include <system_error>
 #include <thread>
 #include <utility>
@@ -24,32 +25,59 @@ absl::StatusOr<std::thread> StartThread(Body body) {
   }
 }
 
-// A condition variable for an absl::Mutex. It is thread-safe, and a wait may end for no reason.
+// An absl::Mutex without its deadlock detection, which Debian leaves on, and which costs more than
+// a pipelined call. A program can turn that off, but a library must not.
+class ABSL_LOCKABLE PlainMutex {
+ public:
+  void Lock() ABSL_EXCLUSIVE_LOCK_FUNCTION() { mutex_.lock(); }
+  void Unlock() ABSL_UNLOCK_FUNCTION() { mutex_.unlock(); }
+
+ private:
+  std::mutex mutex_;
+};
+
+class ABSL_SCOPED_LOCKABLE PlainLock {
+ public:
+  explicit PlainLock(PlainMutex* mutex) ABSL_EXCLUSIVE_LOCK_FUNCTION(mutex) : mutex_(mutex) {
+    mutex_->Lock();
+  }
+  PlainLock(const PlainLock&) = delete;
+  PlainLock& operator=(const PlainLock&) = delete;
+  ~PlainLock() ABSL_UNLOCK_FUNCTION() { mutex_->Unlock(); }
+
+ private:
+  PlainMutex* const mutex_;
+};
+
+// A condition variable for either mutex. It is thread-safe, and a wait may end for no reason.
 //
 // absl::CondVar measures its timeouts by the calendar, which jumps by days when a board with no
 // battery first reaches a time server. This one uses the steady clock.
 class ConditionVariable {
  public:
-  void Wait(absl::Mutex& mutex) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
-    Lockable lockable = {mutex};
+  template <typename Mutex>
+  void Wait(Mutex& mutex) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+    Lockable<Mutex> lockable = {mutex};
     variable_.wait(lockable);
   }
 
   // Returns false once `deadline` has passed.
-  bool WaitUntil(absl::Mutex& mutex, std::chrono::steady_clock::time_point deadline)
+  template <typename Mutex>
+  bool WaitUntil(Mutex& mutex, std::chrono::steady_clock::time_point deadline)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
-    Lockable lockable = {mutex};
+    Lockable<Mutex> lockable = {mutex};
     return variable_.wait_until(lockable, deadline) == std::cv_status::no_timeout;
   }
 
   void NotifyAll() { variable_.notify_all(); }
 
  private:
+  template <typename Mutex>
   struct Lockable {
     void lock() ABSL_NO_THREAD_SAFETY_ANALYSIS { mutex.Lock(); }
     void unlock() ABSL_NO_THREAD_SAFETY_ANALYSIS { mutex.Unlock(); }
 
-    absl::Mutex& mutex;
+    Mutex& mutex;
   };
 
   std::condition_variable_any variable_;

@@ -41,13 +41,7 @@ Received Parse(grpc::ByteBuffer& buffer, Message& message, DataSink sink) {
   if (StreamChunk(buffer, sink)) return Received::kChunk;
   grpc::ProtoBufferReader reader(&buffer);
   if (!message.ParseFromZeroCopyStream(&reader)) return Received::kMalformed;
-  if (message.chunk().empty()) return Received::kMessage;
-  // A chunk in an unusual encoding, or with something beside it.
-  const std::string chunk = std::move(*message.mutable_chunk());
-  message.clear_chunk();
-  if (message.ByteSizeLong() != 0) return Received::kMalformed;
-  sink(chunk);
-  return Received::kChunk;
+  return TakeAnyChunk(message, sink);
 }
 
 }  // namespace

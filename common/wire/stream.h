@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <string>
 #include <string_view>
 #include <thread>
 
@@ -54,6 +55,18 @@ bool PollFor(Duration budget, Ready ready) {
 using DataSink = absl::FunctionRef<void(std::string_view)>;
 
 enum class Received { kMessage, kChunk, kMalformed, kEnd };
+
+// Finishes receiving a Request or a Response that has been parsed whole. It may be a chunk in an
+// unusual encoding, or one with something beside it.
+template <typename Message>
+Received TakeAnyChunk(Message& message, DataSink sink) {
+  if (message.chunk().empty()) return Received::kMessage;
+  const std::string chunk = std::move(*message.mutable_chunk());
+  message.clear_chunk();
+  if (message.ByteSizeLong() != 0) return Received::kMalformed;
+  sink(chunk);
+  return Received::kChunk;
+}
 
 // Counts the pieces of borrowed memory that gRPC still holds. It must outlive them.
 using Loans = std::atomic<int>;

@@ -181,6 +181,8 @@ struct BenchResult {
   std::optional<double> placement_effect;
   // The function's own result on your inputs, such as a size or an error code.
   std::optional<std::variant<bool, int64_t, uint64_t, double, std::string>> returned;
+  // Of a whole program: the most that one of its processes had resident.
+  std::optional<uint64_t> peak_memory_bytes;
 };
 
 // What B is, next to A.

@@ -15,6 +15,7 @@
 #include <string>
 #include <vector>
 
+#include "farcall/results.h"
 #include "farcall/session.h"
 
 namespace farcall {
@@ -34,6 +35,8 @@ struct Program {
   std::vector<std::string> wrapper;
   // The program is stopped after this long, as kTimedOut. Zero means no limit.
   std::chrono::nanoseconds timeout{0};
+  // Stops the device's other sessions while it runs. A Google Benchmark program always does.
+  bool alone = false;
 };
 
 // How the program is tied to this process. The callbacks run on the calling thread.
@@ -51,6 +54,8 @@ struct ProgramStreams {
 struct ProgramResult {
   int exit_status = 0;
   int signal = 0;  // The one that killed the program, in Linux's numbers, or 0.
+  // Of a crash: a line for each frame. A program that is static, wrapped or sanitized has none.
+  std::string backtrace;
 };
 
 // Waits for the program's end, and then fetches its files.
