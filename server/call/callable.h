@@ -47,6 +47,10 @@ class Invocation {
   using Loop = std::function<absl::Status(uint64_t times)>;
   virtual Loop LoopOver(const std::vector<TensorCopies>& /*copies*/) { return nullptr; }
 
+  // Puts the last run's outputs into their tensors, if the function leaves them elsewhere. It is
+  // for a caller that looks at the tensors before TakeResult, which otherwise does this itself.
+  virtual absl::Status Deliver() { return absl::OkStatus(); }
+
   // What the caller gets from the last run: the function's own result, then its `out` and `inout`
   // tensors. One is returned bare, and several as a tuple.
   virtual absl::StatusOr<RetValue> TakeResult() = 0;
