@@ -15,9 +15,10 @@ constexpr size_t kFewestForCorrelation = 24;
 // A clock may read the same before and after a sample, and a ratio must still be finite.
 constexpr double kShortestTime = 1e-3;
 constexpr size_t kMostGroups = 20;
-// A host's speed wanders on every scale of time, so whole runs differ about as much as the long
-// stretches of one run do. With this many, Student's interval reaches a little further than that.
+// A host's speed wanders on every scale of time, so whole runs differ about as much as this many
+// long stretches of one run do.
 constexpr size_t kStretches = 5;
+constexpr double kNormalQuantile = 1.96;  // For kMedianConfidence.
 // In logarithms. An interval that says nothing must still be finite.
 constexpr double kLongestReach = 20;
 // A busy neighbour on the same core or a lower clock can double a time, but seldom triples it.
@@ -130,6 +131,28 @@ double SumOfSquaredDeviations(const std::vector<double>& numbers) {
   return squares;
 }
 
+std::vector<double> LogMedians(std::span<const double> samples, std::span<const size_t> ends) {
+  std::vector<double> logs;
+  size_t begin = 0;
+  for (const size_t end : ends) {
+    logs.push_back(std::log(std::max(Median(samples.subspan(begin, end - begin)), kShortestTime)));
+    begin = end;
+  }
+  return logs;
+}
+
+// The variance that a stretch's median would have if the host stayed as it is, and only the rounds
+// differed. It comes from the steps between neighbours, which a slow change hardly enters.
+double ScatterOfStretch(const std::vector<double>& rounds) {
+  if (rounds.size() < 2 * kStretches) return HUGE_VAL;
+  double squares = 0;
+  for (size_t i = 1; i < rounds.size(); ++i) squares += std::pow(rounds[i] - rounds[i - 1], 2);
+  const auto count = static_cast<double>(rounds.size());
+  const double of_round = squares / (count - 1) / 2;
+  // A median has this much more variance than a mean.
+  return std::numbers::pi / 2 * of_round / (count / kStretches);
+}
+
 // The sum of `above` over the sum of `below`. The interval is the jackknife's: it comes from how
 // the quotient moves as each group is left out. It is taken in logarithms, so that it stays above
 // zero, and swapping the two gives exactly the reciprocal.
@@ -190,15 +213,15 @@ Estimate EstimateMedianOfRounds(std::span<const double> samples,
                                 std::span<const size_t> round_ends) {
   const Estimate median = EstimateMedian(samples, kMedianConfidence);
   if (round_ends.size() < 2) return median;
-  std::vector<double> logs;
-  size_t begin = 0;
-  for (const size_t end : StretchEnds(round_ends)) {
-    logs.push_back(std::log(std::max(Median(samples.subspan(begin, end - begin)), kShortestTime)));
-    begin = end;
-  }
-  const auto count = static_cast<double>(logs.size());
-  const double factor = std::exp(StudentQuantile(logs.size() - 1, kMedianConfidence) *
-                                 std::sqrt(SumOfSquaredDeviations(logs) / (count - 1) / count));
+  const std::vector<double> stretches = LogMedians(samples, StretchEnds(round_ends));
+  const auto count = static_cast<double>(stretches.size());
+  const double variance = SumOfSquaredDeviations(stretches) / (count - 1);
+  const double scatter = std::min(variance, ScatterOfStretch(LogMedians(samples, round_ends)));
+  // The scatter averages out over a run. The rest is the host's wander, and the next run has its
+  // own.
+  const double factor = std::exp(std::hypot(
+      StudentQuantile(stretches.size() - 1, kMedianConfidence) * std::sqrt(scatter / count),
+      kNormalQuantile * std::sqrt(variance - scatter)));
   return {median.value, std::min(median.low, median.value / factor),
           std::max(median.high, median.value * factor)};
 }

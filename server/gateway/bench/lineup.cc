@@ -123,11 +123,19 @@ absl::Status Lineup::StartOver() {
 absl::Status Lineup::Renew(stats::Renewal renewal, uint64_t placement) {
   // Linux hands out first the pages that were freed last. All the old workers go before any new one
   // comes, or each side would get its own pages back, round after round.
+  std::vector<Side*> renewed;
   for (Side& side : sides_) {
     if (renewal != stats::Renewal::kWorkers || !side.options.own_worker || !side.bound) continue;
     const absl::Status status = side.bound->TearDown();
     FARCALL_RETURN_IF_ERROR(request_.compares() ? WithContext(status, side.label) : status);
-    side.bound.reset();
+    renewed.push_back(&side);
+  }
+  // Ending and starting take most of a renewal, and all the workers can do each at the same time.
+  for (Side* side : renewed) side->bound->Kill();
+  for (Side* side : renewed) side->bound.reset();
+  for (Side* side : renewed) {
+    FARCALL_ASSIGN_OR_RETURN(
+        side->next_worker, home_.CreateSibling(side->options.environment, side->options.restarts));
   }
   Reorder();
   return ForEach([&](Side& side) {
@@ -147,7 +155,7 @@ absl::Status Lineup::SetUp(Side& side, uint64_t placement) {
   if (side.bound == nullptr) {
     FARCALL_ASSIGN_OR_RETURN(
         side.bound, BoundFunction::Create(home_, lease_, side.function, request_.values.arguments,
-                                          side.options, placement));
+                                          side.options, placement, std::move(side.next_worker)));
     ++side.workers;
   } else if (side.bound->can_rebind()) {
     FARCALL_RETURN_IF_ERROR(side.bound->Rebind(placement));

@@ -21,6 +21,7 @@ struct Side {
   RetValue function;
   std::string label;  // What begins its errors in a comparison.
   BoundFunction::Options options;
+  std::unique_ptr<Executor> next_worker;  // One that is starting, for the next `bound`.
   std::unique_ptr<BoundFunction> bound;
   std::unique_ptr<Sampler> sampler;
   Findings findings;
