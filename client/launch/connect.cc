@@ -1,4 +1,6 @@
 // Session::Connect and Session::Local: the ways to reach a server, or to start one.
+#include <cstdlib>
+
 #include "client/launch/local_server.h"
 #include "client/launch/ssh_server.h"
 #include "client/session/connection.h"
@@ -6,13 +8,22 @@
 namespace farcall {
 namespace {
 
+// A socket with an alias leads through ssh.
+bool MayHaveLane(const wire::Address& address) {
+  const char* wanted = std::getenv("FARCALL_LANE");
+  return address.IsSurelyLocal() && address.alias.empty() &&
+         (wanted == nullptr || std::string_view(wanted) != "0");
+}
+
 // The connection keeps `started`, a server of its own, until it closes.
 std::shared_ptr<client::Connection> ConnectTo(const wire::Address& address,
                                               const client::Credentials& credentials,
                                               SessionOptions options,
                                               std::shared_ptr<void> started = {}) {
   const auto open = [&](wire::Loans& loans) {
-    return client::Link::Open(address, credentials, loans);
+    std::unique_ptr<client::Link> stream = client::Link::Open(address, credentials, loans);
+    return MayHaveLane(address) ? client::Link::WithLane(std::move(stream), loans)
+                                : std::move(stream);
   };
   return ValueOrThrow(client::Connection::Open(open, std::move(options), std::move(started)));
 }

@@ -26,8 +26,7 @@ void Outbox::Add(const v1::Operation& operation, std::string_view chunks) {
 }
 
 bool Outbox::ready() const {
-  return !items_.empty() && (items_.front().chunks.empty() ||
-                             chunk_bytes_written_ < chunk_bytes_read_ + wire::kMostChunksAhead);
+  return !items_.empty() && (items_.front().chunks.empty() || window_.is_open());
 }
 
 void Outbox::WriteNext(Link& link) {
@@ -39,7 +38,7 @@ void Outbox::WriteNext(Link& link) {
   } else {
     const std::string_view chunk = next.chunks.substr(0, wire::kChunkSize);
     link.WriteChunk(chunk);
-    chunk_bytes_written_ += chunk.size();
+    window_.OnChunk(chunk.size(), Clock::now());
     next.chunks.remove_prefix(chunk.size());
   }
   if (next.chunks.empty()) items_.pop_front();

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "client/session/send_window.h"
 #include "client/transport/link.h"
 
 namespace farcall::client {
@@ -22,7 +23,7 @@ class Outbox {
 
   // Whether there is something to write, and the server is not too far behind for it.
   bool ready() const;
-  void OnReceipt(uint64_t chunk_bytes_read) { chunk_bytes_read_ = chunk_bytes_read; }
+  void OnReceipt(uint64_t chunk_bytes_read) { window_.OnReceipt(chunk_bytes_read, Clock::now()); }
   // Starts one write. It must be ready.
   void WriteNext(Link& link);
 
@@ -53,8 +54,7 @@ class Outbox {
   std::deque<Item> items_;
   size_t batch_bytes_ = 0;
   uint64_t writes_ = 0;
-  uint64_t chunk_bytes_written_ = 0;
-  uint64_t chunk_bytes_read_ = 0;
+  SendWindow window_;
 };
 
 }  // namespace farcall::client

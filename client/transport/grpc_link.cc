@@ -22,7 +22,6 @@ std::shared_ptr<grpc::Channel> OpenChannel(const wire::Address& address,
                                            const Credentials& credentials,
                                            std::chrono::milliseconds keepalive,
                                            const std::shared_ptr<ChannelSockets>& sockets) {
-  wire::TuneProcess();
   grpc::ChannelArguments arguments;
   ChannelSockets::Watch(sockets, arguments);
   for (const auto& [name, value] : wire::ChannelSettings(keepalive)) {
@@ -139,7 +138,7 @@ class GrpcLink final : public Link {
   }
 
   absl::Status ending() const override {
-    if (gave_up_) {
+    if (gave_up_ || absl::StrContains(status_.error_message(), "keepalive watchdog")) {
       return Failure(ErrorKind::kUnavailable, "the session with ", address_,
                      " has ended: the server does not answer; it may be stopped, or cut off");
     }
@@ -196,6 +195,7 @@ class GrpcLink final : public Link {
   }
 
   bool cancelling() const override { return cancelling_; }
+  int port() const override { return sockets_->Port(); }
 
  private:
   // One Cancel RPC.

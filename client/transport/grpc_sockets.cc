@@ -1,6 +1,7 @@
 #include "client/transport/grpc_sockets.h"
 
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <sys/socket.h>
 
@@ -67,6 +68,17 @@ bool ChannelSockets::IsFull() {
     return poll(&wanted, 1, /*timeout=*/0) == 0 &&
            getpeername(socket.get(), reinterpret_cast<sockaddr*>(&peer), &size) == 0;
   });
+}
+
+int ChannelSockets::Port() {
+  const absl::MutexLock lock(&mutex_);
+  sockaddr_in6 own = {};  // IPv4 has its port in the same place.
+  socklen_t size = sizeof(own);
+  if (sockets_.empty() ||
+      getsockname(sockets_.back().get(), reinterpret_cast<sockaddr*>(&own), &size) != 0) {
+    return 0;
+  }
+  return own.sin6_family == AF_UNIX ? 0 : ntohs(own.sin6_port);
 }
 
 void ChannelSockets::ShutDown() {

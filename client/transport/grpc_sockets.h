@@ -30,6 +30,8 @@ class ChannelSockets {
   bool Add(int fd);
   // Whether a write to one of them would block.
   bool IsFull();
+  // This end's port, of the one that is connected over TCP, or else 0.
+  int Port();
   // Fails every read and write, those that are blocked too.
   void ShutDown();
 

@@ -31,7 +31,12 @@ class Link {
   static std::unique_ptr<Link> Open(const wire::Address& address, const Credentials& credentials,
                                     wire::Loans& loans,
                                     std::chrono::milliseconds keepalive = wire::kDefaultKeepalive);
+  // Wraps a link to this machine, so that it asks the server for a lane in shared memory.
+  static std::unique_ptr<Link> WithLane(std::unique_ptr<Link> stream, wire::Loans& loans);
   virtual ~Link() = default;
+
+  // This end's port, once the link is writable, if it is over TCP.
+  virtual int port() const { return 0; }
 
   // Polls for `poll`, and then sleeps for at most `sleep`.
   virtual Event Next(Duration poll, Duration sleep) = 0;

@@ -95,7 +95,6 @@ class GrpcEtcdChannel final : public Channel {
 }  // namespace
 
 std::unique_ptr<Channel> Channel::Open(const wire::Address& member, const Access& access) {
-  wire::TuneProcess();
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kLargestListing);
   // A new channel must dial at once, and not inherit an earlier one's back-off.

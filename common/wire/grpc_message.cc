@@ -1,12 +1,9 @@
 #include "common/wire/grpc_message.h"
 
-#include <cstdlib>
-
 #include <google/protobuf/io/coded_stream.h>
 #include <grpc/grpc.h>
 #include <grpcpp/support/proto_buffer_reader.h>
 
-#include "absl/synchronization/mutex.h"
 #include "common/wire/codec.h"
 #include "farcall/v1/session.pb.h"
 
@@ -73,19 +70,6 @@ Received Unpack(grpc::ByteBuffer& buffer, Message& message, DataSink sink) {
 
 template Received Unpack(grpc::ByteBuffer&, v1::Request&, DataSink);
 template Received Unpack(grpc::ByteBuffer&, v1::Response&, DataSink);
-
-void TuneProcess() {
-  [[maybe_unused]] static const bool once = [] {
-    // Debian builds abseil with this debugging aid on, and gRPC takes many locks for each message.
-    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-    // glibc would give gRPC's read buffers back to the kernel after each chunk, and fault them in
-    // for the next, which slows a transfer. It keeps twice the largest block that it has
-    // seen freed. Unlike mallopt, showing it one overrides nothing that the program has chosen.
-    void* volatile block = std::malloc(16 << 20);
-    std::free(block);
-    return true;
-  }();
-}
 
 std::vector<std::pair<const char*, int>> ChannelSettings(std::chrono::milliseconds keepalive,
                                                          int window) {

@@ -35,10 +35,6 @@ inline bool ReadsAhead(const grpc::ByteBuffer& message) {
   return message.Length() > kMaxInlineData;
 }
 
-// Turns off abseil's deadlock detection, and has glibc keep gRPC's read buffers. Both hold for the
-// whole process. Call it before making a channel or a server.
-void TuneProcess();
-
 // Channel arguments for both ends. A peer that is silent for `keepalive` is pinged, and is dropped
 // if it does not answer in twice that.
 std::vector<std::pair<const char*, int>> ChannelSettings(std::chrono::milliseconds keepalive,

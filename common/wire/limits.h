@@ -18,8 +18,9 @@ inline constexpr size_t kChunkSize = 256 << 10;
 inline constexpr size_t kMaxInlineData = 64 << 10;
 // A batch is closed at this size, which leaves room in a message for one largest operation.
 inline constexpr size_t kBatchSize = 256 << 10;
-// A client stays within so many bytes of the server's last receipt. That fills 1 Gbit/s at 80 ms.
-inline constexpr uint64_t kMostChunksAhead = 12 << 20;
+// A client stays within so many bytes of the server's last receipt, as its link needs.
+inline constexpr uint64_t kSmallestSendWindow = 12 << 20;
+inline constexpr uint64_t kLargestSendWindow = 64 << 20;
 inline constexpr uint64_t kReceiptInterval = 2 << 20;
 // Stands for a window that gRPC fits to the link. A smaller one is fixed.
 inline constexpr int kDefaultWindow = 32 << 20;

@@ -1,9 +1,6 @@
 #include "server/ipc/channel.h"
 
-#include <sys/socket.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <cstring>
 
 #include "common/wire/limits.h"
@@ -38,28 +35,28 @@ void Channel::Queue(const google::protobuf::MessageLite& message, std::string_vi
 
 // Whatever the other side has stored, these two stay within a ring.
 uint64_t Channel::Room() const {
-  return Lane::kRingSize - std::min<uint64_t>(written_ - theirs_.read, Lane::kRingSize);
+  return Ring::kSize - std::min<uint64_t>(written_ - theirs_.read, Ring::kSize);
 }
 
 uint64_t Channel::Waiting() const {
-  return std::min<uint64_t>(theirs_.written - read_, Lane::kRingSize);
+  return std::min<uint64_t>(theirs_.written - read_, Ring::kSize);
 }
 
 bool Channel::Push() {
   if (pushed_all()) return false;
   const size_t count = std::min<uint64_t>(Room(), outgoing_.size() - pushed_);
   if (count == 0) return false;
-  const size_t at = written_ % Lane::kRingSize;
-  const size_t before_wrap = std::min(count, Lane::kRingSize - at);
-  std::memcpy(mine_.ring + at, &outgoing_[pushed_], before_wrap);
-  std::memcpy(mine_.ring, &outgoing_[pushed_ + before_wrap], count - before_wrap);
+  const size_t at = written_ % Ring::kSize;
+  const size_t before_wrap = std::min(count, Ring::kSize - at);
+  std::memcpy(mine_.bytes + at, &outgoing_[pushed_], before_wrap);
+  std::memcpy(mine_.bytes, &outgoing_[pushed_ + before_wrap], count - before_wrap);
   mine_.written = written_ += count;
   pushed_ += count;
   if (pushed_ == outgoing_.size()) {
     Reset(outgoing_);
     pushed_ = 0;
   }
-  WakePeer();
+  doorbell_.Ring();
   return true;
 }
 
@@ -71,13 +68,13 @@ bool Channel::Pull() {
   const size_t count = Waiting();
   if (count == 0) return false;
   incoming_.erase(0, std::exchange(taken_, 0));
-  const size_t at = read_ % Lane::kRingSize;
-  const size_t before_wrap = std::min(count, Lane::kRingSize - at);
-  incoming_.append(theirs_.ring + at, before_wrap).append(theirs_.ring, count - before_wrap);
+  const size_t at = read_ % Ring::kSize;
+  const size_t before_wrap = std::min(count, Ring::kSize - at);
+  incoming_.append(theirs_.bytes + at, before_wrap).append(theirs_.bytes, count - before_wrap);
   const uint64_t read_before = std::exchange(read_, read_ + count);
   mine_.read = read_;
   // Only a peer that found its ring full can be waiting for this.
-  if (theirs_.written - read_before >= Lane::kRingSize) WakePeer();
+  if (theirs_.written - read_before >= Ring::kSize) doorbell_.Ring();
   return true;
 }
 
@@ -101,25 +98,9 @@ absl::StatusOr<bool> Channel::Next(google::protobuf::MessageLite& message, std::
   return true;
 }
 
-// Each side stores and then loads, in sequential consistency, so one of them sees the other.
 bool Channel::BeginSleep() {
-  mine_.asleep = ++sleeps_;
+  doorbell_.BeginSleep();
   return Waiting() == 0 && (pushed_all() || Room() == 0);
-}
-
-bool Channel::EndSleep() {
-  mine_.asleep = 0;
-  char rings[1024];
-  const ssize_t count = recv(doorbell(), rings, sizeof(rings), MSG_DONTWAIT);
-  return count > 0 || (count < 0 && (errno == EAGAIN || errno == EINTR));
-}
-
-void Channel::WakePeer() {
-  // One sleep gets one ring, however much is sent during it.
-  const uint64_t sleep = theirs_.asleep;
-  if (sleep != 0 && std::exchange(rung_for_, sleep) != sleep) {
-    send(doorbell(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
-  }
 }
 
 }  // namespace farcall::ipc

@@ -13,7 +13,7 @@
 
 #include <google/protobuf/message_lite.h>
 
-#include "common/posix/file.h"
+#include "common/wire/doorbell.h"
 #include "server/ipc/task_gate.h"
 
 namespace farcall::ipc {
@@ -24,19 +24,19 @@ inline constexpr int kControlFd = 4;
 inline constexpr int kArenaFd = 5;
 
 // One direction of the channel: the ring and the counters that one side writes and the other reads.
-struct Lane {
-  static constexpr size_t kRingSize = 128 << 10;
+struct Ring {
+  static constexpr size_t kSize = 128 << 10;
 
   alignas(64) std::atomic<uint64_t> written;  // To this ring.
   alignas(64) std::atomic<uint64_t> read;     // From the other's.
-  alignas(64) std::atomic<uint64_t> asleep;   // The number of the present sleep, or 0.
-  alignas(64) char ring[kRingSize];
+  alignas(64) wire::Doorbell::Sleep asleep;
+  alignas(64) char bytes[kSize];
 };
 
 // The memory behind kControlFd. It starts as zeros.
 struct Control {
-  Lane gateway;
-  Lane worker;
+  Ring gateway;
+  Ring worker;
   alignas(64) TaskGate gate;
   // Text that a dying worker leaves: the cause on the first line, then a backtrace.
   char crash_report[8192];
@@ -46,8 +46,8 @@ struct Control {
 // worker's. It is not thread-safe.
 class Channel {
  public:
-  Channel(Lane& mine, const Lane& theirs, Fd doorbell)
-      : mine_(mine), theirs_(theirs), doorbell_(std::move(doorbell)) {}
+  Channel(Ring& mine, const Ring& theirs, Fd doorbell)
+      : mine_(mine), theirs_(theirs), doorbell_(mine.asleep, theirs.asleep, std::move(doorbell)) {}
 
   void Queue(const google::protobuf::MessageLite& message, std::string_view data = {});
 
@@ -63,23 +63,20 @@ class Channel {
   // To sleep: call BeginSleep, wait for doorbell() to be readable only if that returned true, and
   // call EndSleep, which returns false if the other side has closed its end.
   bool BeginSleep();
-  bool EndSleep();
-  int doorbell() const { return doorbell_.get(); }
+  bool EndSleep() { return doorbell_.EndSleep(); }
+  int doorbell() const { return doorbell_.fd(); }
 
  private:
   uint64_t Room() const;
   uint64_t Waiting() const;
-  void WakePeer();
 
-  Lane& mine_;
-  const Lane& theirs_;
-  Fd doorbell_;
+  Ring& mine_;
+  const Ring& theirs_;
+  wire::Doorbell doorbell_;
   uint64_t written_ = 0;
   uint64_t read_ = 0;
   uint64_t queued_ = 0;
   uint64_t received_ = 0;
-  uint64_t sleeps_ = 0;
-  uint64_t rung_for_ = 0;
   std::string outgoing_;
   size_t pushed_ = 0;
   std::string incoming_;

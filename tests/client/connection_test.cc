@@ -124,13 +124,38 @@ TEST_F(ConnectionTest, LargeDataGoesAndComesAsChunks) {
 TEST_F(ConnectionTest, AnUploadStaysWithinItsWindowAndAnInterruptAbandonsTheRest) {
   options_.interrupted = [&] {
     return server_.Await([](const Received&) { return true; }).chunks.size() >=
-           wire::kMostChunksAhead;
+           wire::kSmallestSendWindow;
   };
-  Send(Call(), std::string(wire::kMostChunksAhead + wire::kChunkSize, 'a'));
+  Send(Call(), std::string(wire::kSmallestSendWindow + wire::kChunkSize, 'a'));
   const Received received =
       server_.Await([](const Received& seen) { return seen.data_errors != 0; });
-  EXPECT_EQ(received.chunks.size(), wire::kMostChunksAhead);
+  EXPECT_EQ(received.chunks.size(), wire::kSmallestSendWindow);
   EXPECT_THAT(received.cancelled_through, ElementsAre(1));
+}
+
+// The window's size after a gigabyte has gone over a link with this delay and rate.
+uint64_t SettledWindow(Duration round_trip, double bytes_per_second) {
+  SendWindow window;
+  const Duration per_chunk(static_cast<int64_t>(1e9 * wire::kChunkSize / bytes_per_second));
+  std::deque<Clock::time_point> receipts;
+  Clock::time_point now;
+  Clock::time_point link_free;
+  for (uint64_t read = 0; read < 1 << 30; receipts.pop_front()) {
+    for (; window.is_open(); window.OnChunk(wire::kChunkSize, now)) {
+      link_free = std::max(link_free, now) + per_chunk;
+      receipts.push_back(link_free + round_trip);
+    }
+    now = receipts.front();
+    window.OnReceipt(read += wire::kChunkSize, now);
+  }
+  return window.size();
+}
+
+TEST(SendWindow, GrowsOnlyAsFarAsItsLinkNeeds) {
+  using std::chrono::milliseconds;
+  EXPECT_EQ(SettledWindow(milliseconds(1), 1e8), wire::kSmallestSendWindow);
+  EXPECT_NEAR(SettledWindow(milliseconds(50), 4e8), 2 * 0.05 * 4e8, 1e6);
+  EXPECT_EQ(SettledWindow(milliseconds(200), 1e9), wire::kLargestSendWindow);
 }
 
 TEST_F(ConnectionTest, ALostServerFailsWhatIsUnansweredAndNothingIsSentAgain) {

@@ -64,7 +64,7 @@ TEST_F(Sessions, SizesAroundEachChunkBoundaryRoundTrip) {
   for (const size_t edge :
        {wire::kMaxInlineData, wire::kBatchSize, wire::kChunkSize, 2 * wire::kChunkSize,
         size_t{wire::kReceiptInterval}, wire::kMaxMessageSize, 2 * wire::kMaxMessageSize,
-        size_t{wire::kMostChunksAhead}}) {
+        size_t{wire::kSmallestSendWindow}}) {
     for (const int64_t size : {edge - 1, edge, edge + 1}) {
       const Tensor local = RandomTensor({size}, kByte);
       EXPECT_TRUE(Equal(session_.Download(session_.Upload(local)), local)) << size;

@@ -8,7 +8,10 @@
 namespace farcall::client {
 namespace {
 
-TEST(StoppedServer, AnUploadOverAUnixSocketGivesUp) {
+class StoppedServer : public testing::TestWithParam<bool> {};
+INSTANTIATE_TEST_SUITE_P(WithLane, StoppedServer, testing::Bool());
+
+TEST_P(StoppedServer, AnUploadOverAUnixSocketGivesUp) {
   const TemporaryFolder folder = ValueOrThrow(TemporaryFolder::Create());
   const wire::Address address = {.socket = folder.path() / "socket"};
   Pipe output = ValueOrThrow(Pipe::Create());
@@ -20,7 +23,8 @@ TEST(StoppedServer, AnUploadOverAUnixSocketGivesUp) {
   for (char next = 0; next != '\n';) ASSERT_EQ(read(output.read_end.get(), &next, 1), 1);
 
   const auto open = [&](wire::Loans& loans) {
-    return Link::Open(address, {}, loans, /*keepalive=*/std::chrono::seconds(1));
+    auto stream = Link::Open(address, {}, loans, /*keepalive=*/std::chrono::seconds(1));
+    return GetParam() ? Link::WithLane(std::move(stream), loans) : std::move(stream);
   };
   const std::shared_ptr<Connection> connection = ValueOrThrow(Connection::Open(open, {}));
   EXPECT_TRUE(connection->AwaitInfo().ok());

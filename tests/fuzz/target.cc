@@ -10,7 +10,8 @@
 namespace farcall::fuzz {
 
 std::vector<Target> AllTargets() {
-  return {ArgumentTarget(), NpyTarget(), SessionTarget(), SignatureTarget(), WorkerTarget()};
+  return {ArgumentTarget(), LaneTarget(),      NpyTarget(),
+          SessionTarget(),  SignatureTarget(), WorkerTarget()};
 }
 
 void Demand(bool holds, std::string_view rule) {

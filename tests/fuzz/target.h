@@ -21,6 +21,7 @@ struct Target {
 };
 
 Target ArgumentTarget();
+Target LaneTarget();
 Target NpyTarget();
 Target SessionTarget();
 Target SignatureTarget();

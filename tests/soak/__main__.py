@@ -33,6 +33,7 @@ def job_of(seed, number):
 def serve_as_client(address, folder, seed, numbers, current, effects):
     """Runs in a process of its own. The last two tell the parent how far it got."""
     signal.alarm(JOB_SECONDS)
+    os.environ["FARCALL_LANE"] = str(os.getpid() % 2)  # Half of the clients stay on gRPC.
     client = jobs.Client(address, folder)
     with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):
         for number in numbers:

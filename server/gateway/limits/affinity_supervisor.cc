@@ -7,8 +7,8 @@
 
 #include <vector>
 
+#include "common/posix/descriptor_message.h"
 #include "common/posix/threads.h"
-#include "server/ipc/affinity.h"
 
 namespace farcall::server {
 namespace {
@@ -67,7 +67,7 @@ void AffinitySupervisor::Run() const {
       if ((events & POLLHUP) != 0) listeners[i] = Fd();
     }
     if (watched[1].revents != 0) {
-      listeners.push_back(ipc::DescriptorMessage::Receive(own_end_.get()));
+      listeners.push_back(ReceiveDescriptor(own_end_.get()));
     }
     std::erase_if(listeners, [](const Fd& listener) { return !listener.valid(); });
   }

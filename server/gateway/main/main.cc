@@ -7,6 +7,7 @@
 #include <iostream>
 
 #include "common/pool/access.h"
+#include "common/wire/process_settings.h"
 #include "server/gateway/auth/local_user.h"
 #include "server/gateway/base/log.h"
 #include "server/gateway/executor/grants.h"
@@ -124,6 +125,7 @@ Fd PrepareProcess() {
 absl::Status Run(Flags flags) {
   if (flags.probe) return ProbeHealth(flags);
   UseOneHeap();
+  wire::TuneProcess();
   FARCALL_RETURN_IF_ERROR(CompleteConfig(flags));
   if (!flags.is_private) StartLog();
   CaptureGrpcLog();

@@ -1,11 +1,12 @@
-// The interface through which a session reads and writes its client's messages. GrpcStream
-// implements it, so a session can be tested without gRPC.
+// The interface through which a session reads and writes its client's messages. GrpcStream and
+// LaneTransport implement it, so a session can be tested without gRPC.
 #ifndef FARCALL_SERVER_GATEWAY_SESSION_TRANSPORT_H_
 #define FARCALL_SERVER_GATEWAY_SESSION_TRANSPORT_H_
 
 #include <string_view>
 
-#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "common/value/status.h"
 #include "common/wire/stream.h"
 #include "farcall/v1/session.pb.h"
 
@@ -17,7 +18,8 @@ class Transport {
  public:
   virtual ~Transport() = default;
 
-  // Waits for the next message. A chunk goes to `sink`, and anything else to `request`.
+  // Waits for the next message. A chunk goes to `sink`, and anything else to `request`. The client
+  // may be able to change a chunk's bytes while the sink has them.
   virtual wire::Received Read(v1::Request& request, wire::DataSink sink) = 0;
 
   // Each waits only for the write before it. A chunk borrows its bytes until AwaitWrites returns.
@@ -37,6 +39,12 @@ class Transport {
   // message, so call Stop again later to cut it off.
   virtual void Stop(const absl::Status& why) = 0;
 };
+
+// Why a Transport stops a client that neither sends nor reads.
+inline absl::Status IdleForTooLong(Duration max_idle_time) {
+  return Failure(ErrorKind::kOverQuota, "the server ended the session, which was idle for ",
+                 absl::FormatDuration(absl::FromChrono(max_idle_time)), " (--max-idle-time)");
+}
 
 }  // namespace farcall::server
 

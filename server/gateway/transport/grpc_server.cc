@@ -16,6 +16,7 @@
 #include "farcall/v1/service.grpc.pb.h"
 #include "grpc/health/v1/health.grpc.pb.h"
 #include "server/gateway/base/log.h"
+#include "server/gateway/session/lane_transport.h"
 #include "server/gateway/session/session.h"
 #include "server/gateway/transport/grpc_authenticator.h"
 #include "server/gateway/transport/grpc_stream.h"
@@ -133,7 +134,6 @@ class Server final : public GrpcServer {
   }
 
   absl::Status Start(bool checks_users) {
-    wire::TuneProcess();
     // Never undone: if one of its threads has failed to start, gRPC's shutdown waits for it for
     // ever.
     grpc_init();
@@ -232,7 +232,9 @@ class Server final : public GrpcServer {
     try {
       const absl::StatusOr<Caller> caller = authenticator_.Admit(*stream.context());
       status = caller.ok() ? stream.Begin() : caller.status();
-      if (status.ok()) status = Session::Serve(gateway_, stream, *caller);
+      LaneTransport transport(stream, stream.context()->peer(), gateway_.config(),
+                              gateway_.metrics());
+      if (status.ok()) status = Session::Serve(gateway_, transport, *caller);
     } catch (const std::exception& error) {
       status = Failure(ErrorKind::kInternal, "the session failed: ", error.what());
     }

@@ -2,7 +2,6 @@
 
 #include <sys/eventfd.h>
 
-#include "absl/time/time.h"
 #include "common/wire/grpc_message.h"
 #include "server/gateway/transport/grpc_authenticator.h"
 
@@ -88,10 +87,7 @@ void GrpcStream::Refuse(const absl::Status& why, std::function<void()> done) {
 wire::Received GrpcStream::Read(v1::Request& request, wire::DataSink sink) {
   if (!read_.ok || broken()) return wire::Received::kEnd;
   if (!reading_ahead_) call_->stream.Read(&incoming_, Start(read_));
-  if (!AwaitUnlessIdle(read_, /*unless_stopped=*/true)) {
-    Stop(Failure(ErrorKind::kOverQuota, "the server ended the session, which was idle for ",
-                 absl::FormatDuration(absl::FromChrono(max_idle_time_)), " (--max-idle-time)"));
-  }
+  if (!AwaitUnlessIdle(read_, /*unless_stopped=*/true)) Stop(IdleForTooLong(max_idle_time_));
   if (!read_.ok || broken()) return wire::Received::kEnd;
   grpc::ByteBuffer message;
   message.Swap(&incoming_);

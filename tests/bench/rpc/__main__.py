@@ -20,15 +20,20 @@ from systems import Lab
 PARTS = {
     part.__name__: part
     for part in [
-        calls.empty_calls,
-        transfers.transfers,
+        calls.local_calls,
+        calls.tcp_calls,
+        transfers.local_transfers,
+        transfers.tcp_transfers,
         transfers.long_link,
         jobs.jobs,
+        jobs.candidates,
+        jobs.dead_time,
         jobs.cached_module,
         transfers.footprint,
         calls.scaling,
         calls.polling,
-        protection.protection,
+        protection.tls,
+        protection.sandbox,
         guards.guards,
     ]
 }

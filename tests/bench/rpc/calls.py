@@ -10,16 +10,14 @@ import time
 from unittest import mock
 
 from report import by_turns, note, show_time, target
-from systems import ask, cpu_seconds, family
+from systems import ask, cpu_seconds, family, over_tcp
 from tvm import rpc
-
-import farcall
 
 CALLS = 2000
 
 
 def farcall_nothing(lab, server):
-    return lab.enter_context(farcall.connect(server.address)).load(lab.farcall_module)["nothing"]
+    return lab.connect(f"127.0.0.1:{server.port}").load(lab.farcall_module)["nothing"]
 
 
 def tvm_nothing(lab, server):
@@ -36,11 +34,12 @@ def call_times(function, calls=CALLS):
     return [after - before for before, after in itertools.pairwise(moments)]
 
 
-def mean_call(function):
-    return lambda: statistics.fmean(call_times(function))
+def mean_call(function, calls=CALLS):
+    return lambda: statistics.fmean(call_times(function, calls))
 
 
-def empty_calls(lab):
+def empty_calls(lab, where):
+    """Gives each rival's time."""
     ours, theirs = lab.farcall(), lab.tvm()
     native = lab.native(ours)
     functions = {"Farcall": farcall_nothing(lab, ours), "TVM": tvm_nothing(lab, theirs)}
@@ -51,16 +50,39 @@ def empty_calls(lab):
         **{"Farcall, C++, no worker": lambda: ask(native, "syncing", CALLS)},
         **{"Farcall, C++, pipelined": lambda: ask(native, "pipelined", 50 * CALLS)},
     )
-    time_of = show_time("An empty call", samples)
+    time_of = show_time(f"{where}: an empty call", samples)
     for name, server in [("Farcall", ours.process), ("TVM", theirs)]:
         pids = [os.getpid(), *family(server.pid)]
         before = cpu_seconds(*pids)
         times = call_times(functions[name], 10 * CALLS)
         note(f"{name}, CPU of both ends", (cpu_seconds(*pids) - before) / len(times) * 1e6, "µs")
         note(f"{name}, 99th percentile", statistics.quantiles(times, n=100)[-1] * 1e6, "µs")
-    target("waiting, over TVM's time", time_of["Farcall"] / time_of["TVM"], at_most=0.7)
+    return time_of
+
+
+def waiting_calls(lab, title, ours, theirs, most, calls=CALLS):
+    functions = {"Farcall": farcall_nothing(lab, ours), "TVM": tvm_nothing(lab, theirs)}
+    rivals = {name: mean_call(function, calls) for name, function in functions.items()}
+    time_of = show_time(title, by_turns(9, **rivals))
+    target(f"{title}, over TVM's time", time_of["Farcall"] / time_of["TVM"], at_most=most)
+
+
+def local_calls(lab):
+    time_of = empty_calls(lab, "Same host")
+    target("waiting, over TVM's time", time_of["Farcall"] / time_of["TVM"], at_most=0.5)
     rate = time_of["TVM"] / time_of["Farcall, C++, pipelined"]
-    target("pipelined, over TVM's rate", rate, at_least=30)
+    target("pipelined, over TVM's rate", rate, at_least=100)
+    with busy_cores():
+        waiting_calls(lab, "Same host: every core busy", lab.farcall(), lab.tvm(), most=1)
+    with on_one_core():
+        waiting_calls(lab, "Same host: on one core", lab.farcall(), lab.tvm(), most=1)
+
+
+def tcp_calls(lab):
+    with over_tcp():
+        empty_calls(lab, "TCP on loopback")
+    ours, theirs = (lab.relay(server.port, 0.0002) for server in (lab.farcall(), lab.tvm()))
+    waiting_calls(lab, "TCP at 0.2 ms: an empty call", ours, theirs, most=1.15, calls=300)
 
 
 def scaling(lab):
@@ -133,5 +155,5 @@ def polling(lab):
             samples = by_turns(
                 9, **{"polling": clients(count, None), "not polling": clients(count, "0")}
             )
-        on, off = show_time(f"An empty call from C++: {title}", samples).values()
+        on, off = show_time(f"Same host: an empty call from C++, {title}", samples).values()
         target(f"polling over not, {title}", on / off, at_most=1.1)

@@ -6,9 +6,12 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import tvm_ffi
 from support import BUILD, Server, module_path
+
+import farcall
 
 HERE = Path(__file__).parent
 
@@ -20,6 +23,11 @@ print(server.port, flush=True)
 sys.stdin.read()
 server.terminate()
 """
+
+
+def over_tcp():
+    """The sessions that open inside stay on gRPC, as they would from another machine."""
+    return mock.patch.dict(os.environ, FARCALL_LANE="0")
 
 
 class Lab(contextlib.ExitStack):
@@ -47,15 +55,18 @@ class Lab(contextlib.ExitStack):
 
     def farcall(self, *flags, program=BUILD / "bin/farcall-server"):
         cache = self.folder / f"cache{next(self._numbers)}"
-        server = self.enter_context(Server([program, *flags], cache))
+        server = self.enter_context(Server([program, *flags], cache, cache.with_suffix(".log")))
         server.port = int(server.address.rsplit(":", 1)[1])
         return server
+
+    def connect(self, address, **options):
+        return self.enter_context(farcall.connect(address, **options))
 
     def tvm(self):
         return self._listener("-c", TVM_SERVER)
 
-    def plain(self):
-        return self._listener(HERE / "plain.py")
+    def plain(self, *credentials):
+        return self._listener(HERE / "plain.py", *credentials)
 
     def relay(self, port, round_trip, bytes_per_second=float("inf")):
         return self._listener(HERE / "relay.py", port, round_trip, bytes_per_second)

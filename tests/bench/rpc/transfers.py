@@ -7,14 +7,16 @@ import time
 import numpy as np
 import plain
 import tvm
+from calls import mean_call
 from report import MIB, by_turns, note, show_rate, target, timed
-from systems import ask, cpu_seconds, family, memory, wake_ups
+from systems import cpu_seconds, family, memory, over_tcp, wake_ups
 from tvm import rpc
 
 import farcall
 
 # TVM is so much slower that it is given the smaller sizes only.
-LARGEST_FOR_TVM = 16 * MIB
+LARGEST_FOR_TVM = MIB
+LARGE = [16 * MIB, 256 * MIB, 1024 * MIB]
 
 
 def copies(session, socket, array):
@@ -37,50 +39,70 @@ def timers(actions, repeats=1):
     return {name: timer(action) for name, action in actions.items()}
 
 
-def one_size(size, session, socket, native, remote):
+def one_size(where, size, session, socket, remote):
+    """Gives the seconds of Farcall and of the socket, for each way of moving that many bytes."""
     array = np.ones(size, np.uint8)
     up, down = copies(session, socket, array)
     tensor = session.tensor(array)
-    up["Farcall, new tensor"] = lambda: (session.tensor(array), session.sync())
-    down["Farcall, new array"] = tensor.numpy
+    up["Farcall, new"] = lambda: (session.tensor(array), session.sync())
+    up["socket, new"] = lambda: socket.upload(array, new=True)
+    down["Farcall, new"] = tensor.numpy
+    down["socket, new"] = lambda: socket.download(np.empty_like(array))
     if size <= LARGEST_FOR_TVM:
         theirs = tvm.runtime.tensor(array, remote.cpu())
         up["TVM"], down["TVM"] = lambda: theirs.copyfrom(array), theirs.numpy
-    for direction, actions in [("upload", up), ("download", down)]:
-        rivals = timers(actions, repeats=max(1, min(100, 4 * MIB // size)))
-        if size == 256 * MIB:
-            rivals["Farcall, C++"] = lambda direction=direction: ask(native, direction, size)
-        label = f"{size // MIB} MiB" if size >= MIB else f"{size >> 10} KiB"
-        samples = by_turns(3 if size > 256 * MIB else 11, **rivals)
-        seconds = show_rate(f"{label}, {direction}", samples, size)
-        if size == 256 * MIB:
-            ratio = seconds["socket"] / seconds["Farcall"]
-            target(f"{direction}, over the socket's rate", ratio, at_least=1.0)
+    label = f"{size // MIB} MiB" if size >= MIB else f"{size >> 10} KiB"
+    for direction, actions in [("up", up), ("down", down)]:
+        rivals = timers(actions, repeats=max(1, min(100, 16 * MIB // size)))
+        if "TVM" in rivals:
+            rivals |= timers({"TVM": actions["TVM"]})
+        samples = by_turns(3 if size > 256 * MIB else 7, **rivals)
+        seconds = show_rate(f"{where}: {label} {direction}", samples, size)
+        for new in ("", ", new"):
+            name = f"{where}, {label} {direction}{new}"
+            yield name, seconds[f"Farcall{new}"], seconds[f"socket{new}"]
 
 
-def transfers(lab):
-    server = lab.farcall()
-    session = lab.enter_context(farcall.connect(server.address))
-    others = (
-        plain.Client(lab.plain().port),
-        lab.native(server),
-        rpc.connect("127.0.0.1", lab.tvm().port),
-    )
-    for size in [4 << 10, 64 << 10, MIB, 16 * MIB, 256 * MIB, 1024 * MIB]:
-        one_size(size, session, *others)
+def rivals_of(lab):
+    session = lab.connect(lab.farcall().address)
+    return session, plain.Client(lab.plain().port), rpc.connect("127.0.0.1", lab.tvm().port)
+
+
+def local_transfers(lab):
+    rivals = rivals_of(lab)
+    for size in [MIB, *LARGE]:
+        for name, ours, sockets in one_size("Same host", size, *rivals):
+            target(f"{name}, over the socket's rate", sockets / ours, at_least=2)
+
+
+def tcp_transfers(lab):
+    with over_tcp():
+        rivals = rivals_of(lab)
+    empty_call = mean_call(rivals[0].load(lab.farcall_module)["nothing"])
+    for size in [4 << 10, 64 << 10, MIB]:
+        for name, ours, sockets in one_size("TCP", size, *rivals):
+            ratio = ours / (sockets + empty_call())
+            target(f"{name}, over the socket's time and a call's", ratio, at_most=1)
+    for size in LARGE:
+        for name, ours, sockets in one_size("TCP", size, *rivals):
+            target(f"{name}, over the socket's rate", sockets / ours, at_least=0.9)
 
 
 def long_link(lab):
-    link = (0.020, 1e9 / 8)
-    address = f"127.0.0.1:{lab.relay(lab.farcall().port, *link).port}"
+    link = (0.050, 5e9 / 8)
+    server = lab.farcall()
+    session = lab.connect(f"127.0.0.1:{lab.relay(server.port, *link).port}")
     socket = plain.Client(lab.relay(lab.plain().port, *link).port)
-    array = np.ones(64 * MIB, np.uint8)
-    rivals = copies(lab.enter_context(farcall.connect(address)), socket, array)
-    for direction, actions in zip(["upload", "download"], rivals, strict=True):
-        samples = by_turns(3, **timers(actions))
-        seconds = show_rate(f"64 MiB at 20 ms and 1 Gbit/s, {direction}", samples, array.nbytes)
+    array = np.ones(1024 * MIB, np.uint8)
+    groups = [os.getpid()], family(server.process.pid)
+    before = sum(memory(*pids) for pids in groups) + array.nbytes
+    for direction, actions in zip(["up", "down"], copies(session, socket, array), strict=True):
+        title = f"TCP at 50 ms and 5 Gbit/s: 1 GiB {direction}"
+        seconds = show_rate(title, by_turns(3, **timers(actions)), array.nbytes)
         ratio = seconds["socket"] / seconds["Farcall"]
-        target(f"{direction} on that link, over the socket's rate", ratio, at_least=0.8)
+        target(f"{title}, over the socket's rate", ratio, at_least=0.8)
+        buffers = sum(peaks(actions["Farcall"], *groups)) - before
+        target(f"{title}, MiB of buffers at both ends", buffers / MIB, at_most=128)
 
 
 def peaks(action, *groups):
