@@ -23,6 +23,14 @@ conda_environment() {
   echo "${*:2}" >"$1/packages"
 }
 
+test_runners() {
+  build_native farcall-server farcall-worker farcall-cli
+  build_arm
+  install_packages golang-go googletest librust-same-file-dev librust-semver-dev meson
+  conda_environment build-runners/rust rust=1.94 rust-std-aarch64-unknown-linux-gnu=1.94
+  PATH=$PWD/build-runners/rust/bin:$PATH .venv/bin/pytest -s tests/shipped/runners.py
+}
+
 test_archives() {
   build_packages
   install_packages podman runc

@@ -38,6 +38,7 @@ void ShowProgress(const std::string& title, const BenchProgress& progress) {
 struct Sides {
   Workload a;
   std::vector<Implementation> others;
+  std::vector<Program> programs;  // In place of both.
 };
 
 // A list that is shorter than the sides repeats its last item.
@@ -46,8 +47,44 @@ const T& ItemOrLast(const std::vector<T>& list, size_t index) {
   return list[std::min(index, list.size() - 1)];
 }
 
+std::vector<Program> ReadPrograms(const CommonOptions& common, const TimingOptions& options) {
+  const Workload& job = options.job.workload;
+  if (!common.signature.empty() || common.device || !job.inputs.dims.empty() ||
+      !job.options.setup.empty() || !options.job.expected.empty() || !options.reference.empty()) {
+    Refuse(job.module.name, " is timed as a whole program, so it takes no --signature, --device, ",
+           "--dim, --setup, --expect or --reference; farcall run shows what it prints");
+  }
+  Program a = options.program;
+  a.file = job.module.name;
+  a.build = job.module.build;
+  // Without "--", the parser has taken the arguments for FUNCTION and its ARGs.
+  if (!job.function.empty()) {
+    a.arguments.insert(a.arguments.begin(), options.job.arguments.begin(),
+                       options.job.arguments.end());
+    a.arguments.insert(a.arguments.begin(), job.function);
+  }
+  std::vector<Program> programs = {a};
+  if (!options.module_b) return programs;
+  programs.emplace_back(a).file = *options.module_b;
+  for (const std::string& file : options.further_modules) programs.emplace_back(a).file = file;
+  std::ranges::copy(options.flags_a, std::back_inserter(programs[0].build.flags));
+  std::ranges::copy(options.flags_b, std::back_inserter(programs[1].build.flags));
+  return programs;
+}
+
 // The flags for building are for every module, and --cflags-a and --cflags-b add to them.
 Sides ReadSides(const CommonOptions& common, const TimingOptions& options) {
+  const Workload& job = options.job.workload;
+  if (options.names_programs || IsProgram(job.module.name)) {
+    return {.programs = ReadPrograms(common, options)};
+  }
+  if (job.function.empty()) {
+    Refuse("FUNCTION is required; to time ", job.module.name,
+           " as a whole program, write -- after it");
+  }
+  if (!options.program.send.empty() || !options.program.environment.empty()) {
+    Refuse("--send and --env are for whole programs");
+  }
   Sides sides = {MakeWorkload(common, options.job)};
   Workload& a = sides.a;
   a.check.reference = ReferenceOf(options, a);
@@ -81,8 +118,14 @@ void Measure(const CommonOptions& where, const Sides& sides, BenchOptions option
   run.on_record = keep;
   options.on_progress = [&](const BenchProgress& progress) { ShowProgress(title, progress); };
   Session session = OpenSession(where);
-  sides.others.empty() ? Bench(session, sides.a, options, run)
-                       : CompareAll(session, sides.a, sides.others, options, run);
+  if (sides.programs.empty()) {
+    sides.others.empty() ? Bench(session, sides.a, options, run)
+                         : CompareAll(session, sides.a, sides.others, options, run);
+    return;
+  }
+  title = sides.programs[0].file.filename();
+  if (sides.programs.size() == 1) return keep(BenchProgram(session, sides.programs[0], options));
+  std::ranges::for_each(ComparePrograms(session, sides.programs, options), keep);
 }
 
 ExitStatus RunGate(const std::vector<Record>& records, double fraction) {

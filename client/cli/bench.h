@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "client/cli/commands.h"
+#include "farcall/program.h"
 
 namespace farcall::cli {
 
@@ -26,6 +27,9 @@ struct TimingOptions {
   std::optional<ResultFormat> format;
   std::string output;
   bool all = false;  // On each device of the pool.
+  // For whole programs: what --send and --env say, and whether "--" came in place of FUNCTION.
+  Program program;
+  bool names_programs = false;
 };
 
 struct ReportOptions {

@@ -11,6 +11,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/synchronization/mutex.h"
+#include "client/results/text.h"
 #include "common/posix/file.h"
 
 namespace farcall::cli {
@@ -101,18 +102,10 @@ void ShowTransfer(uint64_t done, uint64_t total) {
     const double seconds = std::chrono::duration<double>(now - *screen.transfer_start).count();
     std::string bar(kTransferBarWidth * done / total, '#');
     bar.resize(kTransferBarWidth, '-');
-    screen.DrawStatus(Cat("transferring [", bar, "] ", FormatBytes(done), " of ",
-                          FormatBytes(total), ", ",
-                          FormatBytes(static_cast<uint64_t>(done / seconds)), "/s"));
+    screen.DrawStatus(Cat("transferring [", bar, "] ", results::BytesText(done), " of ",
+                          results::BytesText(total), ", ",
+                          results::BytesText(static_cast<uint64_t>(done / seconds)), "/s"));
   }
-}
-
-std::string FormatBytes(uint64_t bytes) {
-  if (bytes < 1024) return Cat(bytes, " B");
-  double size = static_cast<double>(bytes) / 1024;
-  const char* prefix = "KMGTPE";
-  for (; size >= 1024; size /= 1024) ++prefix;
-  return absl::StrFormat("%.1f %ciB", size, *prefix);
 }
 
 void CatchInterrupts() {

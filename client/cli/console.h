@@ -21,9 +21,6 @@ void ShowStatus(std::string_view text);
 // Shows a transfer as the status, once it has lasted long enough to be worth it.
 void ShowTransfer(uint64_t done, uint64_t total);
 
-// "512 B", "1.5 GiB".
-std::string FormatBytes(uint64_t bytes);
-
 // Makes the first SIGINT or SIGTERM only set Interrupted(), so that the program can stop its call
 // and remove its temporary files. A second one ends it at once.
 void CatchInterrupts();

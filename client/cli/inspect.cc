@@ -6,6 +6,7 @@
 #include "client/cli/graph_text.h"
 #include "client/cli/json.h"
 #include "client/compile/compile.h"
+#include "client/results/text.h"
 
 namespace farcall::cli {
 namespace {
@@ -23,7 +24,7 @@ std::string InfoText(const ServerInfo& server, const std::vector<DeviceInfo>& kn
     text += Row("device " + ToString(device.device),
                 Cat(device.name, device.architecture.empty() ? "" : " ", device.architecture, ", ",
                     device.cores, device.cores == 1 ? " core, " : " cores, ",
-                    FormatBytes(device.memory_bytes), " of memory"));
+                    results::BytesText(device.memory_bytes), " of memory"));
   }
   text += Row("sandbox", Cat(server.sandbox, " (", server.sandbox_detail, ")"));
   return text + Row("modules", absl::StrJoin(server.modules, " "));

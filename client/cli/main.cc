@@ -23,6 +23,7 @@
 #include "client/compile/compile.h"
 #include "client/workload/sides.h"
 #include "client/workload/sweep.h"
+#include "common/wire/process_settings.h"
 
 namespace farcall::cli {
 namespace {
@@ -405,8 +406,34 @@ void AddTiming(CLI::App& app, TimingOptions& options) {
       ->group("Pools");
 }
 
-Subcommand BenchCommand(CLI::App& parent, const CommonOptions& common) {
-  CLI::App* app = parent.add_subcommand("bench", "Time a function, and check its results");
+std::vector<CLI::Option*> AddProgramOptions(CLI::App& app, Program& program) {
+  return {
+      AddParsed(app, "--send", "PATH", "A file or folder that goes with the program (repeatable)",
+                [&](const std::string& text) { program.send.emplace_back(text); })
+          ->take_all(),
+      AddParsed(app, "--env", "NAME[=VALUE]", "A variable for the program (repeatable)",
+                [&](const std::string& text) { AddVariable(text, program); })
+          ->take_all()};
+}
+
+// The words after "--", if that takes the place of FUNCTION. The parser never sees them.
+using ProgramWords = std::optional<std::vector<std::string>>;
+
+// Lets `bench` or `compare` take whole programs too.
+Subcommand TimingCommand(CLI::App* app, const CommonOptions& common,
+                         const std::shared_ptr<TimingOptions>& options, const ProgramWords& words) {
+  app->get_option("FUNCTION")->required(false);
+  for (CLI::Option* flag : AddProgramOptions(*app, options->program)) flag->group("Whole programs");
+  return {app, [&common, &words, options] {
+            options->names_programs = words.has_value();
+            if (words) options->program.arguments = *words;
+            return RunTiming(common, *options);
+          }};
+}
+
+Subcommand BenchCommand(CLI::App& parent, const CommonOptions& common, const ProgramWords& words) {
+  CLI::App* app =
+      parent.add_subcommand("bench", "Time a function and check its results, or time a program");
   const auto options = std::make_shared<TimingOptions>();
   app->add_option("MODULE", options->job.workload.module.name, kModuleHelp)
       ->type_name("")
@@ -417,11 +444,12 @@ Subcommand BenchCommand(CLI::App& parent, const CommonOptions& common) {
       ->group("Timing");
   app->footer(Cat(kArgumentHelp, "Example:\n",
                   "  farcall bench examples/matmul.cc matmul --dim m=64,128 --dim k=m --dim n=m "
-                  "--flops '2*m*n*k'"));
-  return {app, [&common, options] { return RunTiming(common, *options); }};
+                  "--flops '2*m*n*k'\n  farcall bench --send in.txt ./program -- in.txt"));
+  return TimingCommand(app, common, options, words);
 }
 
-Subcommand CompareCommand(CLI::App& parent, const CommonOptions& common) {
+Subcommand CompareCommand(CLI::App& parent, const CommonOptions& common,
+                          const ProgramWords& words) {
   CLI::App* app = parent.add_subcommand("compare", "Say whether B is faster than A");
   const auto options = std::make_shared<TimingOptions>();
   app->add_option("MODULE_A", options->job.workload.module.name, kModuleHelp)
@@ -458,7 +486,7 @@ Subcommand CompareCommand(CLI::App& parent, const CommonOptions& common) {
   app->footer(Cat(kArgumentHelp, "Example:\n",
                   "  farcall compare old.c new.c matmul 64x64xf32=random 64x64xf32=random "
                   "--fail-if-slower 3%"));
-  return {app, [&common, options] { return RunTiming(common, *options); }};
+  return TimingCommand(app, common, options, words);
 }
 
 void AddSpace(CLI::App& app, TuneOptions& tune) {
@@ -593,21 +621,15 @@ Subcommand DeployCommand(CLI::App& parent) {
 
 // `command` is PROGRAM and its ARGs, which the parser never sees.
 Subcommand ProgramCommand(CLI::App& parent, const CommonOptions& common,
-                          const std::vector<std::string>& command) {
+                          const ProgramWords& words) {
   CLI::App* app =
       parent.add_subcommand("run", "Run a whole program, as if it were a local process");
   const auto program = std::make_shared<Program>();
-  const auto add_to = [](std::vector<std::filesystem::path>& paths) {
-    return [&paths](const std::string& text) { paths.emplace_back(text); };
-  };
-  AddParsed(*app, "--send", "PATH", "A file or folder that goes there (repeatable)",
-            add_to(program->send))
+  AddProgramOptions(*app, *program);
+  AddParsed(*app, "--fetch", "PATH", "A file or folder that comes back (repeatable)",
+            [program](const std::string& text) { program->fetch.emplace_back(text); })
       ->take_all();
-  AddParsed(*app, "--fetch", "PATH", "One that comes back (repeatable)", add_to(program->fetch))
-      ->take_all();
-  AddParsed(*app, "--env", "NAME[=VALUE]", "A variable for the program (repeatable)",
-            [program](const std::string& text) { AddVariable(text, *program); })
-      ->take_all();
+  app->add_flag("--alone", program->alone, "Stop the device's other sessions while it runs");
   AddWords(*app, "--wrap", "COMMAND", "A tool on the device that is given the program",
            program->wrapper);
   AddBuildOptions(*app, program->build);
@@ -616,7 +638,8 @@ Subcommand ProgramCommand(CLI::App& parent, const CommonOptions& common,
       "After the options come PROGRAM, which is an executable, a script or source, and its "
       "ARGs.\n\n"
       "Example:\n  farcall run --server board --send data --fetch out ./tests --verbose");
-  return {app, [&common, &command, program] {
+  return {app, [&common, &words, program] {
+            const std::vector<std::string> command = words.value_or(std::vector<std::string>());
             if (command.empty())
               throw Error(ErrorKind::kBadArgument, "run needs a PROGRAM; see farcall run --help");
             program->file = command[0];
@@ -625,18 +648,24 @@ Subcommand ProgramCommand(CLI::App& parent, const CommonOptions& common,
           }};
 }
 
-// Takes PROGRAM and all that follows it out of the words of `farcall run`.
-std::vector<std::string> TakeProgram(const CLI::App& run, std::vector<std::string>& words) {
-  if (words.empty() || words[0] != run.get_name()) return {};
-  size_t end = 1;
-  for (; end < words.size() && words[end].starts_with('-') && words[end] != "--"; ++end) {
-    const CLI::Option* flag = run.get_option_no_throw(words[end]);
-    if (flag != nullptr && flag->get_items_expected_min() > 0 && end + 1 < words.size()) ++end;
+// Takes out of the words what is a program's own: for `run`, PROGRAM and all that follows it; for
+// `bench` and `compare`, all that follows a "--" after the modules.
+ProgramWords TakeProgramWords(const CLI::App& app, std::vector<std::string>& words) {
+  const std::map<std::string, int> modules_of = {{"run", 0}, {"bench", 1}, {"compare", 2}};
+  if (words.empty() || !modules_of.contains(words[0])) return std::nullopt;
+  const CLI::App& command = *app.get_subcommand(words[0]);
+  int modules = modules_of.at(words[0]);
+  auto end = words.begin() + 1;
+  for (; end != words.end() && *end != "--"; ++end) {
+    if (!end->starts_with('-') && modules-- == 0) break;
+    const CLI::Option* flag = end->starts_with('-') ? command.get_option_no_throw(*end) : nullptr;
+    if (flag != nullptr && flag->get_items_expected_min() > 0 && end + 1 != words.end()) ++end;
   }
-  const size_t first = end + (end < words.size() && words[end] == "--" ? 1 : 0);
-  std::vector<std::string> command(words.begin() + first, words.end());
-  words.resize(end);
-  return command;
+  const bool has_dashes = end != words.end() && *end == "--";
+  if (words[0] != "run" && (!has_dashes || modules != 0)) return std::nullopt;
+  std::vector<std::string> own(end + (has_dashes ? 1 : 0), words.end());
+  words.erase(end, words.end());
+  return own;
 }
 
 // CLI11 would take -inf and -.5 for flags, and split [1,2] into two values. A leading space hides
@@ -676,19 +705,25 @@ ExitStatus ParseAndRun(std::vector<std::string>& words) {
   CommonOptions common;
   // Not CLI11's envname, by which the commands that were not chosen would override the flag.
   if (const char* server = std::getenv("FARCALL_SERVER")) common.server = server;
-  std::vector<std::string> program;
+  ProgramWords program;
   const Subcommand commands[] = {
-      InfoCommand(app, common),    FunctionsCommand(app, common),
-      CallCommand(app, common),    BenchCommand(app, common),
-      CompareCommand(app, common), TuneCommand(app, common),
-      SuiteCommand(app, common),   ProgramCommand(app, common, program),
-      ReportCommand(app),          KeygenCommand(app),
-      DeployCommand(app),          PoolCommand(app, common),
+      InfoCommand(app, common),
+      FunctionsCommand(app, common),
+      CallCommand(app, common),
+      BenchCommand(app, common, program),
+      CompareCommand(app, common, program),
+      TuneCommand(app, common),
+      SuiteCommand(app, common),
+      ProgramCommand(app, common, program),
+      ReportCommand(app),
+      KeygenCommand(app),
+      DeployCommand(app),
+      PoolCommand(app, common),
   };
   for (const Subcommand& command : commands) {
     if (command.uses_server) AddCommonOptions(*command.app, common);
   }
-  program = TakeProgram(*app.get_subcommand("run"), words);
+  program = TakeProgramWords(app, words);
 
   try {
     std::vector<std::string> reversed;
@@ -735,6 +770,7 @@ ExitStatus Main(std::vector<std::string> words) {
 
 int main(int argc, char** argv) {
   setenv("GRPC_VERBOSITY", "NONE", /*overwrite=*/0);  // Our own errors say what its lines would.
+  farcall::wire::TuneProcess();
   farcall::cli::CatchInterrupts();
   const int status = farcall::cli::Main({argv + 1, argv + argc});
   farcall::cli::RaiseInterrupt();

@@ -62,6 +62,7 @@ ExitStatus RunWholeProgram(CommonOptions common, Program program) {
   if (result.signal != SIGINT && result.signal != SIGPIPE) {
     PrintNote(Cat(program.file.filename().string(), " was killed by signal ", result.signal, " (",
                   strsignal(result.signal), ")"));
+    PrintMessage(result.backtrace);
   }
   DieOf(result.signal);
   return kExitFunctionFailed;

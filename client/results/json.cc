@@ -73,6 +73,7 @@ void SideFields(Visitor field, T& side) {
   field.Added("workers", result.workers);
   field("placement_effect", result.placement_effect);
   field("returned", result.returned);
+  field("peak_memory_bytes", result.peak_memory_bytes);
   field("warnings", result.warnings);
   field("dimensions", result.dimensions);
   ConditionFields(field.Inside("conditions"), result.conditions);

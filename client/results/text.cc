@@ -268,6 +268,14 @@ std::string TimeText(double ns) {
   return FourDigits(ns) + " s";
 }
 
+std::string BytesText(uint64_t bytes) {
+  if (bytes < 1024) return Cat(bytes, " B");
+  double size = static_cast<double>(bytes) / 1024;
+  const char* prefix = "KMGTPE";
+  for (; size >= 1024; size /= 1024) ++prefix;
+  return absl::StrFormat("%.1f %ciB", size, *prefix);
+}
+
 std::string PointText(const std::map<std::string, int64_t>& point) {
   return absl::StrJoin(point, " ", absl::PairFormatter("="));
 }
@@ -315,6 +323,8 @@ std::vector<std::pair<std::string, std::string>> Facts(const BenchResult& result
       {"restored", absl::StrJoin(result.restored, ", ")},
       {"shuffled", absl::StrJoin(result.shuffled, ", ")},
       {"returned", ReturnedText(result)},
+      {"memory",
+       result.peak_memory_bytes ? BytesText(*result.peak_memory_bytes) + " at its peak" : ""},
       {"results", result.checks == 0 ? "not checked" : "right in " + Count(result.checks, "check")},
       {"runtime", RuntimeText(result.conditions)},
       {"device", AcceleratorText(result.conditions)},

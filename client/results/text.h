@@ -18,6 +18,8 @@ std::string Aligned(const std::vector<std::vector<std::string>>& rows, std::stri
 std::string FourDigits(double number);
 // "1.234 µs"
 std::string TimeText(double ns);
+// "512 B", "1.5 GiB"
+std::string BytesText(uint64_t bytes);
 // "k=3 n=256"
 std::string PointText(const std::map<std::string, int64_t>& point);
 // The swept dimensions, or else all of them.

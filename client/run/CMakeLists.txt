@@ -1,3 +1,3 @@
 farcall_library(farcall_run
-  SOURCES fetch.cc libraries.cc program.cc shipment.cc
-  DEPS farcall_prototypes)
+  SOURCES failures.cc fetch.cc libraries.cc program.cc shipment.cc staged_program.cc timing.cc
+  DEPS farcall_workload)

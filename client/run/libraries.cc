@@ -15,6 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 
 using prototypes::ElfImage;
+using Names = std::vector<std::string>;
 
 // These work only with the dynamic linker that they came with, which is the device's.
 bool IsPartOfGlibc(const std::string& name) {
@@ -94,16 +95,30 @@ class LibraryFinder {
 
 }  // namespace
 
+Names NeededBy(const fs::path& file) {
+  const std::unique_ptr<ElfImage> image = ElfImage::OfFile(file);
+  return image == nullptr ? Names() : image->DynamicStrings(DT_NEEDED);
+}
+
 std::map<std::string, fs::path> FindLibraries(Session& session, const Module& programs,
                                               const fs::path& program, const fs::path& sysroot) {
+  // The first question shares its round trip with the server's welcome.
+  Names asked = NeededBy(program);
+  auto missing = programs["missing_libraries"](asked).As<Names>();
   const ServerInfo server = session.Info();
   ThrowIfError(compile::CheckMachine(program, program, server));
   LibraryFinder finder(server, sysroot);
   finder.Follow(program);
-  for (std::vector<std::string> names; !(names = finder.TakeUndecided()).empty();) {
-    for (const std::string& name :
-         programs["missing_libraries"](names).As<std::vector<std::string>>()) {
-      if (std::ranges::count(names, name) != 0 && finder.TakeFromSystem(name)) continue;
+  for (Names names; !(names = finder.TakeUndecided()).empty();) {
+    const auto was_asked = [&](const std::string& name) {
+      return std::ranges::count(asked, name) != 0;
+    };
+    if (!std::ranges::all_of(names, was_asked)) {
+      asked = names;
+      missing = programs["missing_libraries"](asked).As<Names>();
+    }
+    for (const std::string& name : names) {
+      if (std::ranges::count(missing, name) == 0 || finder.TakeFromSystem(name)) continue;
       throw Error(ErrorKind::kBadModule,
                   Cat(program.filename().string(), " needs ", name,
                       ", which the device lacks, and this machine has none for ", server.triple,

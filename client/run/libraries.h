@@ -5,10 +5,14 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "farcall/session.h"
 
 namespace farcall::run {
+
+// The libraries that an ELF file itself names. Any other file needs none.
+std::vector<std::string> NeededBy(const std::filesystem::path& file);
 
 // Gives the file for each name. Those that the program's own search path or LD_LIBRARY_PATH leads
 // to always go, and those of the system only if the device lacks them. It throws if the program is

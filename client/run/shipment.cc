@@ -19,6 +19,7 @@ constexpr size_t kMostEntries = 10'000;
 std::shared_ptr<client::PendingReply> Put(Connection& connection, v1::Operation operation,
                                           std::string_view data = {}) {
   auto pending = std::make_shared<client::PendingReply>();
+  pending->MarkSeen();
   ThrowIfError(connection.Send(operation, data, pending, Connection::Pace::kPipelined));
   return pending;
 }
@@ -64,42 +65,42 @@ void Shipment::AddFile(const fs::path& local, const fs::path& place, bool execut
   files_.insert_or_assign(place, File{local, executable});
 }
 
-Future Shipment::Send(Session& session, const Module& programs) const {
+void Shipment::Ask(Session& session) {
   static std::atomic<uint64_t> files_sent = 0;
-  Connection& connection = *client::ConnectionOf(session);
-  struct Question {
-    const File* file;
-    v1::Operation operation;
-    std::shared_ptr<client::PendingReply> answer;
-  };
-  std::vector<Question> questions;
-  std::vector<List> entries;
-  for (const auto& [place, file] : files_) {
-    v1::Operation operation;
-    v1::PutFile& put = *operation.mutable_put_file();
+  for (auto& [place, file] : files_) {
+    if (file.answer != nullptr) continue;
+    v1::PutFile& put = *file.put.mutable_put_file();
     put.set_name(Cat("program-file-", files_sent++));
     put.mutable_content()->set_sha256(
         Sha256().Add(ValueOrThrow(Mapping::OfFile(file.local)).view()).Finish());
     put.mutable_content()->set_cached(true);
-    entries.push_back(List::Of({put.name(), place, file.executable}));
-    questions.push_back({&file, operation, Put(connection, operation)});
-    questions.back().answer->MarkSeen();
+    file.answer = Put(*client::ConnectionOf(session), file.put);
   }
-  for (Question& question : questions) {
-    const absl::Status cached =
-        connection.Wait(*question.answer, client::UnseenErrors::Scope::kNone);
+}
+
+Future Shipment::Send(Session& session, const Module& programs) {
+  Ask(session);
+  Connection& connection = *client::ConnectionOf(session);
+  std::vector<List> entries;
+  for (auto& [place, file] : files_) {
+    entries.push_back(List::Of({file.put.put_file().name(), place, file.executable}));
+    const absl::Status cached = connection.Wait(*file.answer, client::UnseenErrors::Scope::kNone);
     if (!absl::IsNotFound(cached)) {
       ThrowIfError(cached);
       continue;
     }
-    question.operation.mutable_put_file()->mutable_content()->set_cached(false);
-    question.answer = Put(connection, question.operation,
-                          ValueOrThrow(Mapping::OfFile(question.file->local)).view());
+    file.put.mutable_put_file()->mutable_content()->set_cached(false);
+    file.answer = Put(connection, file.put, ValueOrThrow(Mapping::OfFile(file.local)).view());
   }
-  // An upload that is refused says why, where `prepare` would only miss its file.
-  for (const Question& question : questions) ThrowIfError(connection.Wait(*question.answer));
   return session.Submit(programs["prepare"], std::vector(folders_.begin(), folders_.end()),
                         entries);
+}
+
+void Shipment::ThrowIfRefused(Session& session) const {
+  for (const auto& [place, file] : files_) {
+    ThrowIfError(
+        client::ConnectionOf(session)->Wait(*file.answer, client::UnseenErrors::Scope::kNone));
+  }
 }
 
 }  // namespace farcall::run

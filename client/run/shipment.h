@@ -6,7 +6,9 @@
 #include <map>
 #include <set>
 #include <string>
+#include <vector>
 
+#include "client/session/connection.h"
 #include "farcall/session.h"
 
 namespace farcall::run {
@@ -23,13 +25,21 @@ class Shipment {
                bool executable);
   void AddEmptyFolder(const std::filesystem::path& place) { folders_.insert(place); }
 
-  // Sends what the server's cache lacks, and gives the run that the module `programs` has prepared.
-  Future Send(Session& session, const Module& programs) const;
+  // Asks whether the server's cache has the files so far, without waiting for the answers.
+  void Ask(Session& session);
+  // Sends what the cache lacks, and gives the run that the module `programs` is to prepare. It does
+  // not wait for either.
+  Future Send(Session& session, const Module& programs);
+  // Call it if the run has failed. An upload that was refused says why, where the run has only
+  // missed its file.
+  void ThrowIfRefused(Session& session) const;
 
  private:
   struct File {
     std::filesystem::path local;
     bool executable;
+    v1::Operation put;
+    std::shared_ptr<client::PendingReply> answer;  // To `put`, once that has been sent.
   };
 
   void AddWithin(const std::filesystem::path& path, std::set<std::filesystem::path>& open_folders);

@@ -2,13 +2,13 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
-#include "absl/time/clock.h"
 #include "client/compile/compile.h"
 #include "client/results/text.h"
 #include "client/workload/expected.h"
 #include "client/workload/inputs.h"
 #include "client/workload/load.h"
 #include "client/workload/model.h"
+#include "client/workload/records.h"
 #include "client/workload/refuse.h"
 #include "client/workload/sides.h"
 #include "client/workload/sweep.h"
@@ -16,20 +16,9 @@
 namespace farcall::workload {
 namespace {
 
-// The options that would make two runs of one function differ, as the command line spells them.
 std::string ControlsText(const BenchOptions& bench, const Workload& job,
                          const FunctionOptions& lookup) {
-  std::vector<std::string> words;
-  if (bench.cold_cache) words.emplace_back("--cold-cache");
-  if (bench.restore) words.emplace_back(*bench.restore ? "--restore" : "--no-restore");
-  if (bench.vary_inputs) {
-    words.emplace_back(*bench.vary_inputs ? "--vary-inputs" : "--no-vary-inputs");
-  }
-  if (!bench.cpus.empty()) words.push_back(Cat("--cpus ", absl::StrJoin(bench.cpus, ",")));
-  if (bench.threads != 0) words.push_back(Cat("--threads ", bench.threads));
-  if (bench.cooldown.count() != 0) {
-    words.push_back(Cat("--cooldown ", absl::FormatDuration(absl::FromChrono(bench.cooldown))));
-  }
+  std::vector<std::string> words = ControlFlags(bench);
   const ModelOptions& model = job.options.model;
   for (const std::string& output : model.outputs) words.push_back(Cat("--output ", output));
   if (model.quantize) words.emplace_back("--quantize");
@@ -152,11 +141,7 @@ class TimingRun {
   }
 
   std::vector<Record> Measure(std::vector<RetValue> arguments, const Point& point) {
-    Record record = {
-        .date = absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::Now(), absl::UTCTimeZone()),
-        .device = ToString(device_),
-        .server_version = session_.Info().version,
-        .point = point.swept};
+    Record record = {.device = ToString(device_), .point = point.swept};
     BenchOptions options = options_;
     // With no tensor to show where the function works, the server needs to be told.
     const auto is_tensor = [](const RetValue& value) { return value.IsObjectRef<Tensor>(); };
@@ -165,37 +150,16 @@ class TimingRun {
       record.arguments.push_back(is_tensor(argument) ? argument.TypeName() : FormatValue(argument));
     }
     std::vector<BenchSide> timed;
-    std::vector<Record> records;
+    std::vector<RecordSide> sides;
     for (const LoadedFunction& loaded : sides_) {
-      if (timed.empty()) {
-        record.sides = {loaded.side};
-      } else {
-        records.emplace_back(record).sides.push_back(loaded.side);
-      }
+      sides.push_back(loaded.side);
       timed.push_back({loaded.function, loaded.device});
     }
-    if (records.empty()) records = {record};
+    std::vector<Record> records = StartRecords(session_, std::move(record), sides);
     for (const Record& started : records) {
       if (run_.on_start) run_.on_start(started);
     }
-    if (timed.size() == 1) {
-      records[0].sides[0].result =
-          session_.BenchPacked(timed[0].function, options, Pack(arguments));
-      return records;
-    }
-    std::vector<CompareResult> results = session_.CompareAll(timed, options, Pack(arguments));
-    for (size_t i = 0; i < records.size(); ++i) {
-      CompareResult& result = results[i];
-      records[i].sides[0].result = std::move(result.a);
-      records[i].sides[1].result = std::move(result.b);
-      records[i].comparison = {result.ratio,
-                               result.ci,
-                               result.verdict,
-                               std::move(result.warnings),
-                               result.verdict_withheld,
-                               result.margin,
-                               result.confidence};
-    }
+    TimeInto(records, session_, timed, options, Pack(arguments));
     return records;
   }
 

@@ -106,8 +106,18 @@ absl::StatusOr<TemporaryFolder> TemporaryFolder::Create(const fs::path& parent) 
 }
 
 TemporaryFolder::~TemporaryFolder() {
-  std::error_code ignored;
-  if (!path_.empty()) fs::remove_all(path_, ignored);
+  if (path_.empty()) return;
+  std::error_code error;
+  fs::remove_all(path_, error);
+  if (!error) return;
+  // A program may have left folders that even their owner cannot change.
+  for (fs::recursive_directory_iterator next(path_, error), end; next != end;
+       next.increment(error)) {
+    struct stat about = {};
+    if (lstat(next->path().c_str(), &about) != 0 || !S_ISDIR(about.st_mode)) continue;
+    fchmodat(AT_FDCWD, next->path().c_str(), S_IRWXU, AT_SYMLINK_NOFOLLOW);
+  }
+  fs::remove_all(path_, error);
 }
 
 absl::Status WriteAll(int fd, std::string_view bytes) {

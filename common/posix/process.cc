@@ -40,6 +40,8 @@ bool DiesInTime([[maybe_unused]] pid_t pid) {
   return true;
 }
 
+}  // namespace
+
 std::vector<char*> AsArgv(const std::vector<std::string>& strings) {
   std::vector<char*> words;
   words.reserve(strings.size() + 1);
@@ -47,8 +49,6 @@ std::vector<char*> AsArgv(const std::vector<std::string>& strings) {
   words.push_back(nullptr);
   return words;
 }
-
-}  // namespace
 
 absl::StatusOr<Process> Process::Start(const Options& options) {
   posix_spawn_file_actions_t actions;

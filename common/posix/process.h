@@ -53,6 +53,9 @@ class Process {
   bool own_group_;
 };
 
+// As exec takes them. The result borrows the strings.
+std::vector<char*> AsArgv(const std::vector<std::string>& strings);
+
 struct Finished {
   Exit exit;
   std::string output;  // Its stdout and stderr, as they came.

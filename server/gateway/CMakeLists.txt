@@ -9,6 +9,7 @@ farcall_library(farcall_gateway
   SOURCES
     auth/authenticator.cc auth/local_user.cc
     session/arguments.cc session/call_batch.cc session/client_stream.cc session/content_cache.cc
+    session/lane_transport.cc
     session/gateway.cc session/operation_runner.cc session/server_folder.cc session/session.cc
     session/session_control.cc session/session_files.cc session/session_log.cc
     session/session_registry.cc session/tensor_operations.cc

@@ -13,6 +13,9 @@ namespace farcall::ipc {
 
 enum class SandboxMode { kOff, kAuto, kSeccomp, kRequired };
 
+// Only the worker that runs whole programs wants them.
+enum class Namespaces { kNone, kWanted, kEntered };
+
 // The tiers, as v1::ServerInfo spells them.
 inline constexpr const char* kFullTier = "full";
 inline constexpr const char* kSeccompTier = "seccomp";
@@ -28,6 +31,7 @@ struct Launch {
   uint64_t max_file_size = 0;
   SandboxMode sandbox = SandboxMode::kOff;
   bool accelerators = true;
+  Namespaces namespaces = Namespaces::kNone;
   // Besides the system's own files and `folder`.
   std::vector<std::filesystem::path> readable;
   std::vector<std::filesystem::path> writable;

@@ -9,6 +9,8 @@ namespace farcall::ipc {
 inline constexpr const char* kProgramsModule = "programs";
 // If the worker has a launcher, this variable holds its words, one on each line.
 inline constexpr const char* kLauncherVariable = "FARCALL_LAUNCHER";
+// A worker that wanted namespaces and has none says why in this variable.
+inline constexpr const char* kNoNamespacesVariable = "FARCALL_NO_NAMESPACES";
 
 }  // namespace farcall::ipc
 

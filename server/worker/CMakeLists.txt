@@ -3,7 +3,8 @@ pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET GLOBAL libseccomp)
 add_executable(farcall-worker
   gateway_link.cc guard_pages.cc crash_report.cc machine.cc main.cc meters.cc object_table.cc
   overrun_detector.cc partial_restorer.cc preparation.cc restorer.cc shared_tensors.cc shuffler.cc
-  stopwatch.cc worker.cc sandbox/drivers.cc sandbox/landlock.cc sandbox/open_mp.cc
+  stopwatch.cc worker.cc sandbox/drivers.cc sandbox/landlock.cc sandbox/namespaces.cc
+  sandbox/paths.cc sandbox/open_mp.cc
   sandbox/sandbox.cc sandbox/syscalls.cc)
 target_link_libraries(farcall-worker PRIVATE
   farcall_ipc farcall_loaders farcall_types_wire absl::flat_hash_map absl::symbolize

@@ -51,6 +51,7 @@ absl::Status Run(int argc, char** argv) {
   // Debian's abseil has this debugging aid on, and it takes a backtrace at every lock.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+  EnterNamespacesIfWanted(*launch);
   fcntl(ipc::kDoorbellFd, F_SETFD, FD_CLOEXEC);
 
   FARCALL_ASSIGN_OR_RETURN(const Mapping control_memory, MapInherited(ipc::kControlFd));

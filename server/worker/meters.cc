@@ -39,6 +39,16 @@ rusage UsageOfThread() {
   return usage;
 }
 
+// A child that the function waits for does its work, as another thread would.
+uint64_t CpuNsWithChildren() {
+  rusage usage = {};
+  getrusage(RUSAGE_CHILDREN, &usage);
+  const auto ns = [](timeval time) {
+    return (time.tv_sec * uint64_t{1'000'000} + time.tv_usec) * 1000;
+  };
+  return ReadClockNs(CLOCK_PROCESS_CPUTIME_ID) + ns(usage.ru_utime) + ns(usage.ru_stime);
+}
+
 uint64_t Excess(uint64_t a, uint64_t b) { return a - std::min(a, b); }
 
 }  // namespace
@@ -83,7 +93,7 @@ void Meters::Start() {
   at_start_.sleeps = usage.ru_nvcsw;
   at_start_.preemptions = usage.ru_nivcsw;
   at_start_.wait_ns = ReadWait();
-  at_start_.process_cpu_ns = ReadClockNs(CLOCK_PROCESS_CPUTIME_ID);
+  at_start_.process_cpu_ns = CpuNsWithChildren();
   at_start_.thread_cpu_ns = ReadClockNs(CLOCK_THREAD_CPUTIME_ID);
   if (!counters_.empty()) {
     ioctl(counters_[0].second.get(), PERF_EVENT_IOC_RESET, PERF_IOC_FLAG_GROUP);
@@ -97,7 +107,7 @@ void Meters::Stop(ipc::Lap& lap) {
   span.wall_ns = ReadClockNs(CLOCK_MONOTONIC) - at_start_.wall_ns;
   if (!counters_.empty()) ReadCounters(lap);
   span.thread_cpu_ns = ReadClockNs(CLOCK_THREAD_CPUTIME_ID) - at_start_.thread_cpu_ns;
-  span.process_cpu_ns = ReadClockNs(CLOCK_PROCESS_CPUTIME_ID) - at_start_.process_cpu_ns;
+  span.process_cpu_ns = CpuNsWithChildren() - at_start_.process_cpu_ns;
   if (const auto now = ReadWait(); now && at_start_.wait_ns) {
     span.wait_ns = *now - *at_start_.wait_ns;
     lap.set_wait_ns(*span.wait_ns);

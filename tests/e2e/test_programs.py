@@ -1,6 +1,7 @@
 """`farcall run`: a whole program behaves on the device as it would here."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -65,6 +66,34 @@ def test_arguments_variables_and_the_status_arrive(request, monkeypatch, where):
     )
     assert run_farcall("run", "--", "p.c", 0).stderr == "none"
     assert run_farcall("run", "p.c", "crash").returncode == -signal.SIGSEGV
+
+
+@pytest.mark.parametrize("where", ON_BOTH)
+def test_a_crash_has_a_backtrace_with_lines(request, folder, where):
+    (folder / "c.cc").write_text("""#include <cstdlib>
+        namespace tree { [[gnu::noinline]] static int walk(int* node) {
+          return *(volatile int*)node; } }
+        int main(int count, char**) { if (count > 1) abort();
+          return tree::walk(count > 5 ? &count : nullptr) + 1; }""")
+    words = ["run", "--server", request.getfixturevalue(where).address, "c.cc"]
+    said = run_farcall(*words).stderr
+    assert re.search(r"at tree::walk\(int\*\).* c\.cc:3\n  at main .* c\.cc:5\n$", said), said
+    said = run_farcall(*words, "abort").stderr
+    assert re.search(r"at abort \(libc.*\n  at main.* c\.cc:4\n", said), said
+
+
+def test_the_program_does_not_see_what_writes_the_backtrace(session, folder):
+    (folder / "s.c").write_text("""#include <signal.h>
+        #include <stdlib.h>
+        int main(void) { struct sigaction now; sigaction(SIGSEGV, 0, &now);
+          return now.sa_handler != SIG_DFL || getenv("LD_PRELOAD"); }""")
+    assert farcall.run(session, "s.c").returncode == 0
+    assert "at main (p.c.out+" in farcall.run(session, "p.c", "crash").backtrace
+
+
+def test_a_path_that_is_compiled_in_leads_to_what_was_sent(folder):
+    (folder / "data").write_text("text")
+    assert run_farcall("run", "--send", "data", script(f"cat {folder}/data")).stdout == "text"
 
 
 def test_streams_flow_while_the_program_runs():
@@ -169,7 +198,9 @@ def test_a_system_library_that_the_device_lacks_goes_too(arm_server, folder):
 
 def test_the_program_is_in_the_sandbox_and_a_tool_can_wrap_it(folder):
     (folder / "secret").write_text("text")
-    assert "Permission denied" in run_farcall("run", "/bin/cat", folder / "secret").stderr
+    hidden = run_farcall("run", "/bin/cat", folder / "secret").stderr
+    assert "No such file" in hidden
+    assert "name more with --send" in hidden
     assert run_farcall("run", "--wrap", "env WORD=wrapped", "p.c", 0).stderr == "wrapped"
 
 

@@ -62,6 +62,20 @@ struct ProgramResult {
 FARCALL_API ProgramResult RunProgram(Session& session, const Program& program,
                                      const ProgramStreams& streams = {});
 
+// Times a program from its start to its exit, and measures its peak memory. It gets no input, and
+// its output is dropped. One that fails is thrown as kRaised. Of `options`, those that are about
+// tensors and checks do not apply.
+FARCALL_API Record BenchProgram(Session& session, const Program& program,
+                                const BenchOptions& options = {});
+
+// The same for two or more, by turns. It gives a record for each but the first, which is side A.
+FARCALL_API std::vector<Record> ComparePrograms(Session& session,
+                                                const std::vector<Program>& programs,
+                                                const BenchOptions& options = {});
+
+// Whether the file is an executable or a script, and so no library, model or source.
+FARCALL_API bool IsProgram(const std::filesystem::path& file);
+
 }  // namespace farcall
 
 #endif  // FARCALL_CLIENT_INCLUDE_FARCALL_PROGRAM_H_

@@ -146,6 +146,7 @@ nb::dict Fields(const BenchResult& result) {
   fields["stop_reason"] = ToString(result.stop_reason);
   fields["restored"] = result.restored;
   fields["returned"] = result.returned;
+  fields["peak_memory_bytes"] = result.peak_memory_bytes;
   fields["shuffled"] = result.shuffled;
   fields["rounds"] = result.rounds;
   fields["workers"] = result.workers;

@@ -2,10 +2,10 @@
 #include "farcall/program.h"
 
 #include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "client/python/ext/bench.h"
 #include "client/python/ext/bindings.h"
 #include "client/python/ext/client.h"
 
@@ -18,8 +18,7 @@ std::vector<std::string> EncodedWords(const nb::dict& fields, const char* name) 
   return {words.begin(), words.end()};
 }
 
-std::pair<int, int> RunWholeProgram(Client& client, const nb::dict& fields, int input, int output,
-                                    int errors) {
+Program ReadProgram(const nb::dict& fields) {
   using Paths = std::vector<std::filesystem::path>;
   Program program = {
       .file = nb::cast<std::filesystem::path>(fields["program"]),
@@ -29,10 +28,17 @@ std::pair<int, int> RunWholeProgram(Client& client, const nb::dict& fields, int 
       .send = nb::cast<Paths>(fields["send"]),
       .fetch = nb::cast<Paths>(fields["fetch"]),
       .wrapper = EncodedWords(fields, "wrap"),
-      .timeout = std::chrono::nanoseconds(nb::cast<int64_t>(fields["timeout"]))};
+      .timeout = std::chrono::nanoseconds(nb::cast<int64_t>(fields["timeout"])),
+      .alone = nb::cast<bool>(fields["alone"])};
   const std::vector<std::string> names = EncodedWords(fields, "names");
   const std::vector<std::string> values = EncodedWords(fields, "values");
   for (size_t i = 0; i < names.size(); ++i) program.environment[names[i]] = values.at(i);
+  return program;
+}
+
+nb::tuple RunWholeProgram(Client& client, const nb::dict& fields, int input, int output,
+                          int errors) {
+  const Program program = ReadProgram(fields);
   // No one exchange is long enough for the session to ask whether Ctrl-C has been pressed.
   const auto check_signals = [] {
     Client::CallPython([] {
@@ -43,11 +49,29 @@ std::pair<int, int> RunWholeProgram(Client& client, const nb::dict& fields, int 
   const ProgramResult result = client.Use([&](Session& session) {
     return RunProgram(session, program, {input, output, errors, nullptr, check_signals});
   });
-  return {result.exit_status, result.signal};
+  return nb::make_tuple(result.exit_status, result.signal, Text(result.backtrace));
+}
+
+nb::list TimeWholePrograms(Client& client, const std::vector<nb::dict>& each,
+                           const nb::dict& given) {
+  std::vector<Program> programs;
+  std::ranges::transform(each, std::back_inserter(programs), ReadProgram);
+  Converter converter;
+  const BenchOptions options = ReadOptions(given, converter);
+  const std::vector<Record> records = client.Use([&](Session& session) {
+    return programs.size() == 1 ? std::vector{BenchProgram(session, programs[0], options)}
+                                : ComparePrograms(session, programs, options);
+  });
+  nb::list fields;
+  for (const Record& record : records) fields.append(Fields(record));
+  return fields;
 }
 
 }  // namespace
 
-void BindProgram(nb::module_& module) { module.def("run_program", &RunWholeProgram); }
+void BindProgram(nb::module_& module) {
+  module.def("run_program", &RunWholeProgram);
+  module.def("time_programs", &TimeWholePrograms);
+}
 
 }  // namespace farcall::python

@@ -26,7 +26,7 @@ from farcall._errors import (
     WrongResultError,
 )
 from farcall._pool import Pool, PooledSession, PoolStatus
-from farcall._program import run
+from farcall._program import FinishedProgram, Program, run
 from farcall._results import GateResult, Record, RecordSide, Results, report
 from farcall._session import DeviceInfo, ServerInfo, Session, Usage, connect, local
 from farcall._steps import Step, placeholder
@@ -51,6 +51,7 @@ __all__ = [
     "Device",
     "DeviceInfo",
     "Error",
+    "FinishedProgram",
     "Function",
     "FunctionDescription",
     "Future",
@@ -64,6 +65,7 @@ __all__ = [
     "Pool",
     "PoolStatus",
     "PooledSession",
+    "Program",
     "RaisedError",
     "Record",
     "RecordSide",

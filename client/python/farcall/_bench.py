@@ -132,6 +132,7 @@ class BenchResult:
     placement_effect: float | None = None
     # The function's own result on your inputs, such as a size or an error code.
     returned: bool | int | float | str | None = None
+    peak_memory_bytes: int | None = None  # Of a whole program.
 
     def __repr__(self) -> str:
         low, high = map(_duration, self.ci_ns)

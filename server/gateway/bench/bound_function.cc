@@ -52,7 +52,7 @@ bool IsPortable(ArgValue value) {
 
 absl::StatusOr<std::unique_ptr<BoundFunction>> BoundFunction::Create(
     Executor& home, DeviceLease& lease, ArgValue function, std::span<const RetValue> arguments,
-    const Options& options, uint64_t placement) {
+    const Options& options, uint64_t placement, std::unique_ptr<Executor> started) {
   std::unique_ptr<BoundFunction> made(new BoundFunction(home, lease, options));
   const WorkerObject& record = *WorkerObject::Of(function);
   made->name_ = record.name.empty() ? "closure" : record.name;
@@ -60,7 +60,7 @@ absl::StatusOr<std::unique_ptr<BoundFunction>> BoundFunction::Create(
   made->arguments_ = arguments;
   const auto* source = std::get_if<FunctionSource>(&record.recipe);
   made->is_prepared_ = source != nullptr && source->request.has_preparation();
-  if (options.own_worker) FARCALL_RETURN_IF_ERROR(made->StartOwnWorker());
+  if (options.own_worker) FARCALL_RETURN_IF_ERROR(made->StartOwnWorker(std::move(started)));
   FARCALL_ASSIGN_OR_RETURN(made->function_, made->Bring(function));
   FARCALL_RETURN_IF_ERROR(made->Place(placement));
   return made;
@@ -100,9 +100,10 @@ absl::Status BoundFunction::Place(uint64_t placement) {
   return ReadSignature(std::move(copies));
 }
 
-absl::Status BoundFunction::StartOwnWorker() {
-  FARCALL_ASSIGN_OR_RETURN(std::unique_ptr<Executor> own,
-                           home_.CreateSibling(options_.environment, options_.restarts));
+absl::Status BoundFunction::StartOwnWorker(std::unique_ptr<Executor> own) {
+  if (own == nullptr) {
+    FARCALL_ASSIGN_OR_RETURN(own, home_.CreateSibling(options_.environment, options_.restarts));
+  }
   if (options_.device.device_type != kDLCPU) {
     // The session's worker has the device open. A GPU in exclusive mode admits no second process.
     FARCALL_ASSIGN_OR_RETURN(const wire::Layout probe,
@@ -442,6 +443,10 @@ uint64_t BoundFunction::tensor_bytes() const {
 
 void BoundFunction::Resume() {
   if (std::exchange(suspended_, false)) executor_->Signal(SIGCONT);
+}
+
+void BoundFunction::Kill() {
+  if (own_executor_ != nullptr) executor_->Signal(SIGKILL);
 }
 
 void BoundFunction::Suspend() {

@@ -81,11 +81,10 @@ class BoundFunction {
   // `home` is the session's executor, and `function` and `arguments` are its values. `home`,
   // `lease` and `arguments` must outlive the result. `placement` is a seed, which decides where the
   // tensors and the stack lie.
-  static absl::StatusOr<std::unique_ptr<BoundFunction>> Create(Executor& home, DeviceLease& lease,
-                                                               ArgValue function,
-                                                               std::span<const RetValue> arguments,
-                                                               const Options& options,
-                                                               uint64_t placement = 0);
+  // `started`, if given, is the sibling of `home` that is to be its own worker.
+  static absl::StatusOr<std::unique_ptr<BoundFunction>> Create(
+      Executor& home, DeviceLease& lease, ArgValue function, std::span<const RetValue> arguments,
+      const Options& options, uint64_t placement = 0, std::unique_ptr<Executor> started = nullptr);
 
   // Starts afresh with new tensors, but in the same worker, where the module keeps its state.
   absl::Status Rebind(uint64_t placement);
@@ -124,6 +123,8 @@ class BoundFunction {
 
   // Stops its worker, if it has its own, until the next batch. Its threads then disturb nobody.
   void Suspend();
+  // Has its own worker begin to end. Only the destructor may follow.
+  void Kill();
   // Runs the function's tear-down, if it has one. It must be bound again before it is next called.
   absl::Status TearDown();
 
@@ -149,7 +150,7 @@ class BoundFunction {
   BoundFunction(Executor& home, DeviceLease& lease, Options options)
       : home_(home), executor_(&home), lease_(lease), options_(std::move(options)) {}
 
-  absl::Status StartOwnWorker();
+  absl::Status StartOwnWorker(std::unique_ptr<Executor> own);
   absl::Status Place(uint64_t placement);
   absl::Status ReadSignature(std::vector<RetValue> arguments);
   absl::StatusOr<RetValue> BringTensor(const Tensor& given);

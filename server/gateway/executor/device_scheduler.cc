@@ -42,8 +42,8 @@ std::optional<Clock::time_point> DeviceScheduler::EndOfTurns(
     absl::FunctionRef<bool(const Participant&)> in_the_way) {
   for (Participant* holder : std::vector(holders_)) {
     if (!in_the_way(*holder)) continue;
-    if (Clock::now() < holder->turn_began_ + kLongestTurn)
-      return holder->turn_began_ + kLongestTurn;
+    const Clock::time_point due = holder->turn_began_ + holder->longest_turn_;
+    if (Clock::now() < due) return due;
     EndTurn(*holder);
   }
   return std::nullopt;
@@ -140,11 +140,13 @@ std::optional<Clock::time_point> DeviceScheduler::Participant::TryAcquire() {
   return std::nullopt;
 }
 
-absl::Status DeviceScheduler::Participant::Acquire(Sleep sleep, DLDevice device) {
+absl::Status DeviceScheduler::Participant::Acquire(Sleep sleep, DLDevice device,
+                                                   Duration longest_turn) {
   Use(device);
   {
     const absl::MutexLock lock(&scheduler_.mutex_);
     wanted_ = ToString(device);
+    longest_turn_ = longest_turn;
   }
   while (const std::optional<Clock::time_point> until = TryAcquire()) {
     absl::Status status = sleep(*until);

@@ -92,7 +92,7 @@ class DeviceScheduler::Participant {
 
   // Waits in line for a turn on `device`. If `sleep` fails, it leaves the line and gives that
   // error.
-  absl::Status Acquire(Sleep sleep, DLDevice device = kCpu);
+  absl::Status Acquire(Sleep sleep, DLDevice device = kCpu, Duration longest_turn = kLongestTurn);
   // Ends the turn. It does nothing if the turn has been taken away.
   void Release();
   bool holds() const { return holds_; }
@@ -127,6 +127,7 @@ class DeviceScheduler::Participant {
   bool uses_all_ = false;
   std::string wanted_;  // The device that it holds, or is in line for.
   Clock::time_point turn_began_;
+  Duration longest_turn_ = kLongestTurn;
   Clock::time_point stop_began_;
 };
 

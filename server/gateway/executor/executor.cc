@@ -30,6 +30,12 @@ const ModuleSource* SourceOf(ArgValue value) {
                              : std::get_if<ModuleSource>(&record->recipe);
 }
 
+absl::Status NotOfThisWorker(ArgValue object) {
+  return BadArgument(
+      WorkerObject::NameOf(object),
+      " is in another worker: the module 'programs' shares no objects with the rest");
+}
+
 void FailJob(Job& job, absl::Status failure, Executor::Done done) {
   job.arguments.clear();
   done(job, std::move(failure), ipc::Answer::default_instance());
@@ -71,18 +77,30 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(const Config& config,
   return executor;
 }
 
-absl::StatusOr<std::unique_ptr<Executor>> Executor::CreateSibling(
-    std::vector<std::string> environment, ModuleRestarts restarts) {
+absl::StatusOr<std::unique_ptr<Executor>> Executor::CreateWithoutWorker() {
   FARCALL_RETURN_IF_ERROR(CheckFolders());
   FARCALL_ASSIGN_OR_RETURN(TemporaryFolder folder, TemporaryFolder::Create(own_folder()));
   FARCALL_ASSIGN_OR_RETURN(std::shared_ptr<Arena> arena, Arena::Create(budget()));
   std::unique_ptr<Executor> sibling(
       new Executor(config_, monitor_, std::move(folder), std::move(arena)));
   sibling->files_folder_ = files_folder_;
+  sibling->runs_programs_ = runs_programs_;
+  sibling->Attach(*hooks_, catalog_);
+  return sibling;
+}
+
+absl::StatusOr<std::unique_ptr<Executor>> Executor::CreateSibling(
+    std::vector<std::string> environment, ModuleRestarts restarts) {
+  FARCALL_ASSIGN_OR_RETURN(std::unique_ptr<Executor> sibling, CreateWithoutWorker());
   sibling->environment_ = std::move(environment);
   sibling->modules_.ServeBenchmark(std::move(restarts));
-  sibling->Attach(*hooks_, catalog_);
   FARCALL_RETURN_IF_ERROR(sibling->StartWorker());
+  return sibling;
+}
+
+absl::StatusOr<std::unique_ptr<Executor>> Executor::CreateForPrograms() {
+  FARCALL_ASSIGN_OR_RETURN(std::unique_ptr<Executor> sibling, CreateWithoutWorker());
+  sibling->runs_programs_ = true;
   return sibling;
 }
 
@@ -101,8 +119,9 @@ absl::Status Executor::CheckFolders() const {
 
 absl::Status Executor::StartWorker() {
   FARCALL_RETURN_IF_ERROR(MakeFolders(files_folder()));
-  FARCALL_ASSIGN_OR_RETURN(worker_, WorkerProcess::Start(config_, monitor_, objects_.arena(),
-                                                         files_folder(), environment_));
+  FARCALL_ASSIGN_OR_RETURN(worker_,
+                           WorkerProcess::Start(config_, monitor_, objects_.arena(), files_folder(),
+                                                environment_, runs_programs_));
   enrolment_ = hooks_->Enroll(worker_->process());
   return absl::OkStatus();
 }
@@ -339,6 +358,7 @@ absl::Status Executor::SendFirst(Job& job) {
 // Gives null if the job was sent, and else an object of it that the worker lacks.
 absl::StatusOr<RetValue> Executor::Send(Job& job, bool first) {
   if (const WorkerObject* subject = WorkerObject::Of(job.subject)) {
+    if (subject->table != &objects_) return NotOfThisWorker(job.subject);
     if (!objects_.IsUsable(*subject)) return job.subject;
     job.task.set_subject(subject->id);
   }
@@ -347,6 +367,7 @@ absl::StatusOr<RetValue> Executor::Send(Job& job, bool first) {
   bool move = false;
   const auto name = [&](ArgValue object, v1::Value* out) {
     WorkerObject* record = WorkerObject::Of(object);
+    if (record->table != &objects_) return NotOfThisWorker(object);
     if (!objects_.IsUsable(*record)) stale = object;
     WorkerObjectTable::Name(object, move, out);
     lent.emplace_back(record, move);

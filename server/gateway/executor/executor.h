@@ -55,6 +55,15 @@ class Executor {
   absl::StatusOr<std::unique_ptr<Executor>> CreateSibling(std::vector<std::string> environment,
                                                           ModuleRestarts restarts);
 
+  // The same for the worker that runs whole programs, which has namespaces of its own.
+  absl::StatusOr<std::unique_ptr<Executor>> CreateForPrograms();
+
+  // Whether `value` is an object that this executor has made. Its jobs may name no other's.
+  bool Owns(ArgValue value) const {
+    const WorkerObject* record = WorkerObject::Of(value);
+    return record != nullptr && record->table == &objects_;
+  }
+
   // Gives the executor to a session. `hooks` must outlive the executor.
   void Attach(SessionHooks& hooks, ModuleCatalog catalog);
 
@@ -117,6 +126,7 @@ class Executor {
         folder_(std::move(folder)),
         objects_(std::move(arena)) {}
 
+  absl::StatusOr<std::unique_ptr<Executor>> CreateWithoutWorker();
   absl::Status StartWorker();
   absl::StatusOr<const v1::ServerInfo*> AwaitHello(uint64_t operation);
   void DiscardWorker(const absl::Status& cause);
@@ -136,6 +146,7 @@ class Executor {
   const TemporaryFolder folder_;
   std::filesystem::path files_folder_ = folder_.path() / "files";
   std::vector<std::string> environment_;
+  bool runs_programs_ = false;
   WorkerObjectTable objects_;
   SessionHooks no_session_;
   SessionHooks* hooks_ = &no_session_;

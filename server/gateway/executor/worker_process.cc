@@ -47,7 +47,8 @@ std::string DescribeSignal(int number, std::string_view detail) {
 
 absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
     const Config& config, WorkerMonitor& monitor, const Arena& arena,
-    const std::filesystem::path& folder, const std::vector<std::string>& environment) {
+    const std::filesystem::path& folder, const std::vector<std::string>& environment,
+    bool runs_programs) {
   FARCALL_ASSIGN_OR_RETURN(const std::shared_ptr<WorkerLimits> limits,
                            monitor.AddWorker({arena.file(), arena.reach()}, folder));
   FARCALL_ASSIGN_OR_RETURN(const Fd control,
@@ -74,14 +75,16 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
                                {ipc::kAffinityFd, monitor.affinity_socket()}},
                               /*own_group=*/true};
   options.environment = WorkerEnvironment(config, folder, environment);
-  ipc::Launch launch = {.folder = folder,
-                        .cgroup = limits->cgroup(),
-                        .poll_ns = config.poll.count(),
-                        .max_file_size = config.max_disk,
-                        .sandbox = config.sandbox,
-                        .accelerators = !config.no_accelerators,
-                        .readable = ReadablePaths(config),
-                        .writable = config.writable};
+  ipc::Launch launch = {
+      .folder = folder,
+      .cgroup = limits->cgroup(),
+      .poll_ns = config.poll.count(),
+      .max_file_size = config.max_disk,
+      .sandbox = config.sandbox,
+      .accelerators = !config.no_accelerators,
+      .namespaces = runs_programs ? ipc::Namespaces::kWanted : ipc::Namespaces::kNone,
+      .readable = ReadablePaths(config),
+      .writable = config.writable};
   launch.readable.push_back(folder.parent_path());
   std::ranges::move(launch.ToWords(), std::back_inserter(options.command));
   FARCALL_ASSIGN_OR_RETURN(Process process, Process::Start(options));

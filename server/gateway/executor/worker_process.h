@@ -28,7 +28,8 @@ class WorkerProcess {
   // as NAME=VALUE. The first three arguments must outlive it.
   static absl::StatusOr<std::unique_ptr<WorkerProcess>> Start(
       const Config& config, WorkerMonitor& monitor, const Arena& arena,
-      const std::filesystem::path& folder, const std::vector<std::string>& environment);
+      const std::filesystem::path& folder, const std::vector<std::string>& environment,
+      bool runs_programs = false);
   ~WorkerProcess() { limits_->Release(); }
 
   // Queues a task. It is sent while Receive waits.

@@ -2,7 +2,9 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -51,9 +53,44 @@ std::string StatusOf(const std::string& process) {
   return status;
 }
 
+// The memory that files take in a root of the process's own. See worker/sandbox/namespaces.h.
+uint64_t BytesInOwnRoot(const std::string& process, std::set<std::pair<dev_t, ino_t>>& seen) {
+  const std::string root = process + "/root";
+  struct stat about = {};
+  struct statfs system = {};
+  if (stat(root.c_str(), &about) != 0 || !seen.emplace(about.st_dev, about.st_ino).second ||
+      statfs(root.c_str(), &system) != 0 || system.f_type != TMPFS_MAGIC) {
+    return 0;
+  }
+  return (system.f_blocks - system.f_bfree) * static_cast<uint64_t>(system.f_bsize);
+}
+
+// Lets the gateway into a folder that a program has closed with chmod, for as long as it lives.
+class Unlocked {
+ public:
+  Unlocked(int parent, const char* name) {
+    constexpr mode_t kToList = S_IRUSR | S_IXUSR;
+    Fd folder(openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+    if (fstat(folder.get(), &before_) != 0 || (before_.st_mode & kToList) == kToList) return;
+    folder_ = std::move(folder);
+    SetMode(before_.st_mode | kToList);
+  }
+  Unlocked(const Unlocked&) = delete;
+  ~Unlocked() {
+    if (folder_.valid()) SetMode(before_.st_mode);
+  }
+
+ private:
+  void SetMode(mode_t mode) { chmod(Cat("/proc/self/fd/", folder_.get()).c_str(), mode); }
+
+  Fd folder_;
+  struct stat before_ = {};
+};
+
 // False past the limits on files and depth.
 bool AddFolder(int parent, const char* folder, int depth, int& files, uint64_t& bytes) {
   bool within = depth <= kDeepestFolder;
+  const Unlocked unlocked(parent, folder);
   ForEachName(parent, folder, [&](int here, const char* name) {
     struct stat about = {};
     if (fstatat(here, name, &about, AT_SYMLINK_NOFOLLOW) != 0) return true;
@@ -97,6 +134,7 @@ std::vector<pid_t> ProcessTable::MembersOf(pid_t group) const {
 ResourceUsage ResourceUsage::Of(std::span<const pid_t> processes, const struct stat& uncounted) {
   ResourceUsage total;
   std::set<std::pair<dev_t, ino_t>> seen = {{uncounted.st_dev, uncounted.st_ino}};
+  if (struct stat root = {}; stat("/", &root) == 0) seen.emplace(root.st_dev, root.st_ino);
   for (const pid_t pid : processes) {
     const std::string process = Cat("/proc/", pid);
     const std::string status = StatusOf(process);
@@ -104,6 +142,7 @@ ResourceUsage ResourceUsage::Of(std::span<const pid_t> processes, const struct s
     for (const char* label : {"\nRssAnon:", "\nVmSwap:", "\nVmPTE:"}) {
       total.private_bytes += NumberAfter(label, status) * kKibibyte;
     }
+    total.private_bytes += BytesInOwnRoot(process, seen);
     total.shared_bytes =
         std::max(total.shared_bytes, NumberAfter("\nRssShmem:", status) * kKibibyte);
     ForEachName(AT_FDCWD, (process + "/fd").c_str(), [&](int descriptors, const char* number) {

@@ -35,8 +35,9 @@ absl::Status CallBatch::Add(const v1::Call& call, const OperationData& data,
   if (object == nullptr || object->kind != v1::Object::FUNCTION) {
     return BadArgument(WorkerObject::NameOf(function), " cannot be called");
   }
-  FARCALL_ASSIGN_OR_RETURN(std::vector<RetValue> arguments,
-                           ResolveArguments(call.arguments(), data, handles_, executor_.config()));
+  FARCALL_ASSIGN_OR_RETURN(
+      std::vector<RetValue> arguments,
+      ResolveArguments(call.arguments(), data, handles_, executors_.main().config()));
   Job& job = jobs_.emplace_back();
   job.task.set_call(true);
   job.context = context;
@@ -48,9 +49,16 @@ absl::Status CallBatch::Add(const v1::Call& call, const OperationData& data,
 }
 
 void CallBatch::Run(Done done) {
-  executor_.Run(jobs_, [&](Job& job, absl::StatusOr<RetValue> outcome, const ipc::Answer&) {
+  const auto on_outcome = [&](Job& job, absl::StatusOr<RetValue> outcome, const ipc::Answer&) {
     done(job.context.operation, std::move(outcome), objects_only_[&job - jobs_.data()]);
-  });
+  };
+  for (auto first = jobs_.begin(); first != jobs_.end();) {
+    Executor& executor = executors_.Of(first->subject);
+    const auto end = std::find_if(first, jobs_.end(), [&](const Job& job) {
+      return &executors_.Of(job.subject) != &executor;
+    });
+    executor.Run({std::exchange(first, end), end}, on_outcome);
+  }
   jobs_.clear();
   objects_only_.clear();
 }

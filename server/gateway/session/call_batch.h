@@ -4,8 +4,8 @@
 
 #include <vector>
 
-#include "server/gateway/executor/executor.h"
 #include "server/gateway/session/operation_data.h"
+#include "server/gateway/session/session_executors.h"
 #include "server/gateway/state/handle_table.h"
 
 namespace farcall::server {
@@ -17,8 +17,8 @@ class CallBatch {
   using Done = absl::FunctionRef<void(uint64_t, absl::StatusOr<RetValue>, bool)>;
 
   // Both must outlive the batch.
-  CallBatch(Executor& executor, const HandleTable& handles)
-      : executor_(executor), handles_(handles) {}
+  CallBatch(SessionExecutors& executors, const HandleTable& handles)
+      : executors_(executors), handles_(handles) {}
 
   bool empty() const { return jobs_.empty(); }
 
@@ -33,7 +33,7 @@ class CallBatch {
   void Run(Done done);
 
  private:
-  Executor& executor_;
+  SessionExecutors& executors_;
   const HandleTable& handles_;
   std::vector<Job> jobs_;
   std::vector<bool> objects_only_;  // For each job.

@@ -11,7 +11,8 @@ namespace farcall::server {
 // It is valid while its operation runs.
 struct OperationData {
   uint64_t size;
-  // Gives the data to a sink, piece by piece, as it arrives. It may be called once.
+  // Gives the data to a sink, piece by piece, as it arrives. It may be called once. A client that
+  // shares memory can change a piece meanwhile, so a sink that looks twice must copy it first.
   absl::FunctionRef<absl::Status(wire::DataSink)> read;
 };
 

@@ -4,6 +4,7 @@
 #include "server/gateway/bench/benchmark.h"
 #include "server/gateway/session/arguments.h"
 #include "server/gateway/session/tensor_operations.h"
+#include "server/ipc/programs.h"
 
 namespace farcall::server {
 
@@ -20,7 +21,7 @@ absl::StatusOr<RetValue> OperationRunner::Make(const v1::Operation& operation,
 absl::StatusOr<OperationResult> OperationRunner::Perform(const v1::Operation& operation,
                                                          const OperationData& data,
                                                          OperationContext context) {
-  executor_.FlushReleases();
+  executors_.FlushReleases();
   OperationResult result;
   v1::Reply& reply = result.reply;
   switch (operation.action_case()) {
@@ -40,7 +41,7 @@ absl::StatusOr<OperationResult> OperationRunner::Perform(const v1::Operation& op
     case v1::Operation::kListFunctions: {
       FARCALL_ASSIGN_OR_RETURN(RetValue module, handles_.Get(operation.list_functions().module()));
       FARCALL_ASSIGN_OR_RETURN(*reply.mutable_functions(),
-                               executor_.ListFunctions(std::move(module), context));
+                               executors_.Of(module).ListFunctions(module, context));
       break;
     }
     case v1::Operation::kListDevices: {
@@ -67,6 +68,12 @@ absl::StatusOr<OperationResult> OperationRunner::Perform(const v1::Operation& op
       FARCALL_ASSIGN_OR_RETURN(*reply.mutable_bench(), std::move(timed));
       break;
     }
+    case v1::Operation::kHoldDevice: {
+      FARCALL_ASSIGN_OR_RETURN(const bool held,
+                               HoldDevice(operation.hold_device().hold(), context.operation));
+      reply.mutable_value()->set_bool_value(held);
+      break;
+    }
     case v1::Operation::kGetUsage:
       reply.mutable_usage()->set_handles(handles_.size());
       reply.mutable_usage()->set_tensor_bytes(executor_.tensor_bytes());
@@ -84,7 +91,11 @@ absl::StatusOr<RetValue> OperationRunner::Load(const v1::Load& load, const Opera
                                                OperationContext context) {
   FARCALL_ASSIGN_OR_RETURN(ModuleSource source, files_.ResolveModule(load, data));
   log_.OnLoad(source);
-  absl::StatusOr<RetValue> module = executor_.Load(source, context);
+  Executor* executor = &executor_;
+  if (source.path.empty() && source.name == ipc::kProgramsModule) {
+    FARCALL_ASSIGN_OR_RETURN(executor, executors_.ForPrograms());
+  }
+  absl::StatusOr<RetValue> module = executor->Load(source, context);
   if (module.ok()) {
     files_.Publish(source);
   } else {
@@ -100,7 +111,7 @@ absl::StatusOr<RetValue> OperationRunner::FindFunction(const v1::FindFunction& f
                        " bytes");
   }
   FARCALL_ASSIGN_OR_RETURN(RetValue module, handles_.Get(find.module()));
-  return executor_.FindFunction({std::move(module), find}, context);
+  return executors_.Of(module).FindFunction({module, find}, context);
 }
 
 absl::StatusOr<v1::BenchReport> OperationRunner::Bench(const v1::Bench& bench,
@@ -128,7 +139,21 @@ absl::StatusOr<v1::BenchReport> OperationRunner::Bench(const v1::Bench& bench,
   }
   // Now, so that the checker can wipe them before the function could read its answer.
   ReleaseMoved(bench.expect(), handles_);
-  return RunBenchmark(bench, values, context, executor_, hooks_, gateway_.info());
+  hooks_.participant().Release();
+  return RunBenchmark(bench, values, context, executors_.Of(values.functions[0]), hooks_,
+                      gateway_.info());
+}
+
+// Gives whether the session held the device before.
+absl::StatusOr<bool> OperationRunner::HoldDevice(bool hold, uint64_t operation) {
+  constexpr std::chrono::minutes kLongestHold{10};
+  DeviceScheduler::Participant& participant = hooks_.participant();
+  const bool held = participant.holds();
+  participant.Release();
+  if (!hold) return held;
+  const auto sleep = [&](Clock::time_point until) { return hooks_.SleepUntil(until, operation); };
+  FARCALL_RETURN_IF_ERROR(participant.Acquire(sleep, kCpu, kLongestHold));
+  return held;
 }
 
 absl::StatusOr<Tensor> OperationRunner::GetTensor(const v1::Ref& ref) const {

@@ -6,6 +6,7 @@
 
 #include "server/gateway/session/gateway.h"
 #include "server/gateway/session/operation_data.h"
+#include "server/gateway/session/session_executors.h"
 #include "server/gateway/session/session_files.h"
 #include "server/gateway/session/session_log.h"
 #include "server/gateway/state/handle_table.h"
@@ -22,10 +23,11 @@ struct OperationResult {
 // owns it, and calls it on the session's thread. Its arguments must outlive it.
 class OperationRunner {
  public:
-  OperationRunner(Gateway& gateway, Executor& executor, SessionFiles& files, HandleTable& handles,
-                  ScheduledHooks& hooks, SessionLog& log)
+  OperationRunner(Gateway& gateway, SessionExecutors& executors, SessionFiles& files,
+                  HandleTable& handles, ScheduledHooks& hooks, SessionLog& log)
       : gateway_(gateway),
-        executor_(executor),
+        executors_(executors),
+        executor_(executors.main()),
         files_(files),
         handles_(handles),
         hooks_(hooks),
@@ -46,10 +48,12 @@ class OperationRunner {
   absl::StatusOr<RetValue> FindFunction(const v1::FindFunction& find, OperationContext context);
   absl::StatusOr<v1::BenchReport> Bench(const v1::Bench& bench, const OperationData& data,
                                         OperationContext context);
+  absl::StatusOr<bool> HoldDevice(bool hold, uint64_t operation);
   absl::StatusOr<Tensor> GetTensor(const v1::Ref& ref) const;
 
   Gateway& gateway_;
-  Executor& executor_;
+  SessionExecutors& executors_;
+  Executor& executor_;  // The main one.
   SessionFiles& files_;
   HandleTable& handles_;
   ScheduledHooks& hooks_;

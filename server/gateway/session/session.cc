@@ -31,6 +31,7 @@ absl::Status CheckPermission(const v1::Operation& operation, const Caller& calle
   const char* act = nullptr;
   if (operation.has_load() && !operation.load().has_registered()) act = "load any other";
   if (operation.has_put_file()) act = "send files";
+  if (operation.has_hold_device()) act = "hold the device";
   // With a signature of its choosing, a client could call any C function with any argument.
   if (!operation.find_function().signature().empty()) act = "supply a signature";
   if (act == nullptr) return absl::OkStatus();
@@ -99,12 +100,13 @@ Session::Session(Gateway& gateway, StreamParts parts, std::unique_ptr<Executor> 
     : stream_(parts.stream),
       control_(parts.control),
       log_(parts.log),
-      executor_(std::move(executor)),
-      files_(gateway, *executor_, log_.caller()),
+      executors_(std::move(executor)),
+      files_(gateway, executors_.main(), log_.caller()),
       handles_(gateway.config()),
-      calls_(*executor_, handles_),
-      runner_(gateway, *executor_, files_, handles_, control_, log_) {
-  executor_->Attach(control_, [this](const std::string& name) { return files_.FindModule(name); });
+      calls_(executors_, handles_),
+      runner_(gateway, executors_, files_, handles_, control_, log_) {
+  executors_.main().Attach(control_,
+                           [this](const std::string& name) { return files_.FindModule(name); });
 }
 
 void Session::Handle(const v1::Request& request) {
@@ -160,7 +162,7 @@ void Session::Handle(const v1::Operation& operation) {
 }
 
 OperationContext Session::ContextOf(const v1::Operation& operation) const {
-  const Duration most = executor_->config().max_call_time;
+  const Duration most = executors_.main().config().max_call_time;
   if (operation.timeout_ns() != 0 && std::cmp_less(operation.timeout_ns(), most.count())) {
     return {.operation = operation.id(), .timeout = Duration(operation.timeout_ns())};
   }

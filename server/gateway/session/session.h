@@ -51,8 +51,8 @@ class Session {
   ClientStream& stream_;
   SessionControl& control_;
   SessionLog& log_;
-  // Members that hold values come after the executor and the files, which must outlive them.
-  const std::unique_ptr<Executor> executor_;
+  // Members that hold values come after the executors and the files, which must outlive them.
+  SessionExecutors executors_;
   SessionFiles files_;
   HandleTable handles_;
   CallBatch calls_;

@@ -66,7 +66,9 @@ absl::StatusOr<std::shared_ptr<SessionFiles::Blob>> SessionFiles::Write(
   FARCALL_ASSIGN_OR_RETURN(OutputFile file, OutputFile::Create(executor_.own_folder()));
   Sha256 hash;
   absl::Status written;
-  FARCALL_RETURN_IF_ERROR(data.read([&](std::string_view piece) {
+  std::string piece;
+  FARCALL_RETURN_IF_ERROR(data.read([&](std::string_view shared) {
+    piece = shared;  // Or the cache could get other bytes than were hashed.
     hash.Add(piece);
     if (written.ok()) written = file.Append(piece);
   }));

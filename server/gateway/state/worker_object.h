@@ -18,6 +18,8 @@
 
 namespace farcall::server {
 
+class WorkerObjectTable;
+
 // What a function is looked up by.
 struct FunctionSource {
   RetValue module;
@@ -50,6 +52,7 @@ struct WorkerObject {
   std::shared_ptr<Arena::Block> block;  // Of a host tensor.
   // Of the random numbers that the server put in a small tensor. It may hold others by now.
   std::optional<size_t> random_digest;
+  const WorkerObjectTable* table = nullptr;  // That of the executor which made it.
 };
 
 }  // namespace farcall::server

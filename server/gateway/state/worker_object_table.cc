@@ -42,6 +42,7 @@ std::string WorkerObject::NameOf(ArgValue value) {
 
 std::shared_ptr<WorkerObject> WorkerObjectTable::Track(WorkerObject record) {
   record.cause_of_loss = cause_of_loss_;
+  record.table = this;
   return {new WorkerObject(std::move(record)), [this, born = generation_](WorkerObject* dead) {
             if (dead->generation == generation_) releases_.push_back(dead->id);
             const bool placed = dead->kind == v1::Object::TENSOR && dead->block == nullptr &&

@@ -2,9 +2,11 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
+#include <set>
 
 namespace farcall::server::programs {
 namespace {
@@ -19,6 +21,21 @@ constexpr milliseconds kGrace{2};
 // How long output that never pauses is gathered.
 constexpr milliseconds kLongestGathering{20};
 
+std::set<pid_t>& LivePrograms() {
+  static std::set<pid_t> programs;
+  return programs;
+}
+
+// As process 1, the worker inherits whatever a program has left behind.
+void ReapOrphans() {
+  for (siginfo_t ended = {};
+       getpid() == 1 && waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+       ended.si_pid != 0 && !LivePrograms().contains(ended.si_pid);
+       ended = {}) {
+    waitpid(ended.si_pid, nullptr, 0);
+  }
+}
+
 void ReadFrom(Fd& pipe, std::string& text) {
   const size_t before = text.size();
   text.resize(before + kPipeBytes);
@@ -29,23 +46,22 @@ void ReadFrom(Fd& pipe, std::string& text) {
 
 }  // namespace
 
-Child::Child(const std::vector<std::string>& command, const std::vector<std::string>& environment,
-             bool merge)
-    : input_(ValueOrThrow(Pipe::Create())) {
+Child::Child(const Command& command, bool merge) : input_(ValueOrThrow(Pipe::Create())) {
   Pipe output = ValueOrThrow(Pipe::Create());
   Pipe errors = ValueOrThrow(Pipe::Create());
-  process_.emplace(ValueOrThrow(
-      Process::Start({.command = command,
-                      .descriptors = {{STDIN_FILENO, input_.read_end.get()},
-                                      {STDOUT_FILENO, output.write_end.get()},
-                                      {STDERR_FILENO, (merge ? output : errors).write_end.get()}},
-                      .environment = environment})));
+  process_.emplace(command.Start({{STDIN_FILENO, input_.read_end.get()},
+                                  {STDOUT_FILENO, output.write_end.get()},
+                                  {STDERR_FILENO, (merge ? output : errors).write_end.get()}}));
+  LivePrograms().insert(process_->pid());
   output_ = std::move(output.read_end);
   errors_ = std::move(errors.read_end);
   fcntl(input_.write_end.get(), F_SETFL, O_NONBLOCK);
 }
 
+Child::~Child() { LivePrograms().erase(process_->pid()); }
+
 Child::Exchanged Child::Exchange(std::string_view input, bool ends_input, milliseconds wait) {
+  ReapOrphans();
   unwritten_ += input;
   input_ended_ |= ends_input;
   const bool had_input = !unwritten_.empty();

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "common/posix/file.h"
-#include "common/posix/process.h"
+#include "server/loaders/programs/command.h"
 
 namespace farcall::server::programs {
 
@@ -26,8 +26,9 @@ class Child {
   };
 
   // With `merge`, stderr goes to stdout's pipe, which keeps the order of the two.
-  Child(const std::vector<std::string>& command, const std::vector<std::string>& environment,
-        bool merge);
+  Child(const Command& command, bool merge);
+  Child(const Child&) = delete;
+  ~Child();
 
   // Takes further input, and waits at most `wait` for something to report.
   Exchanged Exchange(std::string_view input, bool ends_input, std::chrono::milliseconds wait);

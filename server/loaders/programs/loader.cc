@@ -1,4 +1,4 @@
-// The module "programs", through which a client runs whole programs. client/run/program.cc calls
+// The module "programs", through which a client runs whole programs. client/run calls
 // it, and docs/programs.md lists its functions.
 #include "server/loaders/loader.h"
 
@@ -6,19 +6,16 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <map>
 
-#include "absl/strings/str_split.h"
 #include "server/ipc/programs.h"
 #include "server/loaders/packed_module.h"
 #include "server/loaders/programs/child.h"
-#include "server/loaders/programs/tree.h"
+#include "server/loaders/programs/timing.h"
 
 namespace farcall::server::programs {
 namespace {
 
 using Strings = std::vector<std::string>;
-using Variables = std::map<std::string, std::string>;
 
 constexpr std::chrono::seconds kLongestWait{10};
 
@@ -27,6 +24,7 @@ struct Run {
 
   Tree tree;
   std::optional<Child> child;
+  std::filesystem::path crash_report;
 };
 
 // With RTLD_NOLOAD, the dynamic linker reports an error only for a library that it cannot find.
@@ -53,42 +51,29 @@ Ref<Run> Prepare(const Strings& folders, const std::vector<List>& files) {
   return run;
 }
 
-Strings Environment(const Variables& chosen, const std::string& libraries) {
-  Variables variables = chosen;
-  for (char** next = environ; *next != nullptr; ++next) {
-    variables.insert(absl::StrSplit(*next, absl::MaxSplits('=', 1)));
-  }
-  variables.erase(ipc::kLauncherVariable);
-  std::string& search_path = variables["LD_LIBRARY_PATH"];
-  search_path = Cat(libraries, search_path.empty() ? "" : ":", search_path);
-  Strings environment;
-  for (const auto& [name, value] : variables) environment.push_back(Cat(name, "=", value));
-  return environment;
+// It gives the run back, so that what follows can depend on it without waiting.
+Ref<Run> Start(const Ref<Run>& run, const Map& how) {
+  const Command command(run->tree, how);
+  run->tree.LinkFromRoot();
+  run->crash_report = command.crash_report;
+  run->child.emplace(command, how["merge"].As<bool>());
+  return run;
 }
 
-void Start(const Ref<Run>& run, const Map& how) {
-  Strings command = how["wrapper"].As<Strings>();
-  // A program for an emulated CPU needs the emulator that the worker itself runs in.
-  if (const char* launcher = std::getenv(ipc::kLauncherVariable);
-      launcher != nullptr && how["emulated"].As<bool>()) {
-    const Strings words = absl::StrSplit(launcher, '\n');
-    command.insert(command.end(), words.begin(), words.end());
-  }
-  const std::filesystem::path folder = run->tree.PlaceOf(how["folder"].As<std::string>());
-  command.push_back(
-      "./" +
-      run->tree.PlaceOf(how["program"].As<std::string>()).lexically_relative(folder).string());
-  std::ranges::move(how["arguments"].As<Strings>(), std::back_inserter(command));
-  const std::filesystem::path before = std::filesystem::current_path();
-  std::filesystem::current_path(folder);
-  const absl::Status started = Catch([&] {
-    run->child.emplace(command,
-                       Environment(how["environment"].As<Variables>(),
-                                   run->tree.PlaceOf(how["libraries"].As<std::string>())),
-                       how["merge"].As<bool>());
-  });
-  std::filesystem::current_path(before);
-  ThrowIfError(started);
+uint64_t PeakMemory(const Ref<Run>& run, const Map& how) {
+  run->tree.LinkFromRoot();
+  return MeasurePeakMemory(Command(run->tree, how));
+}
+
+PackedFunc Timer(const Ref<Run>& run, const Map& how) {
+  run->tree.LinkFromRoot();
+  return PackedFunc::FromTyped([run, command = Command(run->tree, how)] { RunQuietly(command); });
+}
+
+std::string ReadCrashReport(const Run& run) {
+  constexpr size_t kLongest = 16 << 10;
+  const absl::StatusOr<Mapping> report = Mapping::OfFile(run.crash_report);
+  return report.ok() ? std::string(report->view().substr(0, kLongest)) : "";
 }
 
 Map Exchange(const Ref<Run>& run, Bytes input, bool ends_input, int signal, int wait_ms) {
@@ -98,11 +83,15 @@ Map Exchange(const Ref<Run>& run, Bytes input, bool ends_input, int signal, int 
       std::min<std::chrono::milliseconds>(std::chrono::milliseconds(wait_ms), kLongestWait);
   const auto [wants_input, output, errors, exit] =
       run->child->Exchange(input.data, ends_input, wait);
+  const char* no_namespaces = std::getenv(ipc::kNoNamespacesVariable);
+  const std::string frames = exit && exit->signal != 0 ? ReadCrashReport(*run) : "";
   return Map::Of({{"wants_input", wants_input},
                   {"stdout", Bytes{output}},
                   {"stderr", Bytes{errors}},
                   {"exit_status", exit ? RetValue(exit->code) : RetValue()},
-                  {"signal", exit ? exit->signal : 0}});
+                  {"signal", exit ? exit->signal : 0},
+                  {"frames", Bytes{frames}},
+                  {"no_namespaces", no_namespaces != nullptr ? no_namespaces : ""}});
 }
 
 void Stop(const Ref<Run>& run) { run->child.reset(); }
@@ -125,6 +114,8 @@ absl::StatusOr<std::unique_ptr<LoadedModule>> Load(const ModuleFile& /*file*/) {
                   {"prepare", PackedFunc::FromTyped(Prepare)},
                   {"start", PackedFunc::FromTyped(Start)},
                   {"exchange", PackedFunc::FromTyped(Exchange)},
+                  {"peak_memory", PackedFunc::FromTyped(PeakMemory)},
+                  {"timer", PackedFunc::FromTyped(Timer)},
                   {"stop", PackedFunc::FromTyped(Stop)},
                   {"collect", PackedFunc::FromTyped(Collect)}}));
 }

@@ -6,6 +6,8 @@
 
 #include <cstdlib>
 
+#include "server/ipc/programs.h"
+
 namespace farcall::server::programs {
 namespace {
 
@@ -15,9 +17,35 @@ void CheckCall(bool succeeded, std::string_view doing, const std::string& path) 
   if (!succeeded) ThrowIfError(ErrnoFailure(Cat(doing, " ", path)));
 }
 
+bool IsInRootsFileSystem(const fs::path& folder) {
+  struct stat root = {};
+  struct stat about = {};
+  return stat("/", &root) == 0 && lstat(folder.c_str(), &about) == 0 && S_ISDIR(about.st_mode) &&
+         about.st_dev == root.st_dev;
+}
+
 }  // namespace
 
 Tree::Tree() : home_(std::getenv("HOME")), folder_(ValueOrThrow(TemporaryFolder::Create(home_))) {}
+
+Tree::~Tree() {
+  for (const fs::path& link : links_) unlink(link.c_str());
+}
+
+void Tree::LinkFromRoot() {
+  if (getpid() == 1 && std::getenv(ipc::kNoNamespacesVariable) == nullptr) LinkWithin("/");
+}
+
+void Tree::LinkWithin(const fs::path& folder) {
+  for (const fs::directory_entry& entry : fs::directory_iterator(PlaceOf(folder))) {
+    const fs::path path = folder / entry.path().filename();
+    if (symlink(entry.path().c_str(), path.c_str()) == 0) {
+      links_.push_back(path);
+    } else if (entry.is_directory() && IsInRootsFileSystem(path)) {
+      LinkWithin(path);
+    }
+  }
+}
 
 fs::path Tree::PlaceOf(const std::string& path) const {
   return folder_.path() / (fs::path("/") / path).lexically_normal().relative_path();
@@ -29,7 +57,7 @@ void Tree::AddFile(const std::string& loose, const std::string& path, bool execu
   ThrowIfError(MakeFolders(place.parent_path()));
   if (!executable)
     return CheckCall(rename(source.c_str(), place.c_str()) == 0, "cannot place", path);
-  // The sandbox forbids chmod, so a program is copied to a file that is made executable.
+  // The sandbox may forbid chmod, so a program is copied to a file that is made executable.
   const Fd copy(open(place.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRWXU));
   CheckCall(copy.valid(), "cannot place", path);
   ThrowIfError(WriteAll(copy.get(), ValueOrThrow(Mapping::OfFile(source)).view()));

@@ -17,12 +17,18 @@ namespace farcall::server::programs {
 class Tree {
  public:
   Tree();
+  Tree(const Tree&) = delete;
+  ~Tree();
 
   std::filesystem::path PlaceOf(const std::string& path) const;
 
   // `loose` is the name of a file in the session's folder.
   void AddFile(const std::string& loose, const std::string& path, bool executable) const;
   void AddFolder(const std::string& path) const;
+
+  // If the worker has a root of its own, makes links there, so that the client's absolute paths
+  // lead into the tree. A path that the device's own folders have taken is left to them.
+  void LinkFromRoot();
 
   struct Collected {
     std::string path;   // From the one that was asked for. It is empty if that is the file itself.
@@ -33,9 +39,12 @@ class Tree {
   std::vector<Collected> Collect(const std::string& path);
 
  private:
+  void LinkWithin(const std::filesystem::path& folder);
+
   const std::filesystem::path home_;
   const TemporaryFolder folder_;
   int collected_ = 0;
+  std::vector<std::filesystem::path> links_;
 };
 
 }  // namespace farcall::server::programs

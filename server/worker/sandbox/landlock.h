@@ -3,8 +3,7 @@
 #define FARCALL_SERVER_WORKER_SANDBOX_LANDLOCK_H_
 
 #include "common/value/status.h"
-#include "server/ipc/launch.h"
-#include "server/worker/sandbox/drivers.h"
+#include "server/worker/sandbox/paths.h"
 
 namespace farcall::server {
 
@@ -20,7 +19,8 @@ struct LandlockSupport {
 };
 
 // Binds the calling thread and all that it starts. It needs PR_SET_NO_NEW_PRIVS.
-absl::Status EnterLandlock(int version, const ipc::Launch& launch, const DriverNeeds& drivers);
+absl::Status EnterLandlock(int version, const std::vector<GrantedPath>& paths,
+                           bool may_make_sockets);
 
 }  // namespace farcall::server
 

@@ -10,7 +10,9 @@
 
 #include "common/posix/file.h"
 #include "server/ipc/affinity.h"
+#include "server/ipc/programs.h"
 #include "server/worker/sandbox/landlock.h"
+#include "server/worker/sandbox/namespaces.h"
 #include "server/worker/sandbox/syscalls.h"
 
 namespace farcall::server {
@@ -48,7 +50,26 @@ absl::Status DropPrivileges() {
   return absl::OkStatus();
 }
 
+DriverNeeds DriverNeedsOf(const ipc::Launch& launch) {
+  return launch.accelerators ? DriverNeeds::OfThisMachine() : DriverNeeds();
+}
+
 }  // namespace
+
+void EnterNamespacesIfWanted(const ipc::Launch& launch) {
+  if (launch.namespaces != ipc::Namespaces::kWanted) return;
+  absl::Status status = Failure(ErrorKind::kUnsupported, "they are part of the full sandbox");
+  if (launch.sandbox != SandboxMode::kOff && launch.sandbox != SandboxMode::kSeccomp &&
+      HasSeccomp() && LandlockSupport::OfThisKernel().version > 0) {
+    status = TakeOnLimits(launch);
+    ipc::Launch inside = launch;
+    inside.namespaces = ipc::Namespaces::kEntered;
+    inside.cgroup.clear();
+    if (status.ok())
+      status = ContinueInNamespaces(inside, GrantedPaths(launch, DriverNeedsOf(launch)));
+  }
+  setenv(ipc::kNoNamespacesVariable, Cat(status.message()).c_str(), /*overwrite=*/1);
+}
 
 absl::Status Confine(const ipc::Launch& launch, v1::ServerInfo* info) {
   const Fd affinity_socket(ipc::kAffinityFd);
@@ -75,16 +96,23 @@ absl::Status Confine(const ipc::Launch& launch, v1::ServerInfo* info) {
                    "weaker tier, in which code can read and write this user's files");
   }
 
-  const DriverNeeds drivers = launch.accelerators ? DriverNeeds::OfThisMachine() : DriverNeeds();
+  const DriverNeeds drivers = DriverNeedsOf(launch);
+  const bool isolated = launch.namespaces == ipc::Namespaces::kEntered;
   FARCALL_RETURN_IF_ERROR(DropPrivileges());
   if (landlock > 0) {
-    FARCALL_RETURN_IF_ERROR(EnterLandlock(landlock, launch, drivers));
+    // In its own root, the mounts say what may be written.
+    const std::vector<GrantedPath> all = {{"/", GrantedPath::Access::kWrite}};
+    FARCALL_RETURN_IF_ERROR(EnterLandlock(landlock, isolated ? all : GrantedPaths(launch, drivers),
+                                          /*may_make_sockets=*/isolated));
   } else {
     prctl(PR_SET_DUMPABLE, 0);  // Nothing else keeps other workers out of /proc/PID/mem.
   }
   const char* affinity =
       ConfineAffinity(affinity_socket) ? "" : "; code can set the CPU affinity of other processes";
-  FARCALL_RETURN_IF_ERROR(FilterSyscalls(landlock >= kLandlockWithSignals, drivers.listens));
+  FARCALL_RETURN_IF_ERROR(
+      FilterSyscalls({.signals_confined = isolated || landlock >= kLandlockWithSignals,
+                      .may_listen = drivers.listens,
+                      .has_namespaces = isolated}));
   if (landlock > 0) {
     return report(ipc::kFullTier, Cat("Landlock ", landlock, " and seccomp", affinity));
   }

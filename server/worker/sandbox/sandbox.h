@@ -8,6 +8,10 @@
 
 namespace farcall::server {
 
+// If `launch` wants namespaces, and the full sandbox can have them, the worker starts again in them
+// and this does not return. Call it first of all.
+void EnterNamespacesIfWanted(const ipc::Launch& launch);
+
 // Takes on the limits and the sandbox that `launch` asks for, and says in `info` what is in force.
 // Call it before any thread starts. After a failure the worker must run nothing.
 absl::Status Confine(const ipc::Launch& launch, v1::ServerInfo* info);

@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <linux/perf_event.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
@@ -23,14 +24,16 @@
 #include <set>
 
 #include "absl/strings/str_split.h"
+#include "common/posix/descriptor_message.h"
 #include "server/ipc/affinity.h"
 
 namespace farcall::server {
 namespace {
 
-// Left out on purpose: sockets, tracing, namespaces, mounts, keys, System V IPC and io_uring;
-// setsid and setpgid, by which a process would leave its group; and truncate, chmod, chown, utime
-// and setxattr, which change files behind Landlock's back. Names that a CPU lacks are skipped.
+// Left out on purpose, unless the next list has them: sockets, tracing, namespaces, mounts, keys,
+// System V IPC and io_uring; setsid and setpgid, by which a process would leave its group; and
+// truncate, chmod, chown, utime and setxattr, which change files behind Landlock's back. Names that
+// a CPU lacks are skipped.
 constexpr const char* kAllowed =
     // Memory.
     "brk get_mempolicy madvise mbind membarrier memfd_create mincore mlock mlock2 mlockall mmap "
@@ -62,6 +65,11 @@ constexpr const char* kAllowed =
     "getrandom getresgid getresuid getrlimit getrusage getsid gettid getuid "
     "sched_get_priority_max sched_get_priority_min sched_getaffinity sched_getattr sched_getparam "
     "sched_getscheduler sched_rr_get_interval sysinfo uname";
+
+constexpr const char* kAllowedInNamespaces =
+    "accept accept4 bind connect listen recvmmsg sendmmsg setsockopt socketpair "
+    "chmod chown fchmod fchmodat fchown fchownat futimesat lchown mknod mknodat truncate utime "
+    "utimensat utimes pidfd_open pidfd_send_signal tkill";
 
 // Since Linux 5.1, a new call has the same number on every CPU. C libraries try these first, and
 // use an older one only after ENOSYS.
@@ -109,7 +117,7 @@ class Filter {
   int error_ = 0;
 };
 
-absl::Status ForbidHarmfulUses() {
+absl::Status ForbidHarmfulUses(const SyscallRules& rules) {
   Filter filter(SCMP_ACT_ALLOW);
   // New namespaces, and children that would be the gateway's.
   for (const uint32_t flag : {CLONE_NEWUSER, CLONE_PARENT}) {
@@ -137,7 +145,8 @@ absl::Status ForbidHarmfulUses() {
     filter.Add(kForbidden, call, {HasBits(flags, O_ACCMODE | O_TRUNC, O_RDONLY | O_TRUNC)});
     filter.Add(kForbidden, call, {HasBits(flags, O_ACCMODE, O_ACCMODE)});
   }
-  // A folder that the gateway could not measure or remove.
+  if (rules.has_namespaces) return filter.Load();
+  // Without chmod, the code could never open such a folder again.
   for (const uint32_t right : {S_IRUSR, S_IWUSR, S_IXUSR}) {
     filter.Add(kForbidden, SCMP_SYS(mkdir), {HasBits(1, right, 0)});
     filter.Add(kForbidden, SCMP_SYS(mkdirat), {HasBits(2, right, 0)});
@@ -158,10 +167,40 @@ void AllowSignals(Filter& filter, bool anywhere) {
   if (!anywhere) filter.Add(SCMP_ACT_ALLOW, SCMP_SYS(kill), {ArgumentIs(0, 0)});
 }
 
-absl::Status AllowListedCalls(bool signals_confined, bool may_listen) {
+// Only the families and protocols that every program uses, so that no other code of the kernel's
+// can be reached.
+void AllowPrivateNetwork(Filter& filter) {
+  filter.Add(SCMP_ACT_ALLOW, SCMP_SYS(socket), {ArgumentIs(0, AF_UNIX)});
+  for (const int family : {AF_INET, AF_INET6}) {
+    for (const int protocol : {IPPROTO_IP, IPPROTO_TCP, IPPROTO_UDP}) {
+      filter.Add(SCMP_ACT_ALLOW, SCMP_SYS(socket),
+                 {ArgumentIs(0, family), ArgumentIs(2, protocol)});
+    }
+  }
+}
+
+// A pair of datagram sockets could send to any other.
+void AllowSocketPairs(Filter& filter, bool may_listen) {
+  for (const int type : {SOCK_STREAM, SOCK_SEQPACKET}) {
+    const auto of_type = HasBits(1, ~(SOCK_CLOEXEC | SOCK_NONBLOCK), type);
+    filter.Add(SCMP_ACT_ALLOW, SCMP_SYS(socketpair), {ArgumentIs(0, AF_UNIX), of_type});
+    if (may_listen) filter.Add(SCMP_ACT_ALLOW, SCMP_SYS(socket), {ArgumentIs(0, AF_UNIX), of_type});
+  }
+  if (!may_listen) return;
+  for (const int call : {SCMP_SYS(bind), SCMP_SYS(listen), SCMP_SYS(setsockopt)}) {
+    filter.Add(SCMP_ACT_ALLOW, call);
+  }
+  // The CUDA driver goes on without the Multi-Process Service only if its socket seems not to
+  // exist.
+  filter.Add(SCMP_ACT_ERRNO(ENOENT), SCMP_SYS(connect));
+}
+
+absl::Status AllowListedCalls(const SyscallRules& rules) {
   Filter filter(kForbidden);
   std::set<int> allowed;
-  for (const absl::string_view name : absl::StrSplit(kAllowed, ' ')) {
+  const std::string names =
+      rules.has_namespaces ? Cat(kAllowed, " ", kAllowedInNamespaces) : kAllowed;
+  for (const absl::string_view name : absl::StrSplit(names, ' ')) {
     allowed.insert(seccomp_syscall_resolve_name(Cat(name).c_str()));
   }
   for (const int call : allowed) filter.Add(SCMP_ACT_ALLOW, call);
@@ -171,7 +210,7 @@ absl::Status AllowListedCalls(bool signals_confined, bool may_listen) {
   // It fills a disk faster than the monitor measures. posix_fallocate then writes instead.
   filter.Add(SCMP_ACT_ERRNO(EOPNOTSUPP), SCMP_SYS(fallocate));
 
-  AllowSignals(filter, signals_confined);
+  AllowSignals(filter, rules.signals_confined);
   // On itself only, which is process 0.
   for (const int call : {SCMP_SYS(prlimit64), SCMP_SYS(sched_setattr), SCMP_SYS(sched_setparam),
                          SCMP_SYS(sched_setscheduler), SCMP_SYS(move_pages)}) {
@@ -181,18 +220,7 @@ absl::Status AllowListedCalls(bool signals_confined, bool may_listen) {
              {ArgumentIs(0, PRIO_PROCESS), ArgumentIs(1, 0)});
   filter.Add(SCMP_ACT_ALLOW, SCMP_SYS(perf_event_open),
              {ArgumentIs(1, 0), HasBits(4, PERF_FLAG_PID_CGROUP, 0)});
-  // A pair of datagram sockets could send to any other.
-  for (const int type : {SOCK_STREAM, SOCK_SEQPACKET}) {
-    const auto of_type = HasBits(1, ~(SOCK_CLOEXEC | SOCK_NONBLOCK), type);
-    filter.Add(SCMP_ACT_ALLOW, SCMP_SYS(socketpair), {ArgumentIs(0, AF_UNIX), of_type});
-    if (may_listen) filter.Add(SCMP_ACT_ALLOW, SCMP_SYS(socket), {ArgumentIs(0, AF_UNIX), of_type});
-  }
-  for (const int call : {SCMP_SYS(bind), SCMP_SYS(listen), SCMP_SYS(setsockopt)}) {
-    if (may_listen) filter.Add(SCMP_ACT_ALLOW, call);
-  }
-  // The CUDA driver goes on without the Multi-Process Service only if its socket seems not to
-  // exist.
-  if (may_listen) filter.Add(SCMP_ACT_ERRNO(ENOENT), SCMP_SYS(connect));
+  rules.has_namespaces ? AllowPrivateNetwork(filter) : AllowSocketPairs(filter, rules.may_listen);
   return filter.Load();
 }
 
@@ -215,14 +243,14 @@ bool ConfineAffinity(const Fd& socket) {
   filter.Add(SCMP_ACT_NOTIFY, SCMP_SYS(sched_setaffinity), {{0, SCMP_CMP_NE, 0, 0}});
   if (!filter.Load().ok()) return false;
   // If the listener does not arrive, the calls fail.
-  ipc::DescriptorMessage::Send(socket.get(), filter.TakeListener());
+  SendDescriptor(socket.get(), filter.TakeListener());
   return true;
 }
 
-absl::Status FilterSyscalls(bool signals_confined, bool may_listen) {
-  FARCALL_RETURN_IF_ERROR(ForbidHarmfulUses());
+absl::Status FilterSyscalls(const SyscallRules& rules) {
+  FARCALL_RETURN_IF_ERROR(ForbidHarmfulUses(rules));
   // Last, because seccomp() is not among them.
-  return AllowListedCalls(signals_confined, may_listen);
+  return AllowListedCalls(rules);
 }
 
 }  // namespace farcall::server

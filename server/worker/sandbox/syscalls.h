@@ -13,10 +13,18 @@ bool HasSeccomp();
 // supervises system calls itself. Call it before any thread starts, and before FilterSyscalls.
 bool ConfineAffinity(const Fd& socket);
 
-// Binds every thread and all that they start. `signals_confined` says that Landlock already keeps
-// signals inside the sandbox. Otherwise they may go only to this process and to its whole group.
-// With `may_listen` it can make a Unix socket and listen on it, but not connect or accept.
-absl::Status FilterSyscalls(bool signals_confined, bool may_listen);
+struct SyscallRules {
+  // Something else keeps signals inside the sandbox. Otherwise they may go only to this process and
+  // to its whole group.
+  bool signals_confined = false;
+  // It can make a Unix socket and listen on it, but not connect or accept.
+  bool may_listen = false;
+  // It has a root and a network of its own, and so may use sockets and change files' attributes.
+  bool has_namespaces = false;
+};
+
+// Binds every thread and all that they start.
+absl::Status FilterSyscalls(const SyscallRules& rules);
 
 }  // namespace farcall::server
 

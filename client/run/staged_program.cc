@@ -1,0 +1,148 @@
+#include "client/run/staged_program.h"
+
+#include <algorithm>
+
+#include "client/prototypes/elf_image.h"
+#include "client/prototypes/module_declarations.h"
+#include "client/run/libraries.h"
+#include "client/session/remote.h"
+
+namespace farcall::run {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Where the libraries lie among the device's copy of this machine's paths.
+constexpr const char* kLibraryFolder = "/.farcall-libraries";
+
+bool IsWithin(const fs::path& inner, const fs::path& outer) {
+  return std::ranges::mismatch(outer, inner).in1 == outer.end();
+}
+
+// An absolute path means nothing on the device, so one that leads to what is sent or fetched
+// becomes relative. It may follow an equals sign, as in --output=/tmp/report.xml.
+std::string ForDevice(const std::string& word, const Program& program) {
+  const size_t start = word.starts_with('/') ? 0 : word.find("=/") + 1;
+  if (start == 0 && !word.starts_with('/')) return word;
+  const fs::path path = fs::path(word.substr(start)).lexically_normal();
+  const auto holds = [&](const fs::path& named) { return IsWithin(path, PlaceOf(named)); };
+  if (std::ranges::none_of(program.send, holds) && std::ranges::none_of(program.fetch, holds))
+    return word;
+  return word.substr(0, start) + path.lexically_relative(fs::current_path()).string();
+}
+
+compile::Library BuildProgram(Session& session, const Program& program) {
+  std::vector<fs::path> inputs = {program.file};
+  inputs.insert(inputs.end(), program.build.sources.begin(), program.build.sources.end());
+  compile::Options options = prototypes::CompileOptionsOf(program.build);
+  options.executable = true;
+  compile::Library built = ValueOrThrow(compile::Build(inputs, session.Info(), options));
+  client::ConnectionOf(session)->PrintMessage(built.warnings);
+  return built;
+}
+
+bool MentionsAny(std::string_view contents, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(words, [&](std::string_view word) {
+    return memmem(contents.data(), contents.size(), word.data(), word.size()) != nullptr;
+  });
+}
+
+// It does not wait, as Session::Find would.
+Module FindPrograms(Session& session) {
+  v1::Operation operation;
+  operation.mutable_load()->set_registered("programs");
+  return client::ModuleOf(client::Make(client::ConnectionOf(session), operation));
+}
+
+}  // namespace
+
+StagedProgram::StagedProgram(Session& session, const Program& program)
+    : session_(session), program_(program) {
+  shipment_.AddEmptyFolder(fs::current_path());
+  for (const fs::path& path : program.send) shipment_.Add(path);
+  // A folder that is here is there too, so that the program can write its results into it.
+  for (const fs::path& path : program.fetch) {
+    std::error_code ignored;
+    shipment_.AddEmptyFolder(fs::is_directory(path, ignored) ? PlaceOf(path)
+                                                             : PlaceOf(path).parent_path());
+  }
+  if (compile::NeedsBuilding(program.file)) built_.emplace(BuildProgram(session, program));
+  const fs::path& file = built_ ? built_->path : program.file;
+  const Mapping contents = ValueOrThrow(Mapping::OfFile(file));
+  if (!contents.view().starts_with("\177ELF") && !contents.view().starts_with("#!")) {
+    throw Error(
+        ErrorKind::kBadModule,
+        Cat(file.string(),
+            " is not a program for Linux, a script that begins with #!, or C or C++ source"));
+  }
+  uses_google_benchmark_ = MentionsAny(contents.view(), {"libbenchmark.so", "benchmark_min_time"});
+  // A sanitizer or a tool gives a backtrace of its own, and must be the first to be loaded.
+  takes_crash_handler_ = std::ranges::count(NeededBy(file), "libc.so.6") != 0 &&
+                         program.wrapper.empty() &&
+                         !MentionsAny(contents.view(), {"san_init", "liblsan.so"});
+  place_ = PlaceOf(built_ ? program.file.string() + ".out" : program.file.string());
+  shipment_.AddFile(file, place_, /*executable=*/true);
+
+  programs_ = FindPrograms(session);
+  shipment_.Ask(session);
+  const absl::Status found =
+      Catch([&] { code_ = FindLibraries(session, programs_, file, program.build.sysroot); });
+  if (absl::IsNotFound(found)) {
+    throw Error(ErrorKind::kUnsupported, "the server is too old to run programs; upgrade it");
+  }
+  ThrowIfError(found);
+  for (const auto& [name, library] : code_) {
+    shipment_.AddFile(library, fs::path(kLibraryFolder) / name, /*executable=*/false);
+  }
+  code_[place_.filename()] = file;
+  run_ = shipment_.Send(session, programs_);
+}
+
+Map StagedProgram::How(bool merges_streams, bool wants_backtrace) const {
+  std::vector<std::string> arguments = program_.arguments;
+  std::map<std::string, std::string> environment = program_.environment;
+  for (std::string& argument : arguments) argument = ForDevice(argument, program_);
+  for (auto& [name, value] : environment) {
+    if (name.empty() || name.find('=') != std::string::npos)
+      ThrowIfError(BadArgument("'", name, "' is not a variable's name"));
+    value = ForDevice(value, program_);
+  }
+  return Map::Of({{"program", place_.string()},
+                  {"arguments", arguments},
+                  {"environment", environment},
+                  {"wrapper", program_.wrapper},
+                  {"folder", fs::current_path().string()},
+                  {"libraries", kLibraryFolder},
+                  {"emulated", session_.Info().emulated},
+                  {"merge", merges_streams},
+                  {"backtrace", wants_backtrace && takes_crash_handler_}});
+}
+
+void StagedProgram::ThrowIfFailed(const absl::Status& failure) const {
+  if (failure.ok()) return;
+  shipment_.ThrowIfRefused(session_);
+  ThrowIfError(failure);
+}
+
+}  // namespace farcall::run
+
+namespace farcall {
+
+bool IsProgram(const std::filesystem::path& file) {
+  const absl::StatusOr<Mapping> contents = Mapping::OfFile(file);
+  if (!contents.ok() || compile::NeedsBuilding(file)) return false;
+  // A Python module may begin in the same way, and is then meant to be loaded.
+  if (contents->view().starts_with("#!")) return compile::ExtensionOf(file) != ".py";
+  const auto image = prototypes::ElfImage::OfFile(file);
+  GElf_Ehdr header;
+  if (image == nullptr || gelf_getehdr(image->elf(), &header) == nullptr) return false;
+  Elf_Scn* dynamic = image->Section(".dynamic");
+  Elf_Data* entries = dynamic == nullptr ? nullptr : elf_getdata(dynamic, nullptr);
+  GElf_Dyn entry;
+  for (int i = 0; gelf_getdyn(entries, i, &entry) != nullptr; ++i) {
+    if (entry.d_tag == DT_FLAGS_1 && (entry.d_un.d_val & DF_1_PIE) != 0) return true;
+  }
+  return header.e_type == ET_EXEC;
+}
+
+}  // namespace farcall
