@@ -92,6 +92,10 @@ Command CodeFlags(const Toolchain& toolchain, const ServerInfo& server, const Op
       "-O3", "-g", "-fPIC", "-fno-semantic-interposition", "-isystem", IncludeFolder().string()};
   // Clang would leave out a class whose constructor this file does not emit.
   if (toolchain.is_clang) flags.emplace_back("-fstandalone-debug");
+  // These two leave out by default what a backtrace through C needs.
+  if (server.triple.starts_with("arm") || server.triple.starts_with("riscv")) {
+    flags.emplace_back("-fasynchronous-unwind-tables");
+  }
   // GCC would add the server's features to a CPU that the user names, wherever they stand.
   const bool names_cpu = std::ranges::any_of(options.flags, [](const std::string& flag) {
     return flag.starts_with("-march=") || flag.starts_with("-mcpu=");
@@ -262,7 +266,7 @@ absl::StatusOr<Library> Build(const std::vector<fs::path>& inputs, const ServerI
 
   Library library = {.folder = std::move(folder), .cached = true};
   library.path = library.folder.path() / inputs[0].filename();
-  library.compiler = toolchain.identity.substr(0, toolchain.identity.find('\n'));
+  library.compiler = toolchain.name;
   Builder builder(std::move(toolchain), for_server, library);
   const auto build = [&](const Command& more_flags, const Command& binding) -> absl::Status {
     library.warnings.clear();

@@ -42,7 +42,7 @@ struct Library {
   std::vector<Command> commands;  // One for each source, and then the link.
   std::string warnings;           // What the commands that ran printed.
   bool cached = false;            // No source had to be compiled.
-  std::string compiler;           // The first line of its version, if it is for the CPU.
+  std::string compiler;           // Its name and version.
   // What the sources include, but for the system's headers. See Options::lists_headers.
   std::vector<std::filesystem::path> headers;
 };

@@ -3,10 +3,25 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "client/compile/toolchain.h"
 #include "common/posix/process.h"
 
 namespace farcall::compile {
+namespace {
+
+// Of the lines that nvcc prints, one is "Cuda compilation tools, release 12.4, V12.4.131".
+std::string NameOfNvcc(const Command& nvcc) {
+  const absl::StatusOr<Finished> version = RunCommand(nvcc + Command{"--version"});
+  if (!version.ok()) return "";
+  for (const absl::string_view line : absl::StrSplit(version->output, '\n')) {
+    if (absl::StrContains(line, ", release ")) return Cat(line);
+  }
+  return "";
+}
+
+}  // namespace
 
 absl::StatusOr<Library> BuildCubin(const std::filesystem::path& source,
                                    const std::string& architecture, const Options& options) {
@@ -24,8 +39,8 @@ absl::StatusOr<Library> BuildCubin(const std::filesystem::path& source,
   Library library = {.folder = std::move(folder)};
   library.path = library.folder.path() / source.filename();
 
-  Command command = options.compiler.empty() ? Command{"nvcc"} : options.compiler;
-  command = command + Command{"-cubin", "-lineinfo"};
+  const Command nvcc = options.compiler.empty() ? Command{"nvcc"} : options.compiler;
+  Command command = nvcc + Command{"-cubin", "-lineinfo"};
   if (source.extension() != ".cu") command = command + Command{"-x", "cu"};
   const auto names_gpu = [](const std::string& flag) {
     return flag.starts_with("-arch") || flag.starts_with("--gpu-architecture") ||
@@ -44,6 +59,7 @@ absl::StatusOr<Library> BuildCubin(const std::filesystem::path& source,
                    finished->output, "The command was: ", JoinWords(command));
   }
   library.commands = {std::move(command)};
+  library.compiler = NameOfNvcc(nvcc);
   library.warnings = finished->output;
   return library;
 }

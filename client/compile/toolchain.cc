@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "client/compile/object_cache.h"
+#include "client/compile/zig.h"
 #include "common/posix/process.h"
 #include "common/wire/sha256.h"
 
@@ -26,7 +27,10 @@ bool IsName(const std::string& text) {
   });
 }
 
-std::string ArchitectureOf(const std::string& triple) { return triple.substr(0, triple.find('-')); }
+// 32-bit Arm is spelt arm, armv7 or armv7l.
+std::string ArchitectureOf(const std::string& triple) {
+  return triple.starts_with("armv") ? "arm" : triple.substr(0, triple.find('-'));
+}
 
 // Vendors spell one target in many ways: x86_64-linux-gnu, x86_64-redhat-linux.
 bool SameTarget(const std::string& a, const std::string& b) {
@@ -34,17 +38,6 @@ bool SameTarget(const std::string& a, const std::string& b) {
     return absl::StrContains(a, part) == absl::StrContains(b, part);
   };
   return ArchitectureOf(a) == ArchitectureOf(b) && agree("linux") && agree("musl");
-}
-
-std::optional<fs::path> FindProgram(const std::string& name) {
-  const char* path = std::getenv("PATH");
-  if (absl::StrContains(name, '/') || path == nullptr) path = "";
-  const std::vector<std::string> folders = absl::StrSplit(path, ':');
-  for (const std::string& folder : folders) {
-    fs::path program = fs::path(folder) / name;
-    if (access(program.c_str(), X_OK) == 0) return program;
-  }
-  return std::nullopt;
 }
 
 absl::StatusOr<std::string> OutputOf(const Command& command) {
@@ -62,32 +55,54 @@ struct Compiler {
     return Compiler{command, std::move(version), std::move(triple)};
   }
 
+  static absl::StatusOr<Compiler> AskZig(const std::string& zig, bool cxx) {
+    FARCALL_ASSIGN_OR_RETURN(const std::string own, OutputOf({zig, "version"}));
+    const Command command = {zig, cxx ? "c++" : "cc"};
+    FARCALL_ASSIGN_OR_RETURN(const std::string clang, OutputOf(command + Command{"--version"}));
+    return Compiler{command, Cat("zig ", own, ", ", clang), "", /*is_zig=*/true};
+  }
+
   // One clang builds for every target.
   bool is_clang() const { return absl::StrContains(version, "clang"); }
 
   Command command;
   std::string version;
   std::string triple;
+  bool is_zig = false;
 };
 
-absl::StatusOr<Compiler> Pick(bool cxx, const std::string& triple) {
+constexpr char kInstallZig[] = "pip install 'farcall[compiler]'";
+
+absl::StatusOr<Compiler> Pick(bool cxx, const std::string& triple, bool has_sysroot) {
   const std::string gnu = cxx ? "g++" : "gcc";
   for (const std::string& name : {std::string(cxx ? "c++" : "cc"), Cat(triple, "-", gnu)}) {
     absl::StatusOr<Compiler> compiler = Compiler::Ask({name});
     if (compiler.ok() && SameTarget(compiler->triple, triple)) return compiler;
   }
-  if (auto clang = Compiler::Ask({cxx ? "clang++" : "clang"}); clang.ok()) return clang;
+  // Clang has no headers or libraries for another target, unless it is given them.
+  absl::StatusOr<Compiler> clang = Compiler::Ask({cxx ? "clang++" : "clang"});
+  if (clang.ok() && (has_sysroot || SameTarget(clang->triple, triple))) return clang;
+  if (const std::optional<std::string> zig = FindZig()) return Compiler::AskZig(*zig, cxx);
+  if (clang.ok()) return clang;
   std::string package = Cat(gnu, "-", triple);
   std::ranges::replace(package, '_', '-');
   return Failure(ErrorKind::kNotFound, "no ", cxx ? "C++" : "C", " compiler for ", triple,
-                 " is on PATH; install one (on Debian and Ubuntu: apt install ", package,
+                 " is on PATH; get one for every target with ", kInstallZig,
+                 ", install the system's (on Debian and Ubuntu: apt install ", package,
                  "), or name one with --cc");
 }
 
-absl::StatusOr<Compiler> Choose(Driver driver, const std::string& triple, const Command& given) {
+absl::StatusOr<Compiler> Choose(Driver driver, const std::string& triple, const Options& options) {
+  const Command& given = options.compiler;
   if (given.empty()) {
-    absl::StatusOr<Compiler> picked = Pick(driver != Driver::kC, triple);
-    return picked.ok() || driver != Driver::kCxxOrC ? picked : Pick(false, triple);
+    const bool has_sysroot = !options.sysroot.empty();
+    absl::StatusOr<Compiler> picked = Pick(driver != Driver::kC, triple, has_sysroot);
+    return picked.ok() || driver != Driver::kCxxOrC ? picked : Pick(false, triple, has_sysroot);
+  }
+  if (IsPlainZig(given)) {
+    const std::optional<std::string> zig = given[0] == "zig" ? FindZig() : given[0];
+    if (zig) return Compiler::AskZig(*zig, driver != Driver::kC);
+    return Failure(ErrorKind::kNotFound, "Zig is not installed; get it with ", kInstallZig);
   }
   FARCALL_ASSIGN_OR_RETURN(Compiler compiler, Compiler::Ask(given));
   if (!compiler.is_clang() && ArchitectureOf(compiler.triple) != ArchitectureOf(triple)) {
@@ -111,12 +126,21 @@ std::string IdentityOf(const Compiler& compiler) {
   return identity;
 }
 
-Command SpellFeatures(const std::string& architecture, const std::vector<std::string>& features) {
+Command SpellFeatures(const Toolchain& toolchain, const std::string& architecture,
+                      const std::vector<std::string>& features) {
+  if (features.empty()) return {};
+  if (toolchain.is_zig) return {ZigCpuFlag(features)};
+  const auto has = [&](const char* name) { return std::ranges::count(features, name) != 0; };
   Command flags;
   if (architecture == "x86_64") {
     for (const std::string& feature : features) flags.push_back("-m" + feature);
-  } else if (architecture == "aarch64" && !features.empty()) {
+  } else if (architecture == "aarch64") {
     flags.push_back("-march=armv8-a+" + absl::StrJoin(features, "+"));
+  } else if (architecture == "arm") {
+    flags.emplace_back(has("idiv") ? "-march=armv7ve" : "-march=armv7-a");
+    flags.emplace_back(!has("neon") ? "-mfpu=vfpv3-d16" : has("vfpv4") ? "-mfpu=neon-vfpv4" : "-mfpu=neon");
+  } else if (architecture == "riscv64") {
+    flags.push_back("-march=rv64gc_" + absl::StrJoin(features, "_"));
   }
   return flags;
 }
@@ -149,12 +173,12 @@ Command AskCpuFlags(const Toolchain& toolchain, const ServerInfo& server, bool& 
   std::vector<std::string> features = server.cpu_features;
   std::erase_if(features, [](const std::string& feature) { return !IsName(feature); });
   // A compiler may be older than the CPU.
-  if (!known(SpellFeatures(architecture, features))) {
+  if (!known(SpellFeatures(toolchain, architecture, features))) {
     std::erase_if(features, [&](const std::string& feature) {
-      return !known(SpellFeatures(architecture, {feature}));
+      return !known(SpellFeatures(toolchain, architecture, {feature}));
     });
   }
-  Command flags = SpellFeatures(architecture, features);
+  Command flags = SpellFeatures(toolchain, architecture, features);
   for (const std::string& name : TuningNames(server.cpu_architecture)) {
     if (const Command tune = {"-mtune=" + name}; known(tune)) return flags + tune;
   }
@@ -162,6 +186,17 @@ Command AskCpuFlags(const Toolchain& toolchain, const ServerInfo& server, bool& 
 }
 
 }  // namespace
+
+std::optional<fs::path> FindProgram(const std::string& name) {
+  const char* path = std::getenv("PATH");
+  if (absl::StrContains(name, '/') || path == nullptr) path = "";
+  const std::vector<std::string> folders = absl::StrSplit(path, ':');
+  for (const std::string& folder : folders) {
+    fs::path program = fs::path(folder) / name;
+    if (access(program.c_str(), X_OK) == 0) return program;
+  }
+  return std::nullopt;
+}
 
 Command operator+(Command first, const Command& second) {
   first.insert(first.end(), second.begin(), second.end());
@@ -175,12 +210,16 @@ absl::StatusOr<Toolchain> FindToolchain(Driver driver, const ServerInfo& server,
                    "', is not a target triple");
   }
   FARCALL_ASSIGN_OR_RETURN(const Compiler compiler,
-                           Choose(driver, server.triple, options.compiler));
-  Toolchain toolchain = {compiler.command, IdentityOf(compiler), compiler.is_clang()};
+                           Choose(driver, server.triple, options));
+  Toolchain toolchain = {compiler.command, IdentityOf(compiler),
+                         compiler.version.substr(0, compiler.version.find('\n')),
+                         compiler.is_clang(), compiler.is_zig};
   if (compiler.is_clang()) {
     // The user's flags go to every step, and clang would warn of those that a step does not need.
     toolchain.driver.emplace_back("-Qunused-arguments");
-    if (!SameTarget(compiler.triple, server.triple)) {
+    if (compiler.is_zig) {
+      toolchain.driver.push_back("--target=" + ZigTarget(server));
+    } else if (!SameTarget(compiler.triple, server.triple)) {
       toolchain.driver.push_back("--target=" + server.triple);
       if (FindProgram("ld.lld")) toolchain.driver.emplace_back("-fuse-ld=lld");
     }

@@ -2,6 +2,8 @@
 #ifndef FARCALL_CLIENT_COMPILE_TOOLCHAIN_H_
 #define FARCALL_CLIENT_COMPILE_TOOLCHAIN_H_
 
+#include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,7 +21,9 @@ enum class Driver {
 struct Toolchain {
   Command driver;        // The program, with its target and sysroot.
   std::string identity;  // Changes when the compiler does.
+  std::string name;      // With its version, for people: "cc (Debian 12.2.0-14) 12.2.0".
   bool is_clang = false;
+  bool is_zig = false;  // Zig's cc is a clang too.
 };
 
 absl::StatusOr<Toolchain> FindToolchain(Driver driver, const ServerInfo& server,
@@ -28,6 +32,9 @@ absl::StatusOr<Toolchain> FindToolchain(Driver driver, const ServerInfo& server,
 // Flags that use the server's CPU features and tune for its model, as far as the compiler knows
 // them.
 Command CpuFlags(const Toolchain& toolchain, const ServerInfo& server);
+
+// Where PATH has the program, or `name` itself if that is a path to one.
+std::optional<std::filesystem::path> FindProgram(const std::string& name);
 
 // The words of `first`, and then those of `second`.
 Command operator+(Command first, const Command& second);

@@ -57,6 +57,13 @@ int LanguageOf(Dwarf_Die entry) {
   return dwarf_srclang(dwarf_diecu(&entry, &unit, nullptr, nullptr));
 }
 
+uint64_t PointerSizeOf(Dwarf_Die entry) {
+  Dwarf_Die unit;
+  uint8_t size = 0;
+  if (dwarf_diecu(&entry, &unit, &size, nullptr) == nullptr) ThrowDamage();
+  return size;
+}
+
 bool IsFortran(int language) {
   constexpr int kFortrans[] = {DW_LANG_Fortran77, DW_LANG_Fortran90, DW_LANG_Fortran95,
                                DW_LANG_Fortran03, DW_LANG_Fortran08};
@@ -224,7 +231,7 @@ class TypeReader {
     const std::string name = NameOf(entry);
     const bool is_const =
         name.starts_with("*const ") || (name.starts_with('&') && !name.starts_with("&mut "));
-    CType type = types::PointerTo(Read(Follow(entry, DW_AT_type), is_const));
+    CType type = types::PointerTo(Read(Follow(entry, DW_AT_type), is_const), PointerSizeOf(entry));
     type.set_is_reference(TagOf(entry) != DW_TAG_pointer_type || name.starts_with('&'));
     if (type.target().spelling() == "c_void") type.mutable_target()->set_kind(CType::VOID);
     return type;
@@ -363,7 +370,7 @@ std::optional<CType> ReadFortranParameter(Dwarf_Die parameter) {
       is_array || type.kind() == CType::VOID ? true : IsPassedByAddress(parameter);
   if (!by_address) return std::nullopt;
   if (!*by_address) return type;
-  CType pointer = types::PointerTo(is_array ? type.target() : type);
+  CType pointer = types::PointerTo(is_array ? type.target() : type, PointerSizeOf(parameter));
   pointer.set_is_reference(type.kind() == CType::NUMBER || type.kind() == CType::STRUCT);
   if (type.kind() != CType::VOID)
     pointer.set_spelling(is_array ? type.spelling() : type.spelling() + "&");

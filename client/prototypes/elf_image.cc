@@ -4,8 +4,11 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 
 namespace farcall::prototypes {
 namespace {
@@ -13,6 +16,47 @@ namespace {
 namespace fs = std::filesystem;
 
 void StartLibelf() { [[maybe_unused]] static const unsigned version = elf_version(EV_CURRENT); }
+
+// On 32-bit Arm, the lowest bit of a function's address says that its code is Thumb.
+uint64_t CodeAddress(Elf* elf, uint64_t value) {
+  GElf_Ehdr header;
+  const bool is_arm = gelf_getehdr(elf, &header) != nullptr && header.e_machine == EM_ARM;
+  return is_arm ? value & ~uint64_t{1} : value;
+}
+
+// The 32-bit word that the file has for this address, or 0.
+uint32_t WordAt(Elf* elf, uint64_t address) {
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section)) != nullptr;) {
+    GElf_Shdr header;
+    if (gelf_getshdr(section, &header) == nullptr || (header.sh_flags & SHF_ALLOC) == 0 ||
+        address - header.sh_addr >= header.sh_size) {
+      continue;
+    }
+    const Elf_Data* data = elf_rawdata(section, nullptr);
+    const uint64_t offset = address - header.sh_addr;
+    uint32_t word = 0;
+    if (data == nullptr || data->d_buf == nullptr || offset + sizeof(word) > data->d_size) continue;
+    std::memcpy(&word, static_cast<const char*>(data->d_buf) + offset, sizeof(word));
+    return word;
+  }
+  return 0;
+}
+
+// The dynamic relocation of this address. 32-bit Arm keeps the addend in the word itself.
+std::optional<GElf_Rela> RelocationAt(const ElfImage& image, uint64_t address) {
+  GElf_Rela row;
+  Elf_Data* rows = elf_getdata(image.Section(".rela.dyn"), nullptr);
+  for (int i = 0; gelf_getrela(rows, i, &row) != nullptr; ++i) {
+    if (row.r_offset == address) return row;
+  }
+  GElf_Rel short_row;
+  rows = elf_getdata(image.Section(".rel.dyn"), nullptr);
+  for (int i = 0; gelf_getrel(rows, i, &short_row) != nullptr; ++i) {
+    if (short_row.r_offset != address) continue;
+    return GElf_Rela{address, short_row.r_info, WordAt(image.elf(), address)};
+  }
+  return std::nullopt;
+}
 
 uint32_t ChecksumOf(const ElfImage& image) {
   size_t size = 0;
@@ -56,7 +100,8 @@ std::vector<ElfImage::Symbol> ElfImage::SymbolsIn(uint32_t table_type) const {
       GElf_Versym version = 0;
       gelf_getversym(versions, i, &version);
       if (name == nullptr || row.st_shndx == SHN_UNDEF || (version & kHiddenVersion) != 0) continue;
-      symbols.push_back({name, row.st_value, row.st_size, GELF_ST_TYPE(row.st_info), row.st_shndx});
+      const uint64_t address = GELF_ST_TYPE(row.st_info) == STT_FUNC ? CodeAddress(elf_, row.st_value) : row.st_value;
+      symbols.push_back({name, address, row.st_size, GELF_ST_TYPE(row.st_info), row.st_shndx});
     }
   }
   return symbols;
@@ -65,18 +110,13 @@ std::vector<ElfImage::Symbol> ElfImage::SymbolsIn(uint32_t table_type) const {
 std::optional<ElfImage::Symbol> ElfImage::TargetOf(std::string_view variable) const {
   const std::vector<Symbol> exports = Exports();
   const auto pointer = std::ranges::find(exports, variable, &Symbol::name);
-  Elf_Data* relocations = elf_getdata(Section(".rela.dyn"), nullptr);
-  GElf_Rela row;
-  for (int i = 0; pointer != exports.end() && gelf_getrela(relocations, i, &row) != nullptr; ++i) {
-    if (row.r_offset != pointer->address) continue;
-    GElf_Sym symbol;
-    if (gelf_getsym(elf_getdata(Section(".dynsym"), nullptr), GELF_R_SYM(row.r_info), &symbol) ==
-        nullptr)
-      break;
-    const char* name = elf_strptr(elf_, elf_ndxscn(Section(".dynstr")), symbol.st_name);
-    return Symbol{name == nullptr ? "" : name, symbol.st_value + row.r_addend};
-  }
-  return std::nullopt;
+  if (pointer == exports.end()) return std::nullopt;
+  const std::optional<GElf_Rela> row = RelocationAt(*this, pointer->address);
+  Elf_Data* symbols = elf_getdata(Section(".dynsym"), nullptr);
+  GElf_Sym symbol;
+  if (!row || gelf_getsym(symbols, GELF_R_SYM(row->r_info), &symbol) == nullptr) return std::nullopt;
+  const char* name = elf_strptr(elf_, elf_ndxscn(Section(".dynstr")), symbol.st_name);
+  return Symbol{name == nullptr ? "" : name, CodeAddress(elf_, symbol.st_value + row->r_addend)};
 }
 
 std::vector<std::string> ElfImage::DynamicStrings(int tag) const {
@@ -105,6 +145,14 @@ bool ElfImage::HasVariables() const {
                    section == ".tbss") &&
                   symbol.size != 0 && std::ranges::none_of(kNotState, is_added);
          });
+}
+
+std::string ElfImage::Compilers() const {
+  constexpr size_t kMostRead = 1024;
+  const Elf_Data* notes = elf_getdata(Section(".comment"), nullptr);
+  if (notes == nullptr || notes->d_buf == nullptr) return "";
+  const std::string text(static_cast<const char*>(notes->d_buf), std::min(notes->d_size, kMostRead));
+  return absl::CHexEscape(absl::StrJoin(absl::StrSplit(text, '\0', absl::SkipEmpty()), "; "));
 }
 
 std::string_view ElfImage::NameOf(Elf_Scn* section) const {

@@ -49,6 +49,8 @@ class ElfImage {
   std::vector<std::string> DynamicStrings(int tag) const;
   // Whether its code has variables of its own that last from call to call.
   bool HasVariables() const;
+  // What its compilers have noted of themselves, with "; " between them. It may be empty.
+  std::string Compilers() const;
 
   // Null if there is none.
   Elf_Scn* Section(std::string_view name) const;

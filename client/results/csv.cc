@@ -33,7 +33,7 @@ std::string ToCsv(std::span<const Record> records) {
       "median_ns,ci_low_ns,ci_high_ns,mean_ns,min_ns,max_ns,iqr_ns,outliers,samples,number,checks,"
       "stop_reason,gflops,gbytes_per_s,ratio,ratio_low,ratio_high,verdict,cpu,accelerator,runtime,"
       "threads,date,"
-      "warnings,net_mean_ns\r\n";
+      "warnings,net_mean_ns,compiler\r\n";
   for (const Record& record : records) {
     const std::map<std::string, int64_t> sizes = SizesOf(record);
     for (const RecordSide& side : record.sides) {
@@ -69,7 +69,7 @@ std::string ToCsv(std::span<const Record> records) {
                  {CsvText(r.conditions.cpu), CsvText(r.conditions.accelerator.value_or("")),
                   CsvText(r.conditions.runtime.value_or("")), CsvNumber(r.conditions.threads),
                   CsvText(record.date), CsvText(absl::StrJoin(warnings, " | ")),
-                  CsvNumber(r.net_mean_ns)});
+                  CsvNumber(r.net_mean_ns), CsvText(side.compiler)});
       text += absl::StrJoin(row, ",") + "\r\n";
     }
   }

@@ -158,6 +158,7 @@ std::string FactList(const RecordSide& side) {
   for (const auto& [label, fact] : Facts(side.result)) {
     html += Cat("<dt>", label, "</dt><dd>", Escape(fact), "</dd>");
   }
+  if (!side.compiler.empty()) html += Cat("<dt>compiler</dt><dd>", Escape(side.compiler), "</dd>");
   html += "</dl>";
   if (side.commands.empty()) return html;
   html += "<details><summary>How it was built</summary>";

@@ -51,6 +51,7 @@ void SideFields(Visitor field, T& side) {
   field("controls", side.controls);
   field("server", side.server);
   field.Inside("build")("commands", side.commands);
+  field.Inside("build").Added("compiler", side.compiler);
   auto& result = side.result;
   field("median_ns", result.median_ns);
   field("ci_ns", result.ci_ns);
@@ -302,6 +303,10 @@ std::string ToGoogleBenchmark(std::span<const Record> records) {
                   {"cpu", conditions.cpu},
                   {"caches", Json::array()},
                   {"library_build_type", "release"}};
+  if (const RecordSide& side = records[0].sides[0]; !side.compiler.empty()) {
+    context["compiler"] = side.compiler;
+    context["cflags"] = side.cflags;
+  }
   if (conditions.frequency_hz) context["mhz_per_cpu"] = std::lround(*conditions.frequency_hz / 1e6);
   if (conditions.governor) context["cpu_scaling_enabled"] = *conditions.governor != "performance";
   Json entries = Json::array();

@@ -24,7 +24,7 @@ ModuleWithBuild BuildAndSend(Session& session, const std::filesystem::path& file
   if (run.on_status) run.on_status("");
   client::ConnectionOf(session)->PrintMessage(library.warnings);
   return {prototypes::SendBuilt(session, inputs, options, library),
-          BuildInfo{library.commands, library.cached}};
+          BuildInfo{library.commands, library.cached, library.compiler}};
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_join.h"
 #include "client/compile/compile.h"
+#include "client/prototypes/elf_image.h"
 #include "client/results/text.h"
 #include "client/workload/expected.h"
 #include "client/workload/inputs.h"
@@ -114,6 +115,10 @@ class TimingRun {
     if (loaded.build) {
       side.cflags = compile::JoinWords(code.module.build.flags);
       side.commands = loaded.build->commands;
+      side.compiler = loaded.build->compiler;
+    } else if (IsFileName(name)) {
+      const auto prebuilt = prototypes::ElfImage::OfFile(name);
+      if (prebuilt != nullptr) side.compiler = prebuilt->Compilers();
     }
     const bool is_elsewhere = !internal::Same(device, device_);
     if (is_elsewhere) {

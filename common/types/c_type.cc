@@ -89,10 +89,10 @@ CType NumberType(DLDataType dtype) {
   return type;
 }
 
-CType PointerTo(CType target) {
+CType PointerTo(CType target, uint64_t size) {
   CType type;
   type.set_kind(CType::POINTER);
-  type.set_size(sizeof(uint64_t));
+  type.set_size(size);
   type.set_spelling(target.spelling() + "*");
   *type.mutable_target() = std::move(target);
   return type;

@@ -11,7 +11,8 @@ namespace farcall::types {
 
 DLDataType DataTypeOfNumber(const v1::CType& number);
 v1::CType NumberType(DLDataType dtype);
-v1::CType PointerTo(v1::CType target);
+// The size is by default that of this machine's pointers.
+v1::CType PointerTo(v1::CType target, uint64_t size = sizeof(void*));
 
 // The element of an array of any rank, or else `type` itself.
 const v1::CType& InnermostElement(const v1::CType& type);

@@ -33,7 +33,7 @@ absl::Status ExplainDlopen(const std::string& name, const fs::path& path) {
   std::string advice;
   if (absl::StrContains(cause, "GLIBC_")) {
     advice = Cat("; the server has glibc ", gnu_get_libc_version(),
-                 ", so build with a --sysroot that is no newer");
+                 ", so build with --cc zig, or with a --sysroot that is no newer");
   } else if (absl::StrContains(cause, "undefined symbol")) {
     advice = "; link the library that defines it, or add its source";
   } else if (absl::StrContains(cause, "cannot open shared object")) {

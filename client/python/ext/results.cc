@@ -35,6 +35,7 @@ nb::dict SideFields(const RecordSide& side) {
   nb::list commands;
   for (const std::vector<std::string>& command : side.commands) commands.append(TextList(command));
   fields["commands"] = commands;
+  fields["compiler"] = Text(side.compiler);
   fields["server"] = side.server;
   fields["result"] = Fields(side.result);
   return fields;

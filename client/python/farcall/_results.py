@@ -23,6 +23,7 @@ class RecordSide:
     commands: list[list[str]] = dataclasses.field(repr=False)  # Those that built the module.
     server: str | None  # Its address, if `farcall bench --all` made the record.
     result: BenchResult
+    compiler: str = ""  # Its name and version, if that is known.
 
 
 @dataclasses.dataclass(frozen=True)

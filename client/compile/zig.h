@@ -1,0 +1,28 @@
+// Zig's `cc`: a clang that brings the headers and libraries of every target and every glibc.
+// Any thread may call these functions.
+#ifndef FARCALL_CLIENT_COMPILE_ZIG_H_
+#define FARCALL_CLIENT_COMPILE_ZIG_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/compile/compile.h"
+
+namespace farcall::compile {
+
+// The `zig` of the ziglang package that is installed beside Farcall's, or else one on PATH.
+std::optional<std::string> FindZig();
+
+// Whether the command is `zig`, `zig cc` or `zig c++`. With more words, its target is the user's.
+bool IsPlainZig(const Command& command);
+
+// The server's triple with its version of glibc: "aarch64-linux-gnu.2.28".
+std::string ZigTarget(const ServerInfo& server);
+
+// Zig takes no -march. This is its flag for the features of ServerInfo::cpu_features.
+std::string ZigCpuFlag(const std::vector<std::string>& features);
+
+}  // namespace farcall::compile
+
+#endif  // FARCALL_CLIENT_COMPILE_ZIG_H_
