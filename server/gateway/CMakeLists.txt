@@ -18,8 +18,8 @@ farcall_library(farcall_gateway
     bench/made_up_inputs.cc bench/probes.cc bench/result_content.cc bench/rounding.cc
     bench/sample_stats.cc bench/sampler.cc
     executor/device_inventory.cc executor/device_scheduler.cc executor/executor.cc
-    executor/grants.cc executor/session_hooks.cc executor/spare_executor.cc
-    executor/worker_process.cc
+    executor/grants.cc executor/machine_lock.cc executor/session_hooks.cc
+    executor/spare_executor.cc executor/worker_process.cc
     state/arena.cc state/handle_table.cc state/module_restarts.cc state/module_tracker.cc
     state/worker_object_table.cc
     limits/affinity_supervisor.cc limits/capacity.cc limits/cgroup.cc limits/memory_budget.cc

@@ -46,6 +46,8 @@ class DeviceLease {
   bool overran() const { return overran_; }
 
  private:
+  // Tells the client once that another server has the device, and in the end gives up.
+  absl::Status ReviewWait(Duration waited);
   Duration spent() const { return began_ ? earlier_ + (Clock::now() - *began_) : earlier_; }
 
   ScheduledHooks& hooks_;
@@ -57,6 +59,7 @@ class DeviceLease {
   std::optional<CpuTimes> cpu_times_at_begin_;
   CpuTimes cpu_times_;
   bool overran_ = false;
+  bool has_named_other_ = false;
   Clock::time_point next_report_;
 };
 

@@ -8,6 +8,8 @@ namespace {
 
 // A session that makes one call after another is idle between them for less than this.
 constexpr std::chrono::milliseconds kLinger{10};
+// How often a server that waits for the MachineLock tries it.
+constexpr std::chrono::milliseconds kLockInterval{20};
 
 }  // namespace
 
@@ -30,6 +32,7 @@ void DeviceScheduler::EndTurn(Participant& holder) {
   open_until_[holder.wanted_] = now + (now - holder.turn_began_);
   holder.holds_ = false;
   std::erase(holders_, &holder);
+  if (machine_ && holders_.empty()) machine_->Release();
   StopAndResume();
   for (const Participant* other : participants_) {
     if (other->busy_ && other->ConflictsWith(holder)) other->wake_();
@@ -116,7 +119,7 @@ absl::Status DeviceScheduler::Participant::AwaitOpening(Sleep sleep) {
 }
 
 // If it cannot, says when to try again.
-std::optional<Clock::time_point> DeviceScheduler::Participant::TryAcquire() {
+absl::StatusOr<std::optional<Clock::time_point>> DeviceScheduler::Participant::TryAcquire() {
   const absl::MutexLock lock(&scheduler_.mutex_);
   if (!std::exchange(in_line_, true)) scheduler_.line_.push_back(this);
   const auto conflicts = [this](const Participant& other) { return ConflictsWith(other); };
@@ -130,6 +133,10 @@ std::optional<Clock::time_point> DeviceScheduler::Participant::TryAcquire() {
   const Clock::time_point open_until = scheduler_.open_until_[wanted_];
   if (now < open_until && scheduler_.OthersAtWork(*this)) {
     return std::min<Clock::time_point>(open_until, now + kLinger);
+  }
+  if (scheduler_.machine_) {
+    FARCALL_ASSIGN_OR_RETURN(const bool has_machine, scheduler_.machine_->TryAcquire());
+    if (!has_machine) return now + kLockInterval;
   }
   scheduler_.line_.erase(place);
   in_line_ = false;
@@ -148,16 +155,23 @@ absl::Status DeviceScheduler::Participant::Acquire(Sleep sleep, DLDevice device,
     wanted_ = ToString(device);
     longest_turn_ = longest_turn;
   }
-  while (const std::optional<Clock::time_point> until = TryAcquire()) {
-    absl::Status status = sleep(*until);
+  while (true) {
+    const absl::StatusOr<std::optional<Clock::time_point>> until = TryAcquire();
+    if (until.ok() && !until->has_value()) return absl::OkStatus();
+    absl::Status status = until.ok() ? sleep(**until) : until.status();
     if (status.ok()) continue;
     const absl::MutexLock lock(&scheduler_.mutex_);
     std::erase(scheduler_.line_, this);
     in_line_ = false;
+    if (scheduler_.machine_ && scheduler_.line_.empty()) scheduler_.machine_->StopWaiting();
     for (const Participant* waiting : scheduler_.line_) waiting->wake_();
     return status;
   }
-  return absl::OkStatus();
+}
+
+std::optional<std::string> DeviceScheduler::Participant::OtherServerAhead() {
+  const absl::MutexLock lock(&scheduler_.mutex_);
+  return scheduler_.machine_ ? scheduler_.machine_->WhoIsAhead() : std::nullopt;
 }
 
 void DeviceScheduler::Participant::Release() {
@@ -167,7 +181,8 @@ void DeviceScheduler::Participant::Release() {
 
 bool DeviceScheduler::Participant::ShouldYield() {
   const absl::MutexLock lock(&scheduler_.mutex_);
-  return Clock::now() >= turn_began_ + kSlice &&
+  if (Clock::now() < turn_began_ + kSlice) return false;
+  return (scheduler_.machine_ && scheduler_.machine_->IsWanted()) ||
          std::ranges::any_of(scheduler_.participants_, [this](const Participant* other) {
            return other->busy_ &&
                   (other->in_line_ ? ConflictsWith(*other) : other->StopsFor(*this));

@@ -5,6 +5,8 @@
 // stopped, its thread waits in Participant::Pass, and its clock stands still. Every session uses
 // the CPU. Between two turns those sessions get as long as the last turn took, if they have work to
 // do.
+//
+// On a private server a turn also needs the MachineLock, so that two such servers never time at once.
 #ifndef FARCALL_SERVER_GATEWAY_EXECUTOR_DEVICE_SCHEDULER_H_
 #define FARCALL_SERVER_GATEWAY_EXECUTOR_DEVICE_SCHEDULER_H_
 
@@ -23,6 +25,7 @@
 #include "common/posix/process.h"
 #include "common/wire/stream.h"
 #include "farcall/dtype.h"
+#include "server/gateway/executor/machine_lock.h"
 
 namespace farcall::server {
 
@@ -35,6 +38,12 @@ class DeviceScheduler {
   static constexpr std::chrono::seconds kSlice{1};
   // After this long the turn is taken from it, so that a hung function cannot hold everyone up.
   static constexpr std::chrono::seconds kLongestTurn{10};
+
+  // From now on, turns alternate with those of other processes that use this name.
+  void ShareMachine(std::string lock_name) {
+    const absl::MutexLock lock(&mutex_);
+    machine_.emplace(std::move(lock_name));
+  }
 
   // The number of benchmarks that wait for a turn.
   size_t length() {
@@ -61,6 +70,7 @@ class DeviceScheduler {
   std::vector<Participant*> holders_ ABSL_GUARDED_BY(mutex_);
   // By device. Ordinary work may delay its next turn until then.
   std::map<std::string, Clock::time_point> open_until_ ABSL_GUARDED_BY(mutex_);
+  std::optional<MachineLock> machine_ ABSL_GUARDED_BY(mutex_);
 };
 
 // One user of the devices, as the scheduler sees it: a session, or the gateway's own workers.
@@ -93,6 +103,8 @@ class DeviceScheduler::Participant {
   // Waits in line for a turn on `device`. If `sleep` fails, it leaves the line and gives that
   // error.
   absl::Status Acquire(Sleep sleep, DLDevice device = kCpu, Duration longest_turn = kLongestTurn);
+  // While it waits in line: the other server that is in the way, if one is.
+  std::optional<std::string> OtherServerAhead();
   // Ends the turn. It does nothing if the turn has been taken away.
   void Release();
   bool holds() const { return holds_; }
@@ -103,7 +115,7 @@ class DeviceScheduler::Participant {
   friend class DeviceScheduler;
 
   absl::Status AwaitOpening(Sleep sleep);
-  std::optional<Clock::time_point> TryAcquire();
+  absl::StatusOr<std::optional<Clock::time_point>> TryAcquire();
   bool StopsFor(const Participant& holder) const {
     return &holder != this && (uses_all_ || uses_.contains(holder.wanted_));
   }
