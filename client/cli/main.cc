@@ -615,6 +615,8 @@ Subcommand DeployCommand(CLI::App& parent) {
       ->type_name("MODE");
   AddParsed(*app, "--server-flags", "FLAGS", "Further flags for farcall-server",
             [options](const std::string& text) { options->server_flags = text; });
+  app->add_flag("--service,!--no-service", options->service,
+                "Start the server again after a crash, and at boot");
   app->footer("Example:\n  farcall deploy pi@board --with tvm,litert");
   return {app, [options] { return RunDeploy(*options); }, /*uses_server=*/false};
 }

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <csignal>
 
 #include "absl/strings/ascii.h"
@@ -82,7 +83,7 @@ absl::StatusOr<SshScript> SshScript::Start(Options options) {
                                                         {{STDIN_FILENO, input.read_end.get()},
                                                          {STDOUT_FILENO, output.write_end.get()},
                                                          {STDERR_FILENO, log.get()}}}));
-  return SshScript(std::move(options), std::move(ssh), std::move(input.write_end),
+  return SshScript(std::move(options), std::move(ssh), std::move(input),
                    std::move(output.read_end));
 }
 
@@ -110,6 +111,25 @@ absl::StatusOr<std::string> SshScript::AwaitLine(std::string_view prefix) const 
       line += next;
     }
   }
+  return ExplainEnd();
+}
+
+absl::Status SshScript::Send(std::string_view bytes) const {
+  constexpr int kWritesPerCheck = 64;
+  for (int writes = 0; !bytes.empty(); ++writes) {
+    if (writes % kWritesPerCheck == 0) FARCALL_RETURN_IF_ERROR(CheckInterruption());
+    // The script's stdout hangs up when ssh ends.
+    pollfd wanted[] = {{.fd = input_.write_end.get(), .events = POLLOUT}, {.fd = output_.get()}};
+    FARCALL_RETURN_IF_ERROR(Await(wanted, /*logged_in=*/true));
+    if (wanted[1].revents != 0) return ExplainEnd();
+    const std::string_view part = bytes.substr(0, PIPE_BUF);  // So much never blocks.
+    FARCALL_RETURN_IF_ERROR(WriteAll(input_.write_end.get(), part));
+    bytes.remove_prefix(part.size());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status SshScript::ExplainEnd() const {
   const Exit exit = ssh_.Wait();  // Its stderr may end after its stdout.
   constexpr int kSshFailed = 255;
   return Explain(exit.code == kSshFailed || exit.signal != 0 ? "ssh failed" : "");
@@ -117,16 +137,23 @@ absl::StatusOr<std::string> SshScript::AwaitLine(std::string_view prefix) const 
 
 absl::Status SshScript::AwaitReadable(const Fd& fd, bool logged_in) const {
   pollfd wanted = {.fd = fd.get(), .events = POLLIN};
-  for (std::chrono::milliseconds waited{0}; poll(&wanted, 1, kInterruptCheckMs) <= 0;) {
+  return Await({&wanted, 1}, logged_in);
+}
+
+absl::Status SshScript::Await(std::span<pollfd> wanted, bool logged_in) const {
+  for (std::chrono::milliseconds waited{0}; poll(wanted.data(), wanted.size(), kInterruptCheckMs) <= 0;) {
     waited += std::chrono::milliseconds(kInterruptCheckMs);
     if (logged_in && options_.patience.count() != 0 && waited >= options_.patience) {
       return Explain(Cat("it has not answered for ", options_.patience.count(), " s"));
     }
-    if (options_.interrupted && options_.interrupted()) {
-      return Failure(ErrorKind::kCancelled, "interrupted while waiting for ssh");
-    }
+    FARCALL_RETURN_IF_ERROR(CheckInterruption());
   }
   return absl::OkStatus();
+}
+
+absl::Status SshScript::CheckInterruption() const {
+  if (!options_.interrupted || !options_.interrupted()) return absl::OkStatus();
+  return Failure(ErrorKind::kCancelled, "interrupted while waiting for ssh");
 }
 
 absl::Status SshScript::Explain(std::string_view what) const {

@@ -2,9 +2,12 @@
 #ifndef FARCALL_CLIENT_LAUNCH_SSH_H_
 #define FARCALL_CLIENT_LAUNCH_SSH_H_
 
+#include <poll.h>
+
 #include <chrono>
 #include <filesystem>
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -40,7 +43,7 @@ class SshScript {
     SshDestination destination;
     // For sh. The login shell, which may be csh or fish, sees it first, in single quotes. So it is
     // one line with no ', ! or backslash, and holds nothing that a user typed.
-    const char* script;
+    std::string script;
     std::vector<std::string> flags;  // For ssh.
     std::filesystem::path log;       // A new file, for ssh's stderr and the script's.
     std::string first_input;         // No more than a pipe holds.
@@ -54,8 +57,10 @@ class SshScript {
   SshScript(SshScript&&) = default;
   ~SshScript();
 
+  // Writes to the script's stdin. It fails as AwaitLine does, also if the script stops reading.
+  absl::Status Send(std::string_view bytes) const;
   // The script's stdin, to write to and close.
-  Fd TakeInput() { return std::move(input_); }
+  Fd TakeInput() { return std::exchange(input_, {}).write_end; }
 
   // The rest of the next line that begins with `prefix`. Others are skipped, because a shell's
   // start-up files may print. If the script ends first, the error has what is in the log.
@@ -66,15 +71,19 @@ class SshScript {
   absl::Status Explain(std::string_view what) const;
 
  private:
-  SshScript(Options options, Process ssh, Fd input, Fd output)
+  SshScript(Options options, Process ssh, Pipe input, Fd output)
       : options_(std::move(options)),
         ssh_(std::move(ssh)),
         input_(std::move(input)),
         output_(std::move(output)) {}
 
+  absl::Status Await(std::span<pollfd> wanted, bool logged_in) const;
+  absl::Status CheckInterruption() const;
+  absl::Status ExplainEnd() const;
+
   Options options_;
   Process ssh_;
-  Fd input_;
+  Pipe input_;  // With its read end open here too, Send can raise no SIGPIPE.
   Fd output_;
 };
 

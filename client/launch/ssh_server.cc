@@ -8,6 +8,7 @@
 #include <random>
 
 #include "absl/strings/str_cat.h"
+#include "client/launch/server_delivery.h"
 
 namespace farcall::client {
 namespace {
@@ -15,9 +16,6 @@ namespace {
 // mkdir fails if the name is taken, so nobody else can own the folder. The server stops when its
 // stdin closes, as it does when the connection ends.
 constexpr char kServeScript[] =
-    R"(read -r folder || exit; PATH=$HOME/.farcall/current/bin:$PATH; )"
-    R"(command -v farcall-server >/dev/null || )"
-    R"({ echo "farcall-server is not installed there; run farcall deploy" >&2; exit 1; }; )"
     R"(mkdir -m 700 "$folder" || exit; )"
     R"(farcall-server --private --listen "unix:$folder/socket"; rm -rf "$folder")";
 
@@ -69,7 +67,7 @@ absl::StatusOr<std::shared_ptr<SshServer>> SshServer::Start(std::string_view des
   FARCALL_ASSIGN_OR_RETURN(
       SshScript script,
       SshScript::Start({.destination = device,
-                        .script = kServeScript,
+                        .script = Cat("read -r folder || exit; ", FindServerScript(), kServeScript),
                         // A shared connection would keep the forward after the session.
                         .flags = {"-o", "ControlPath=none", "-o", "ClearAllForwardings=no", "-L",
                                   Cat("[", address.socket, "]:", there, "/socket")},
@@ -77,6 +75,7 @@ absl::StatusOr<std::shared_ptr<SshServer>> SshServer::Start(std::string_view des
                         .first_input = there + "\n",
                         .interrupted = std::move(interrupted),
                         .patience = std::chrono::seconds(60)}));
+  FARCALL_RETURN_IF_ERROR(DeliverServer(script));
   FARCALL_RETURN_IF_ERROR(script.AwaitLine(Cat("listening on unix:", there)).status());
   FARCALL_RETURN_IF_ERROR(CheckForwarding(script, address.socket));
   return std::make_shared<SshServer>(std::move(local), std::move(script), std::move(address));

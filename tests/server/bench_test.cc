@@ -1,4 +1,6 @@
 // The parts of a benchmark that need no worker: the device's scheduler, and the sensors.
+#include <unistd.h>
+
 #include <filesystem>
 #include <fstream>
 #include <thread>
@@ -58,6 +60,30 @@ TEST(DeviceScheduler, ForgetsOneThatLeavesTheLineOrEnds) {
     EXPECT_FALSE(next.Pass(GiveUp).ok());
   }
   EXPECT_TRUE(next.Acquire(GiveUp).ok());
+}
+
+TEST(DeviceScheduler, AlternatesWithAnotherServerOfTheMachine) {
+  DeviceScheduler one;
+  DeviceScheduler other;
+  for (DeviceScheduler* each : {&one, &other}) each->ShareMachine(Cat("farcall-test-", getpid()));
+  DeviceScheduler::Participant holder(one, [] {});
+  DeviceScheduler::Participant waiter(other, [] {});
+  ASSERT_TRUE(holder.Acquire(GiveUp).ok());
+  EXPECT_FALSE(waiter.Acquire(GiveUp).ok());
+  // One that has given up is in nobody's way.
+  holder.Release();
+  ASSERT_TRUE(holder.Acquire(GiveUp).ok());
+
+  ASSERT_TRUE(waiter
+                  .Acquire([&](Clock::time_point) {
+                    EXPECT_EQ(waiter.OtherServerAhead(),
+                              Cat("process ", getpid(), " of user ", geteuid()));
+                    holder.Release();
+                    EXPECT_FALSE(holder.Acquire(GiveUp).ok()) << "it went ahead of the waiter";
+                    return absl::OkStatus();
+                  })
+                  .ok());
+  EXPECT_FALSE(holder.Acquire(GiveUp).ok());
 }
 
 TEST(DeviceScheduler, StopsTheClocksOfAllButTheHolder) {

@@ -8,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/console.h"
+#include "client/launch/archives.h"
 #include "client/workload/refuse.h"
 #include "common/posix/process.h"
 #include "deploy_built_in.h"
@@ -32,16 +33,11 @@ Runtime RuntimeNamed(const std::string& name) {
   return {{Cat("ai-edge-litert==", kLiteRtVersion)}, {"ai_edge_litert/libLiteRt.so"}};
 }
 
-fs::path FindArchive(fs::path from, const std::string& architecture) {
-  if (from.empty()) {
-    from = OwnFolder().parent_path().parent_path() / "dist";  // This program is in build/bin.
-  } else if (!fs::is_directory(from)) {
-    return from;
-  }
-  const std::string name = Cat("farcall-", kOwnVersion, "-linux-", architecture, ".tar.gz");
-  if (fs::exists(from / name)) return from / name;
-  Refuse("the device needs ", name, ", which is not in ", from.string(),
-         "; make it with ./dev package, or give it with --from");
+fs::path ChooseArchive(const fs::path& from, const std::string& architecture) {
+  if (!from.empty() && !fs::is_directory(from)) return from;
+  const absl::StatusOr<fs::path> found = client::FindArchive(architecture, from);
+  if (!found.ok()) Refuse(found.status().message(), ", or give it with --from");
+  return *found;
 }
 
 // Reads all of it, so that damage shows before anything is sent.
@@ -74,7 +70,7 @@ Bundle::Bundle() : folder_(ValueOrThrow(TemporaryFolder::Create())) {
 }
 
 std::string Bundle::AddArchive(const fs::path& from, const std::string& architecture) {
-  const fs::path archive = FindArchive(from, architecture);
+  const fs::path archive = ChooseArchive(from, architecture);
   std::string top = TopFolderOf(archive);
   if (!top.ends_with("-linux-" + architecture)) {
     Refuse(archive.string(), " holds ", top, ", but the device is ", architecture);

@@ -11,7 +11,7 @@
 namespace farcall::cli {
 
 // A temporary folder that one thread fills and then sends. Failure is thrown as a farcall::Error.
-// `architecture` is as `uname -m` gives it.
+// `architecture` is as an archive's name has it.
 class Bundle {
  public:
   // Refuses a name that --with does not know.
@@ -19,7 +19,7 @@ class Bundle {
 
   Bundle();
 
-  // `from` is an archive, a folder of them, or empty for that of ./dev package. Returns the name of
+  // `from` is an archive, a folder of them, or empty for this client's own. Returns the name of
   // the archive's top folder.
   std::string AddArchive(const std::filesystem::path& from, const std::string& architecture);
   // Fetches the makers' wheels with this machine's pip, and takes the libraries from them.

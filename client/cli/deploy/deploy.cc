@@ -10,6 +10,7 @@
 #include "client/cli/deploy/bundle.h"
 #include "client/cli/keygen.h"
 #include "client/compile/compile.h"
+#include "client/launch/archives.h"
 #include "client/launch/ssh.h"
 #include "client/workload/refuse.h"
 #include "common/credentials/folder.h"
@@ -26,11 +27,12 @@ constexpr std::chrono::seconds kTrialTime{5};
 
 // Describes the device, and then runs the install.sh of the bundle on its stdin: all in one login,
 // so that a password is asked for once.
-constexpr char kReceiveScript[] =
-    R"(umask 077; test -d "$HOME/.farcall/credentials" && keys=yes || keys=no; )"
-    R"(echo farcall-device $(uname -sm) $keys; )"
-    R"(bundle=$(mktemp -d "$HOME/.farcall-XXXXXX") || exit; trap : HUP PIPE; )"
-    R"(cd "$bundle" && tar -xof - && sh install; cd /; rm -rf "$bundle"; echo farcall-done)";
+std::string ReceiveScript() {
+  return Cat(R"(umask 077; test -d "$HOME/.farcall/credentials" && keys=yes || keys=no; )",
+             "echo farcall-device $keys ", client::kDescribeDevice, "; ",
+             R"(bundle=$(mktemp -d "$HOME/.farcall-XXXXXX") || exit; trap : HUP PIPE; )"
+             R"(cd "$bundle" && tar -xof - && sh install; cd /; rm -rf "$bundle"; echo farcall-done)");
+}
 
 struct DeviceFacts {
   std::string architecture;
@@ -39,12 +41,8 @@ struct DeviceFacts {
 
 DeviceFacts AwaitFacts(const client::SshScript& script) {
   const std::string line = ValueOrThrow(script.AwaitLine("farcall-device "));
-  const std::vector<std::string> words = absl::StrSplit(line, ' ');
-  if (words.size() == 3 && words[0] == "Linux" && (words[1] == "x86_64" || words[1] == "aarch64")) {
-    return {words[1], words[2] == "yes"};
-  }
-  throw Error(ErrorKind::kUnsupported, Cat("the device is ", line.substr(0, line.rfind(' ')),
-                                           ", but the server is for Linux on x86_64 or aarch64"));
+  const std::pair<std::string, std::string> parts = absl::StrSplit(line, absl::MaxSplits(' ', 1));
+  return {ValueOrThrow(client::ArchitectureOfDevice(parts.second)), parts.first == "yes"};
 }
 
 // The destination's host may be only an alias in ssh's configuration.
@@ -115,14 +113,25 @@ std::string DescribeListener(wire::Address address, const std::string& host, con
              " --credentials ", ForShell(client), "\n");
 }
 
-// `outcome` is the last line of install.sh: ALLOWED_TIER [TIER_IN_FORCE ADDRESS].
+// `restarts` is one of install.sh's words: never, crash or boot.
+std::string DescribeService(const std::string& restarts) {
+  if (restarts == "boot") return "# It starts again after a crash, and cron starts it at boot.\n";
+  if (restarts != "crash") return "";
+  PrintNote(
+      "nothing starts the server at boot, because this user has no crontab there; have the "
+      "device's init run ~/.farcall/service keep, or install the Debian package");
+  return "# It starts again after a crash.\n";
+}
+
+// `outcome` is the last line of install.sh: ALLOWED_TIER [RESTARTS TIER_IN_FORCE ADDRESS].
 std::string DescribeOutcome(const std::string& outcome, const SshDestination& destination,
                             const std::string& host, const fs::path& keys) {
-  const std::vector<std::string> words = absl::StrSplit(outcome, absl::MaxSplits(' ', 2));
+  const std::vector<std::string> words = absl::StrSplit(outcome, absl::MaxSplits(' ', 3));
   std::string text = Cat("# The device allows the sandbox '", words[0], "'.\n");
-  if (words.size() == 3) {
-    text += Cat("# The server listens on ", words[2], ", with the sandbox '", words[1], "'.\n",
-                DescribeListener(ValueOrThrow(wire::Address::Parse(words[2])), host, keys),
+  if (words.size() == 4) {
+    text += Cat("# The server listens on ", words[3], ", with the sandbox '", words[2], "'.\n",
+                DescribeService(words[1]),
+                DescribeListener(ValueOrThrow(wire::Address::Parse(words[3])), host, keys),
                 "# To stop it:\nssh ", absl::StrJoin(destination.Words(), " "),
                 " '~/.farcall/service' stop\n");
   }
@@ -133,6 +142,7 @@ std::string DescribeOutcome(const std::string& outcome, const SshDestination& de
 // Returns the host of --listen, if it has one.
 std::string AddSettings(const DeployOptions& options, Bundle& bundle) {
   if (options.sandbox) bundle.AddSetting("sandbox", {*options.sandbox});
+  if (options.service) bundle.AddSetting("service", {*options.service ? "yes" : "no"});
   if (options.server_flags) {
     bundle.AddSetting("flags", ValueOrThrow(compile::SplitWords(*options.server_flags)));
   }
@@ -159,7 +169,7 @@ ExitStatus RunDeploy(const DeployOptions& options) {
   const TemporaryFolder scratch = ValueOrThrow(TemporaryFolder::Create());
   auto script = ValueOrThrow(
       client::SshScript::Start({.destination = destination,
-                                .script = kReceiveScript,
+                                .script = ReceiveScript(),
                                 .flags = {"-oClearAllForwardings=yes", "-oControlMaster=no"},
                                 .log = scratch.path() / "log",
                                 .interrupted = Interrupted}));

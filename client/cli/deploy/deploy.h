@@ -19,6 +19,7 @@ struct DeployOptions {
   std::optional<std::string> listen;
   std::optional<std::string> sandbox;
   std::optional<std::string> server_flags;
+  std::optional<bool> service;  // Whether the server starts again after a crash, and at boot.
 };
 
 ExitStatus RunDeploy(const DeployOptions& options);

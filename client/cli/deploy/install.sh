@@ -3,6 +3,7 @@
 set -eu
 trap '' HUP PIPE # A lost connection must not leave an upgrade half done.
 root=$HOME/.farcall
+mark="# farcall deploy --service"
 
 fail() {
   echo "$@" >&2
@@ -19,6 +20,14 @@ copy() {
 # The tier in the last `started` event of a log.
 sandbox_in() {
   sed -n '/"event":"started"/s/.*"sandbox":"\([a-z]*\)".*/\1/p' "$1" | tail -n 1
+}
+
+# set_boot_entry [LINE]: puts the line in the user's crontab, in place of an earlier deploy's.
+set_boot_entry() {
+  crontab -l >table 2>why || grep -qiE 'no crontab|no such file' why || return
+  { grep -vF "$mark" table || true; } >wanted
+  [ $# = 0 ] || echo "$1 $mark" >>wanted
+  [ "$(cat table)" = "$(cat wanted)" ] || crontab wanted
 }
 
 mkdir -p "$root"
@@ -69,5 +78,11 @@ if ! listening=$("$root/service" start); then
   rm -f "$root"/current/settings/*
   fail "The files are installed, for ssh://. The device allows the sandbox '$allowed'."
 fi
-[ -z "$listening" ] || listening="$(sandbox_in "$root/log") ${listening#listening on }"
+restarts=never
+if [ -n "$listening" ] && grep -qsx yes "$root/current/settings/service"; then
+  set_boot_entry '@reboot "$HOME/.farcall/service" keep' && restarts=boot || restarts=crash
+elif grep -qsx yes old/settings/service; then
+  set_boot_entry || true
+fi
+[ -z "$listening" ] || listening="$restarts $(sandbox_in "$root/log") ${listening#listening on }"
 echo "farcall-installed $allowed $listening"

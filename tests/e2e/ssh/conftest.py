@@ -3,7 +3,20 @@
 import contextlib
 
 import pytest
+from e2e.ssh.archives import pack
 from sshd import Sshd
+from support import BUILD
+
+
+@pytest.fixture(scope="session")
+def archive(tmp_path_factory):
+    names = [
+        "bin/farcall-server",
+        "bin/farcall-worker",
+        "lib/farcall/tvm.so",
+        "lib/farcall/litert.so",
+    ]
+    return pack(tmp_path_factory.mktemp("dist"), {name: BUILD / name for name in names})
 
 
 @pytest.fixture
@@ -12,6 +25,7 @@ def start_device(tmp_path, monkeypatch):
     (tmp_path / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("FARCALL_ARCHIVES", str(tmp_path / "no archives"))
     monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
 
     def stop_server(device):

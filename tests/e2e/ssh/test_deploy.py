@@ -5,50 +5,24 @@ import json
 import os
 import platform
 import shlex
-import shutil
+import signal
 import socket
 import subprocess
 import sys
-import tarfile
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+from e2e.ssh.archives import RELEASE, pack, stand_in
 from e2e.models.builder import network, network_values
-from support import BUILD, ROOT, module_path, run_farcall, wait_until
+from support import ROOT, module_path, run_farcall, wait_until
 
 import farcall
 
 pytestmark = pytest.mark.plain_build
 
-RELEASE = f"farcall-{farcall.__version__}-linux-{platform.machine()}"
 LOOPBACK = ["--listen", "127.0.0.1:0"]
-
-
-def pack(folder, files, top=RELEASE):
-    path = folder / f"{top}.tar.gz"
-    with tarfile.open(path, "w:gz", compresslevel=0) as archive:
-        for name, source in files.items():
-            archive.add(source, f"{top}/{name}")
-    return path
-
-
-@pytest.fixture(scope="module")
-def archive(tmp_path_factory):
-    names = [
-        "bin/farcall-server",
-        "bin/farcall-worker",
-        "lib/farcall/tvm.so",
-        "lib/farcall/litert.so",
-    ]
-    return pack(tmp_path_factory.mktemp("dist"), {name: BUILD / name for name in names})
-
-
-def stand_in(folder, top=RELEASE):
-    """An archive whose programs only fail."""
-    files = dict.fromkeys(["bin/farcall-server", "bin/farcall-worker"], shutil.which("false"))
-    return pack(folder, files, top)
 
 
 def deploy(device, archive, *flags, status=0):
@@ -128,6 +102,48 @@ def test_an_upgrade_keeps_credentials_and_settings_and_a_bad_one_is_undone(
     assert device.run(".farcall/service status").returncode == 3
     (private,) = printed(closed, "farcall info")
     assert run_farcall(*private).returncode == 0
+
+
+def test_a_service_comes_back_after_a_crash_and_at_boot(start_device, archive, tmp_path):
+    table = tmp_path / "table"
+    crontab = tmp_path / "programs/crontab"  # A stand-in, so that the user's own is left alone.
+    crontab.parent.mkdir()
+    crontab.write_text(f'#!/bin/sh\nif [ "$1" = -l ]; then cat {table}; else cp "$1" {table}; fi\n')
+    crontab.chmod(0o755)
+    table.write_text("0 * * * * chime\n")
+    device = start_device(variables={"PATH": f"{crontab.parent}:{os.defpath}"})
+    pid_file = device.home / ".farcall/pid"
+
+    def is_up():
+        return device.run(".farcall/service status").stdout.startswith("listening on ")
+
+    def crash():
+        pid = pid_file.read_text()
+        os.kill(int(pid), signal.SIGKILL)
+        return pid
+
+    assert "cron starts it at boot" in deploy(device, archive, "--service").stdout
+    assert "is back" in deploy(device, archive, "--server-flags=--no-such-flag", status=3).stderr
+    deploy(device, archive)  # The device keeps the setting.
+    own, entry = table.read_text().splitlines()
+    assert own == "0 * * * * chime"
+    pid = crash()
+    wait_until(lambda: pid_file.read_text() != pid and is_up())
+
+    keeper = Path("/proc") / (device.home / ".farcall/keeper").read_text().strip()
+    crash()  # A stop during the pause before the next start counts too.
+    assert device.run(".farcall/service stop").returncode == 0
+    assert not keeper.exists() or not (keeper / "cmdline").read_text()
+
+    at_boot = [device.ssh, device.destination, entry.removeprefix("@reboot ")]
+    with subprocess.Popen(at_boot, stdin=subprocess.DEVNULL) as cron:
+        wait_until(is_up)
+        assert "again after a crash" not in deploy(device, archive, "--no-service").stdout
+        assert cron.wait(30) == 0
+    assert table.read_text() == "0 * * * * chime\n"
+
+    crontab.write_text("#!/bin/sh\necho you are not allowed >&2; exit 1\n")
+    assert "nothing starts the server at boot" in deploy(device, archive, "--service").stderr
 
 
 def test_a_copy_that_is_cut_short_installs_nothing(device, archive):
@@ -226,4 +242,6 @@ def test_the_architecture_is_the_device_s(start_device, tmp_path):
     assert f"could not fetch it for {other}" in ran.stderr and "ai-edge-litert==" in ran.stderr
 
     uname.write_text("#!/bin/sh\necho Linux armv7l\n")
-    assert "the device is Linux armv7l" in deploy(device, tmp_path, status=2).stderr
+    assert "linux-armv7.tar.gz, which is not in" in deploy(device, tmp_path, status=2).stderr
+    uname.write_text("#!/bin/sh\necho Linux armv6l\n")
+    assert "the device is Linux armv6l" in deploy(device, tmp_path, status=2).stderr

@@ -151,7 +151,8 @@ def test_a_device_without_a_server_says_what_to_do(start_device):
     device = start_device(variables={"PATH": os.defpath})
     ran = run_farcall("info", "--server", f"ssh://{device.host}")
     assert ran.returncode == 3
-    assert "board: farcall-server is not installed there; run farcall deploy" in ran.stderr
+    assert "board: farcall-server is not installed there, and the device needs" in ran.stderr
+    assert "./dev package" in ran.stderr and not list(device.home.iterdir())
 
 
 def test_an_sshd_that_does_not_forward_is_named(start_device):

@@ -1,0 +1,24 @@
+// Sees that a device has the right server, within the login that then starts it.
+//
+// The right one is of this client's version: the one that `farcall deploy` installed or that is on
+// the device's PATH, or else the one in this client's archive. That is sent unless the device has
+// it. Each archive gets a folder of its own there, named by its digest, which appears whole or not
+// at all and never changes. So nothing that is running is touched.
+#ifndef FARCALL_CLIENT_LAUNCH_SERVER_DELIVERY_H_
+#define FARCALL_CLIENT_LAUNCH_SERVER_DELIVERY_H_
+
+#include <string>
+
+#include "client/launch/ssh.h"
+
+namespace farcall::client {
+
+// The device's side, as the first part of an SshScript. After it, `farcall-server` is on the PATH.
+std::string FindServerScript();
+
+// This side. It returns when the script needs no more input.
+absl::Status DeliverServer(const SshScript& script);
+
+}  // namespace farcall::client
+
+#endif  // FARCALL_CLIENT_LAUNCH_SERVER_DELIVERY_H_
