@@ -23,6 +23,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 if(is_linux)
   add_library(farcall_old_glibc OBJECT cmake/old_glibc.c)
+  target_compile_options(farcall_old_glibc PRIVATE -ffunction-sections) # Few are used.
 endif()
 if(FARCALL_STATIC)
   include(cmake/Static.cmake)

@@ -1,6 +1,7 @@
-# FARCALL_STATIC: programs and plug-ins that need only glibc 2.35, and the libgcc_s that glibc itself
+# FARCALL_STATIC: programs and plug-ins that need only an old glibc, and the libgcc_s that glibc itself
 # needs. It changes no compiler flag, so ccache has the objects of an ordinary build. It is written
 # for Debian's libraries.
+set(oldest_glibc 2.28) # That of Debian 10, RHEL 8 and manylinux_2_28.
 
 # Debian's CMake package of abseil names its shared libraries, and its static ones cannot go into a
 # plug-in. So those targets link nothing, programs get the archives below, and plug-ins use the
@@ -40,4 +41,13 @@ add_link_options(-static-libstdc++ LINKER:--gc-sections LINKER:-z,now)
 set(exports ${PROJECT_BINARY_DIR}/plugin_exports.map)
 file(CONFIGURE OUTPUT ${exports} CONTENT "{ global: farcall_*; local: *; };\n")
 string(APPEND CMAKE_MODULE_LINKER_FLAGS " '-Wl,--version-script=${exports}'")
+
+# The linker is shown a glibc that has only the old versions of its symbols, and old_glibc.c has what
+# is then missing. An old glibc has some symbols in three further libraries, which must come first.
+find_program(PYTHON3 python3 REQUIRED)
+set(glibc ${PROJECT_BINARY_DIR}/old-glibc)
+execute_process(COMMAND ${PYTHON3} ${CMAKE_CURRENT_LIST_DIR}/old_glibc.py ${oldest_glibc}
+  ${CMAKE_C_COMPILER} ${glibc} COMMAND_ERROR_IS_FATAL ANY)
+add_link_options(-L${glibc} LINKER:--wrap=__libc_start_main
+  LINKER:--push-state,--no-as-needed,-l:libpthread.so.0,-l:libdl.so.2,-l:librt.so.1,--pop-state)
 link_libraries($<TARGET_OBJECTS:farcall_old_glibc>)

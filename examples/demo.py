@@ -1,6 +1,6 @@
 """The main job, end to end: compile a kernel for a server, run it there, check it and time it.
 
-Run it with `./dev demo`, or with `./dev demo --arm` for an emulated aarch64 server. With
+Run it with `./dev demo`, or with `./dev demo --target TARGET` for an emulated server. With
 `--server`, this script uses a server that is running already.
 """
 
@@ -19,15 +19,25 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = Path(os.environ.get("FARCALL_BUILD", ROOT / "build")).resolve() / "bin"
+# The emulator and the build folder of each.
+TARGETS = {
+    "aarch64": ("qemu-aarch64", "build-arm"),
+    "armv7": ("qemu-arm", "build-armv7"),
+    "riscv64": ("qemu-riscv64", "build-riscv64"),
+}
+WIDE = """#include <stdint.h>
+uint64_t mix(int32_t a, uint64_t b, double c) { return b - a + (uint64_t)c; }
+"""
 
 
-def server_command(arm: bool) -> list[str]:
+def server_command(target: str | None) -> list[str]:
     listen = ["--listen", "127.0.0.1:0"]
-    if not arm:
+    if target is None:
         return [str(PROGRAMS / "farcall-server"), *listen]
-    qemu = ["qemu-aarch64", "-L", str(ROOT / "build-arm/sysroot")]
-    server = str(ROOT / "build-arm/bin/farcall-server")
-    return [*qemu, server, *listen, "--max-memory", "1GiB", "--worker-launcher", shlex.join(qemu)]
+    emulator, folder = TARGETS[target]
+    qemu = [emulator, "-L", str(ROOT / folder / "sysroot")]
+    server = str(ROOT / folder / "bin/farcall-server")
+    return [*qemu, server, *listen, "--max-memory", "512MiB", "--worker-launcher", shlex.join(qemu)]
 
 
 def show(comment: str, command: list[str]) -> None:
@@ -35,9 +45,9 @@ def show(comment: str, command: list[str]) -> None:
 
 
 @contextlib.contextmanager
-def running_server(arm: bool) -> Iterator[str]:
+def running_server(target: str | None) -> Iterator[str]:
     """Starts a server, and gives its address."""
-    command = server_command(arm)
+    command = server_command(target)
     show("Start a server. It would usually run on another machine.", command)
     with (
         tempfile.TemporaryFile("w+") as log,
@@ -65,12 +75,13 @@ def write_inputs(folder: Path, size: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--arm", action="store_true", help="the server is aarch64, under qemu")
+    parser.add_argument("--target", choices=TARGETS, help="the server is for this CPU, under qemu")
+    parser.add_argument("--arm", action="store_const", const="aarch64", dest="target")
     parser.add_argument("--server", metavar="ADDRESS", help="use this server, and start none")
     parser.add_argument("--credentials", metavar="DIR", type=Path, help="for that server")
     options = parser.parse_args()
-    arm = options.arm
-    server = contextlib.nullcontext(options.server) if options.server else running_server(arm)
+    target = options.target
+    server = contextlib.nullcontext(options.server) if options.server else running_server(target)
     credentials = ["--credentials", options.credentials.resolve()] if options.credentials else []
 
     with tempfile.TemporaryDirectory() as folder, server as address:
@@ -82,16 +93,20 @@ def main() -> None:
             if status != 0:
                 sys.exit(status)
 
-        write_inputs(Path(folder), size=96 if arm else 512)
+        write_inputs(Path(folder), size=96 if target else 512)
         product = "matmul.cc matmul @a.npy @b.npy --expect @expected.npy"
         farcall("Ask what it is.", "info")
         farcall("Compile examples/matmul.cc for it, and list the functions.", "functions matmul.cc")
         farcall("Send two matrices, and check their product against NumPy's.", f"call {product}")
         farcall("Time it on the device.", f"bench {product}")
+        if target:
+            Path(folder, "wide.c").write_text(WIDE)
+            wide = f"wide.c mix 7 {2**63 + 2**32} {2.0**40} --expect {2**63 + 2**32 - 7 + 2**40}"
+            farcall("Values keep all 64 bits, even on a 32-bit CPU.", f"call {wide}")
 
     print("\nThe product equals NumPy's, within float32's rounding.")
-    if arm:
-        print("The Arm CPU was emulated, and emulated times mean nothing.")
+    if target:
+        print("The CPU was emulated, and emulated times mean nothing.")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 # The archives and Debian packages, for ./dev.
 
-newest_glibc=2.35 # Ubuntu 22.04's, which Jetson boards have.
+newest_glibc=$(grep -oP '^set\(oldest_glibc \K[0-9.]+' cmake/Static.cmake)
+all_targets=(x86_64 aarch64 armv7 riscv64)
 
 project_version() {
   grep -oP 'project\(Farcall VERSION \K[0-9.]+' CMakeLists.txt
@@ -34,7 +35,7 @@ check_portable() {
   local file faults
   for file in "$1"/bin/* "$1"/lib/farcall/*.so; do
     faults=$(
-      readelf -d "$file" | grep -oP 'NEEDED.*\[\K[^]]*' | grep -vP '^(lib(c|m|gcc_s)\.so|ld-linux)'
+      readelf -d "$file" | grep -oP 'NEEDED.*\[\K[^]]*' | grep -vP '^(lib(c|m|dl|pthread|rt|gcc_s)\.so|ld-linux)'
       { readelf -V "$file" | grep -oP 'Name: \KGLIBC_\S*' && echo "GLIBC_$newest_glibc"; } |
         sort -uV | awk -v newest="GLIBC_$newest_glibc" 'past; $0 == newest { past = 1 }'
       symbols "$file" '$7 != "UND" && $8 ~ /^(__cxa_|__gxx_|_Znw)/'
@@ -78,34 +79,37 @@ make_deb() {
   dpkg-deb --root-owner-group -Zxz -z1 --build "$root" "dist/farcall_${version}_$2.deb" >/dev/null
 }
 
-# package_for ARCH: the aarch64 packages are cross-built, and have only the server.
+# pack_archive FOLDER TARGET [TAR_ARGUMENT...]: the same files give the same archive, which a device
+# then need not be sent again.
+pack_archive() {
+  local name
+  name=farcall-$(project_version)-linux-$2
+  tar -czf "$1/$name.tar.gz" -C "build-package-$2" --owner=0 --group=0 --mode=u=rwX,go=rX \
+    --sort=name --mtime=2000-01-01Z "${@:3}" "$name"
+}
+
+# package_for TARGET: packages that are cross-built have only the server.
 package_for() {
-  local name debian_arch flags=()
+  local triple debian_arch suite cross_folder cross_flags=() name
   name=farcall-$(project_version)-linux-$1
-  case $1 in
-    x86_64) debian_arch=amd64 ;;
-    aarch64) debian_arch=arm64 ;;
-    *) echo "./dev package takes x86_64 or aarch64, not '$1'" >&2 && exit 2 ;;
-  esac
-  if [[ $1 != "$(uname -m)" ]]; then
-    [[ $1 == aarch64 ]] || { echo "The x86_64 packages are built only on x86_64" >&2 && exit 2; }
-    install_packages "${arm_packages[@]}"
-    make_arm_sysroot "$PWD/build-arm/sysroot"
-    flags=(--toolchain deploy/toolchains/aarch64-linux-gnu.cmake
-           -DCMAKE_SYSROOT="$PWD/build-arm/sysroot" -DFARCALL_CLIENT=OFF)
-  fi
+  describe_target "$1"
+  [[ $1 == "$(uname -m)" ]] || prepare_cross "$1"
   local prefix=build-package-$1/$name
-  install_static "build-package-$1" "$prefix" "${flags[@]}"
+  install_static "build-package-$1" "$prefix" "${cross_flags[@]}"
   cp -r deploy/systemd "$prefix/share/farcall"
   mkdir -p dist
-  tar -czf "dist/$name.tar.gz" -C "build-package-$1" --owner=0 --group=0 --mode=u=rwX,go=rX "$name"
+  pack_archive dist "$1"
   make_deb "$prefix" "$debian_arch"
 }
 
-# build_packages [ARCH...]
+buildable_targets() {
+  [[ $(uname -m) == x86_64 ]] && echo "${all_targets[@]}" || echo "${all_targets[@]:1}"
+}
+
+# build_packages [TARGET...]
 build_packages() {
   local arch
   set_up
-  for arch in ${*:-$(printf '%s\n' "$(uname -m)" aarch64 | uniq)}; do package_for "$arch"; done
+  for arch in ${*:-$(buildable_targets)}; do package_for "$arch"; done
   du -h dist/farcall[-_]*.{tar.gz,deb}
 }

@@ -1,6 +1,6 @@
 # Installing and building, for ./dev. Each function does nothing when its work is done.
 
-# What the server links, here and in the aarch64 sysroot.
+# What the server links, here and in each target's sysroot.
 libraries=(libabsl-dev libcli11-dev libdlpack-dev libevent-dev libffi-dev libflatbuffers-dev
            libgrpc++-dev libprotobuf-dev libseccomp-dev libssl-dev nlohmann-json3-dev
            opencl-c-headers)
@@ -9,7 +9,6 @@ build_tools=(ccache cmake g++ grpc-proto ninja-build pkg-config protobuf-compile
 client_libraries=(libbz2-dev libdw-dev libtomlplusplus-dev)
 test_packages=(libbenchmark-dev libgmock-dev libgtest-dev libomp-dev
                libfftw3-dev libopenblas-pthread-dev libzstd-dev)
-arm_packages=(g++-aarch64-linux-gnu mmdebstrap qemu-user unzip)
 
 # Lets every checkout share ccache's entries.
 export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
@@ -69,22 +68,48 @@ build_sanitized() {
   ninja -C "$2" -j "$(nproc)"
 }
 
-# The sysroot is of this machine's own Debian release, so that its protobuf matches protoc.
-make_arm_sysroot() {
-  local sysroot=$1 wanted="libc6-dev libstdc++6 ${libraries[*]}" link
-  [[ $(cat "$sysroot/packages" 2>/dev/null) == "$wanted" ]] && return
-  rm -rf "$sysroot"
-  mkdir -p "$sysroot"
+# describe_target TARGET: sets triple, debian_arch, suite and cross_folder, which the caller has made
+# local. A sysroot's protobuf must match protoc. Debian 12 has no riscv64, but 13 has the same protobuf.
+describe_target() {
+  suite=$(source /etc/os-release && echo "$VERSION_CODENAME") cross_folder=build-$1
+  case $1 in
+    x86_64) triple=x86_64-linux-gnu debian_arch=amd64 ;;
+    aarch64) triple=aarch64-linux-gnu debian_arch=arm64 cross_folder=build-arm ;;
+    armv7) triple=arm-linux-gnueabihf debian_arch=armhf ;;
+    riscv64) triple=riscv64-linux-gnu debian_arch=riscv64 suite=${suite/bookworm/trixie} ;;
+    *) echo "The targets are x86_64, aarch64, armv7 and riscv64, not '$1'" >&2 && exit 2 ;;
+  esac
+}
+
+# extract_debian FOLDER SUITE ARCH PACKAGE...: their files, and those of all that they need.
+extract_debian() {
+  local link
+  [[ $(cat "$1/packages" 2>/dev/null) == "${*:4}" ]] && return
+  install_packages mmdebstrap
+  rm -rf "$1"
+  mkdir -p "$1"
   # Not through a pipe: tar may leave before the archive's padding is written, and mmdebstrap then
   # hangs up on its whole process group.
-  mmdebstrap --variant=extract --arch=arm64 --include="$wanted" \
-    "$(source /etc/os-release && echo "$VERSION_CODENAME")" "$sysroot.tar"
-  tar -xf "$sysroot.tar" -C "$sysroot" --exclude=./dev
-  rm "$sysroot.tar"
-  find "$sysroot" -type l -lname '/*' | while read -r link; do
-    ln -sfnr "$sysroot$(readlink "$link")" "$link"
+  mmdebstrap --variant=extract --arch="$3" --include="${*:4}" "$2" "$1.tar"
+  tar -xf "$1.tar" -C "$1" --exclude=./dev
+  rm "$1.tar"
+  [[ -e $1/lib ]] || ln -s usr/lib "$1/lib"
+  find "$1" -type l -lname '/*' | while read -r link; do
+    ln -sfnr "$1$(readlink "$link")" "$link"
   done
-  echo "$wanted" >"$sysroot/packages"
+  echo "${*:4}" >"$1/packages"
+}
+
+# prepare_cross TARGET: installs its compiler and libraries, and sets cross_flags for CMake.
+prepare_cross() {
+  local triple debian_arch suite cross_folder
+  describe_target "$1"
+  [[ $1 != x86_64 ]] || { echo "The server for x86_64 is built only on x86_64" >&2 && exit 2; }
+  install_packages "${build_tools[@]}" "g++-$triple" qemu-user unzip
+  install_python # For TVM-FFI's headers.
+  extract_debian "$cross_folder/sysroot" "$suite" "$debian_arch" libc6-dev libstdc++6 "${libraries[@]}"
+  cross_flags=(--toolchain "deploy/toolchains/$triple.cmake"
+               -DCMAKE_SYSROOT="$PWD/$cross_folder/sysroot" -DFARCALL_CLIENT=OFF)
 }
 
 # TVM's runtime libraries for aarch64, from the wheels of the versions that .venv has.
@@ -102,11 +127,11 @@ fetch_arm_tvm() {
   echo "$wanted" >"$folder/packages"
 }
 
-build_arm() {
-  install_packages "${build_tools[@]}" "${arm_packages[@]}"
-  install_python # For TVM-FFI's headers.
-  make_arm_sysroot "$PWD/build-arm/sysroot"
-  configure build-arm --toolchain deploy/toolchains/aarch64-linux-gnu.cmake \
-    -DCMAKE_SYSROOT="$PWD/build-arm/sysroot" -DFARCALL_CLIENT=OFF
-  ninja -C build-arm -j "$(nproc)"
+# build_cross TARGET
+build_cross() {
+  local triple debian_arch suite cross_folder cross_flags
+  describe_target "$1"
+  prepare_cross "$1"
+  configure "$cross_folder" "${cross_flags[@]}"
+  ninja -C "$cross_folder" -j "$(nproc)"
 }

@@ -32,16 +32,17 @@ test_runners() {
 }
 
 test_archives() {
-  build_packages
+  build_packages x86_64 aarch64
   install_packages podman runc
   make_root $shipped/x86_64 --variant=extract --arch=amd64 --include=libstdc++6
   make_root $shipped/aarch64 --variant=extract --arch=arm64 --include=libstdc++6
+  conda_environment $shipped/old-glibc libgcc libstdcxx "sysroot_linux-64=$newest_glibc"
   .venv/bin/pytest tests/shipped/archives.py
 
   # Static linking changes how plug-ins meet the worker, so their tests run on these programs too.
   install_packages ocl-icd-libopencl1 pocl-opencl-icd
   build_native
-  build_arm
+  build_cross aarch64
   rm -rf $shipped/unpacked
   mkdir $shipped/unpacked
   tar -xf "dist/farcall-$(project_version)-linux-x86_64.tar.gz" -C $shipped/unpacked \
@@ -50,6 +51,25 @@ test_archives() {
   cp build/lib/farcall/libLiteRt.so $shipped/unpacked/lib/farcall
   FARCALL_BUILD=$PWD/$shipped/unpacked .venv/bin/pytest tests/e2e/test_loading.py \
     tests/e2e/models/test_running_models.py tests/e2e/tvm/test_tvm_ffi.py tests/e2e/test_accelerators.py
+}
+
+# test_boards [TARGET...]
+test_boards() {
+  local triple debian_arch suite cross_folder target targets=${*:-aarch64 armv7 riscv64}
+  build_wheel $targets
+  install_packages cpio openssh-client podman qemu-system-arm qemu-system-misc runc
+  make_root $shipped/laptop --variant=essential --include=openssh-client,python3-venv
+  .venv/bin/pip download -q -d $shipped/wheels numpy ziglang
+  for target in $targets; do
+    describe_target "$target"
+    extract_debian "$shipped/board-$target" "$suite" "$debian_arch" busybox libgcc-s1 openssh-server
+    if [[ $target == riscv64 ]]; then
+      extract_debian $shipped/kernel-riscv64 "$suite" riscv64 linux-image-riscv64
+    else
+      extract_debian $shipped/kernel-aarch64 "$suite" arm64 linux-image-cloud-arm64
+    fi
+  done
+  .venv/bin/pytest tests/shipped/boards.py -rP -k "${targets// / or }"
 }
 
 test_service() {

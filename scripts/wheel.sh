@@ -7,8 +7,10 @@ wheel_cmake_args+=" -DCMAKE_C_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_COMPILER_LAUN
 # Debian's static protobuf and RE2 are not position-independent, so they cannot be linked into the
 # extension. Instead auditwheel copies the shared libraries in, under names that clash with nothing.
 # TVM's libraries are left out: the plug-in must use those of the user's TVM.
+# build_wheel [TARGET...]
 build_wheel() {
-  set_up
+  local targets=${*:-$(buildable_targets)} target name
+  build_packages $targets
   .venv/bin/pip install -q --group wheel
   rm -rf dist/*.whl build-wheel/{plain,repaired,unpacked}
   CMAKE_ARGS=$wheel_cmake_args CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) \
@@ -18,7 +20,13 @@ build_wheel() {
   .venv/bin/wheel unpack -d build-wheel/unpacked build-wheel/repaired/*.whl
   local about=(build-wheel/unpacked/*/*.dist-info)
   copy_licences "${about[0]}/licenses/bundled"
-  mkdir -p dist
+  # What ssh:// and farcall deploy send. A device has no use for the CLI.
+  local archives=${about[0]%/*}/farcall/share/farcall/archives
+  mkdir "$archives"
+  for target in $targets; do
+    name=farcall-$(project_version)-linux-$target
+    pack_archive "$archives" "$target" --exclude="$name/bin/farcall"
+  done
   .venv/bin/wheel pack -d dist build-wheel/unpacked/*
 }
 

@@ -1,7 +1,7 @@
 # The server's image. Build it from the top of the repository:
 #   podman build --format docker -f deploy/container/Dockerfile -t farcall .
 ARG BASE=docker.io/library/debian:12-slim
-# The programs need only glibc 2.35, so BASE may be any Debian or Ubuntu that has it, such as one
+# The programs need only glibc 2.28, so BASE may be any Debian or Ubuntu that has it, such as one
 # with a GPU's libraries. They are built on Debian 12.
 ARG BUILDER=docker.io/library/debian:12-slim
 

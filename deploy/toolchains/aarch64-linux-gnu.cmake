@@ -1,15 +1,4 @@
-# Cross-builds the server for 64-bit Arm Linux. Pass -DCMAKE_SYSROOT=DIR, a root that has the
-# target's gRPC and other libraries. `./dev build --arm` makes one and does the rest.
-set(CMAKE_SYSTEM_NAME Linux)
+# Cross-builds the server for 64-bit Arm.
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
-set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
-set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
-
-set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
-set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
-set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
-set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
-
-set(ENV{PKG_CONFIG_SYSROOT_DIR} ${CMAKE_SYSROOT})
-set(ENV{PKG_CONFIG_LIBDIR}
-    ${CMAKE_SYSROOT}/usr/lib/aarch64-linux-gnu/pkgconfig:${CMAKE_SYSROOT}/usr/share/pkgconfig)
+set(triple aarch64-linux-gnu)
+include(${CMAKE_CURRENT_LIST_DIR}/debian.cmake)

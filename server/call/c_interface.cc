@@ -1,6 +1,9 @@
 #include "server/call/c_interface.h"
 
 #include <algorithm>
+#include <cstring>
+#include <optional>
+#include <utility>
 
 #include "absl/container/inlined_vector.h"
 #include "common/types/c_type.h"
@@ -11,11 +14,18 @@ namespace {
 
 using v1::CType;
 
-#ifdef __x86_64__
-constexpr bool kIsX86 = true;
+enum class Convention { kX86, kAarch64, kArm, kRiscV };
+
+#if defined(__x86_64__)
+constexpr Convention kConvention = Convention::kX86;
+#elif defined(__aarch64__)
+constexpr Convention kConvention = Convention::kAarch64;
+#elif defined(__arm__)
+constexpr Convention kConvention = Convention::kArm;
 #else
-constexpr bool kIsX86 = false;
+constexpr Convention kConvention = Convention::kRiscV;
 #endif
+constexpr bool kIsX86 = kConvention == Convention::kX86;
 
 constexpr uint64_t kWordBytes = sizeof(uint64_t);
 // A larger struct goes through memory, unless it has only floats of one type.
@@ -24,7 +34,7 @@ constexpr uint64_t kMostBytesByValue = 64 << 10;
 constexpr int kX86IntegerRegisters = 6;
 constexpr int kX86RealRegisters = 8;
 
-static_assert(sizeof(ffi_arg) == kWordBytes && sizeof(void*) == kWordBytes);
+static_assert(sizeof(ffi_arg) <= kWordBytes);
 
 uint64_t WordsOf(uint64_t bytes) { return (bytes + kWordBytes - 1) / kWordBytes; }
 
@@ -38,15 +48,17 @@ struct Leaf {
   uint64_t offset;
   uint64_t size;
   bool is_real;
+  const CType* type;
+  bool is_bit_field = false;  // It has a leaf for its first byte, and one for its last.
 };
 
 // False if a part is of a type that is not known.
 bool AddLeaves(const CType& type, uint64_t offset, std::vector<Leaf>& leaves) {
-  if (type.kind() == CType::POINTER) leaves.push_back({offset, kWordBytes, false});
+  if (type.kind() == CType::POINTER) leaves.push_back({offset, sizeof(void*), false, &type});
   if (type.kind() == CType::NUMBER) {
     const DLDataType scalar = ScalarType(types::DataTypeOfNumber(type));
     for (uint64_t at = 0; at < type.size(); at += scalar.bits / 8) {
-      leaves.push_back({offset + at, scalar.bits / 8U, IsFloat(scalar)});
+      leaves.push_back({offset + at, scalar.bits / 8U, IsFloat(scalar), &type});
     }
   }
   if (type.kind() == CType::ARRAY) {
@@ -59,8 +71,8 @@ bool AddLeaves(const CType& type, uint64_t offset, std::vector<Leaf>& leaves) {
   for (const CType::Member& member : type.members()) {
     const uint64_t at = offset + member.offset();
     if (member.bit_size() != 0) {
-      leaves.push_back({at, 1, false});
-      leaves.push_back({at + (member.bit_offset() + member.bit_size() - 1) / 8, 1, false});
+      leaves.push_back({at, 1, false, &member.type(), true});
+      leaves.push_back({at + (member.bit_offset() + member.bit_size() - 1) / 8, 1, false, &member.type(), true});
     } else if (!AddLeaves(member.type(), at, leaves)) {
       return false;
     }
@@ -70,9 +82,12 @@ bool AddLeaves(const CType& type, uint64_t offset, std::vector<Leaf>& leaves) {
 
 ffi_type* NumberTypeOf(DLDataType dtype) {
   if (dtype.code == kDLComplex) {
-    if (dtype.bits < 64) return nullptr;
-    return dtype.bits == 64 ? &ffi_type_complex_float : &ffi_type_complex_double;
+#ifdef FFI_TARGET_HAS_COMPLEX_TYPE
+    if (dtype.bits >= 64) return dtype.bits == 64 ? &ffi_type_complex_float : &ffi_type_complex_double;
+#endif
+    return nullptr;
   }
+  if (kConvention == Convention::kRiscV && IsFloat(dtype) && dtype.bits < 32) return nullptr;
   // A half travels in the low bits of the register or stack slot that a float would have.
   if (IsFloat(dtype)) return dtype.bits == 64 ? &ffi_type_double : &ffi_type_float;
   const bool is_signed = dtype.code == kDLInt;
@@ -84,6 +99,34 @@ ffi_type* NumberTypeOf(DLDataType dtype) {
 
 bool IsRealType(const ffi_type* type) {
   return type == &ffi_type_float || type == &ffi_type_double;
+}
+
+// RISC-V passes a struct of two numbers as it would pass each, if one of them is a real. The result
+// is empty if it passes this one as integers, and null if that cannot be told from the type, as with a
+// bit-field. A union and a pointer do not count as numbers.
+std::optional<std::vector<ffi_type*>> FieldsOnRiscV(const CType& type, std::span<const Leaf> leaves) {
+  std::vector<ffi_type*> fields;
+  if (type.size() > kMostBytesInRegisters || std::ranges::none_of(leaves, &Leaf::is_real)) return fields;
+  if (std::ranges::any_of(leaves, &Leaf::is_bit_field)) return std::nullopt;
+  if (leaves.size() > 2 || (leaves.size() == 2 && leaves[0].offset == leaves[1].offset)) return fields;
+  for (const Leaf& leaf : leaves) {
+    if (leaf.type->kind() == CType::POINTER) return std::vector<ffi_type*>();
+    fields.push_back(NumberTypeOf(ScalarType(types::DataTypeOfNumber(*leaf.type))));
+    if (fields.back() == nullptr) return std::nullopt;
+  }
+  return fields;
+}
+
+// Integers that take the same registers and stack as the struct. On 32-bit Arm, that depends on its
+// alignment.
+std::vector<ffi_type*> IntegersFor(const CType& type, std::span<const Leaf> leaves) {
+  const auto is_wide = [](const Leaf& leaf) {
+    return (leaf.is_bit_field ? leaf.type->size() : leaf.size) == kWordBytes;
+  };
+  if (kConvention == Convention::kArm && type.alignment() < kWordBytes && std::ranges::none_of(leaves, is_wide)) {
+    return std::vector(static_cast<size_t>(type.size() + 3) / 4, &ffi_type_uint32);
+  }
+  return std::vector(static_cast<size_t>(WordsOf(type.size())), &ffi_type_uint64);
 }
 
 }  // namespace
@@ -103,6 +146,7 @@ absl::StatusOr<std::unique_ptr<const CInterface>> CInterface::Create(
     made->argument_words_ += WordsOf(parameter.type().size());
     if (made->first_words_.size() <= prototype.fixed_parameters()) fixed = made->types_.size();
   }
+  made->is_variadic_ = prototype.has_fixed_parameters();
   std::vector<ffi_type*>& types = made->types_;
   const ffi_status status =
       prototype.has_fixed_parameters()
@@ -115,7 +159,8 @@ absl::StatusOr<std::unique_ptr<const CInterface>> CInterface::Create(
 
 absl::StatusOr<ffi_type*> CInterface::TypeOf(const CType& type) {
   if (type.kind() == CType::POINTER) return &ffi_type_pointer;
-  if (type.kind() == CType::STRUCT) return StructOf(type);
+  const bool is_pair = kConvention == Convention::kRiscV && type.dtype().code() == kDLComplex;
+  if (type.kind() == CType::STRUCT || is_pair) return StructOf(type);
   ffi_type* number =
       type.kind() == CType::NUMBER ? NumberTypeOf(types::DataTypeOfNumber(type)) : nullptr;
   if (number == nullptr) return CannotPass(type);
@@ -125,7 +170,7 @@ absl::StatusOr<ffi_type*> CInterface::TypeOf(const CType& type) {
 
 // libffi has no unions, bit-fields or arrays, so it is told of a plain struct that travels in the
 // same way. One that has only floats of one type goes in floating-point registers. Any other goes
-// word by word: on aarch64 as integers, and on x86-64 as a real where the word has only floats.
+// word by word: as integers, but on x86-64 as a real where the word has only floats.
 absl::StatusOr<ffi_type*> CInterface::StructOf(const CType& type) {
   std::vector<Leaf> leaves;
   if (type.size() > kMostBytesByValue || type.alignment() > kWordBytes ||
@@ -141,11 +186,17 @@ absl::StatusOr<ffi_type*> CInterface::StructOf(const CType& type) {
     return CannotPass(type);
   }
   Aggregate& made = aggregates_.emplace_back();
-  if (is_homogeneous) {
+  if (kConvention == Convention::kRiscV) {
+    const std::optional<std::vector<ffi_type*>> fields = FieldsOnRiscV(type, leaves);
+    if (!fields) return CannotPass(type);
+    made.elements = fields->empty() ? IntegersFor(type, leaves) : *fields;
+  } else if (is_homogeneous) {
     made.elements.assign(type.size() / leaves[0].size,
                          leaves[0].size == kWordBytes ? &ffi_type_double : &ffi_type_float);
+  } else if (!kIsX86) {
+    made.elements = IntegersFor(type, leaves);
   } else {
-    made.elements.assign(WordsOf(type.size()), kIsX86 ? &ffi_type_double : &ffi_type_uint64);
+    made.elements.assign(WordsOf(type.size()), &ffi_type_double);
     for (const Leaf& leaf : leaves) {
       if (!leaf.is_real) made.elements.at(leaf.offset / kWordBytes) = &ffi_type_uint64;
     }
@@ -184,7 +235,45 @@ void CInterface::Add(ffi_type* type, size_t word) {
   }
 }
 
-bool CInterface::IsReal(size_t parameter) const { return IsRealType(types_[parameter]); }
+// Each machine hands out integer and floating-point registers independently, and gives each further
+// integer its place on the stack.
+bool CInterface::Spread(std::span<const uint64_t> arguments, std::span<intptr_t> integers,
+                        std::span<double> reals) const {
+  constexpr bool kIsArm = kConvention == Convention::kArm;
+  constexpr bool kIsRiscV = kConvention == Convention::kRiscV;
+  // These two pass a variadic function's reals as integers.
+  if (!has_only_words_ || (is_variadic_ && (kIsArm || kIsRiscV))) return false;
+  size_t integer_bytes = 0;
+  size_t real_bytes = 0;
+  std::optional<size_t> spare_half;  // 32-bit Arm puts two floats in the register of a double.
+  const auto put = [](auto registers, size_t offset, uint64_t word, size_t size) {
+    if (offset + size > registers.size_bytes()) return false;
+    std::memcpy(reinterpret_cast<char*>(registers.data()) + offset, &word, size);
+    return true;
+  };
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const ffi_type* type = types_[i];
+    uint64_t word = arguments[i];
+    const bool is_float = type == &ffi_type_float;
+    if (kIsRiscV && is_float) word |= ~uint64_t{UINT32_MAX};
+    if (kIsRiscV && type == &ffi_type_uint32) word = static_cast<int32_t>(word);
+    bool fits = false;
+    if (!IsRealType(type)) {
+      const size_t size = std::max(type->size, sizeof(intptr_t));
+      const size_t offset = (integer_bytes + size - 1) / size * size;
+      integer_bytes = offset + size;
+      fits = put(integers, offset, word, size);
+    } else if (kIsArm && is_float && spare_half) {
+      fits = put(reals, *spare_half, word, sizeof(float));
+      spare_half.reset();
+    } else {
+      if (is_float) spare_half = real_bytes + sizeof(float);
+      fits = put(reals, std::exchange(real_bytes, real_bytes + kWordBytes), word, kWordBytes);
+    }
+    if (!fits) return false;
+  }
+  return true;
+}
 
 void CInterface::Call(void* function, std::span<uint64_t> arguments,
                       std::span<uint64_t> result) const {

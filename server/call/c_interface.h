@@ -28,8 +28,10 @@ class CInterface {
 
   // Whether each argument and the result fit one register, so that a DirectCall can do the work.
   bool has_only_words() const { return has_only_words_; }
-  // With that: whether the argument goes in a floating-point register.
-  bool IsReal(size_t parameter) const;
+  // Sorts the arguments into those of a function that takes only `integers` and then `reals`, and
+  // gets them in the same registers. False if they do not fit, or only libffi can make the call.
+  bool Spread(std::span<const uint64_t> arguments, std::span<intptr_t> integers,
+              std::span<double> reals) const;
 
   // The callee may change the words of a struct.
   void Call(void* function, std::span<uint64_t> arguments, std::span<uint64_t> result) const;
@@ -52,6 +54,7 @@ class CInterface {
   size_t argument_words_ = 0;
   size_t result_words_ = 0;
   bool has_only_words_ = true;
+  bool is_variadic_ = false;
   int integer_registers_ = 0;  // Those that the arguments so far take on x86-64.
   int real_registers_ = 0;
   mutable ffi_cif cif_ = {};  // libffi only reads it.

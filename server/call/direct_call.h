@@ -14,35 +14,27 @@
 namespace farcall::server {
 
 // ffi_call sorts the arguments into registers anew each time, which can take longer than a small
-// kernel, so the runs of a timed loop go around it. Linux on x86-64 and on aarch64 hands out
-// integer and floating-point registers independently, gives each further integer one word of the
-// stack, and lets a function ignore extra arguments. So one C call fits every signature that has
-// no more arguments of either class than this holds.
+// kernel, so the runs of a timed loop go around it. A function may ignore extra arguments, so one C
+// call fits every signature that has no more integers or reals than this holds.
 template <size_t kIntegers, size_t kReals>
 class DirectCall {
  public:
   // False if the function has more arguments than this holds, or the machine needs libffi.
   bool Prepare(const CInterface& interface, std::span<const uint64_t> words) {
-    if (!interface.has_only_words()) return false;
-    size_t integers = 0;
-    size_t reals = 0;
-    for (size_t i = 0; i < words.size(); ++i) {
-      if (interface.IsReal(i)) {
-        if (reals == reals_.size()) return false;
-        reals_[reals++] = std::bit_cast<double>(words[i]);
-      } else {
-        if (integers == integers_.size()) return false;
-        integers_[integers++] = std::bit_cast<int64_t>(words[i]);
-      }
-    }
-    return kHasThatConvention;
+    return interface.Spread(words, integers_, reals_);
   }
 
   // Drops the results.
   void Run(void* address, uint64_t times) const {
-    const auto function = reinterpret_cast<void (*)(int64_t, ...)>(address);
+    const auto call = [address](auto... arguments) {
+#if defined(__x86_64__)  // The function may be variadic, and then needs the count of reals.
+      reinterpret_cast<void (*)(intptr_t, ...)>(address)(arguments...);
+#else
+      reinterpret_cast<void (*)(decltype(arguments)...)>(address)(arguments...);
+#endif
+    };
     const auto arguments = std::tuple_cat(integers_, reals_);
-    for (; times != 0; --times) std::apply(function, arguments);
+    for (; times != 0; --times) std::apply(call, arguments);
   }
 
   // See Invocation::LoopOver. It drops the results too. `memory`, if not null, is reset before each
@@ -50,12 +42,12 @@ class DirectCall {
   Invocation::Loop LoopOver(void* address, const std::vector<TensorCopies>& all,
                             const CMemory* memory) const {
     DirectCall first = *this;
-    std::array<int64_t, kIntegers> strides = {};
+    std::array<intptr_t, kIntegers> strides = {};
     for (size_t i = 0; i < kIntegers; ++i) {
       for (const TensorCopies& copies : all) {
-        if (integers_[i] != std::bit_cast<int64_t>(copies.original)) continue;
-        first.integers_[i] = std::bit_cast<int64_t>(copies.first);
-        strides[i] = static_cast<int64_t>(copies.stride);
+        if (integers_[i] != std::bit_cast<intptr_t>(copies.original)) continue;
+        first.integers_[i] = std::bit_cast<intptr_t>(copies.first);
+        strides[i] = static_cast<intptr_t>(copies.stride);
       }
     }
     return [first, strides, address, memory](uint64_t times) {
@@ -70,13 +62,7 @@ class DirectCall {
   }
 
  private:
-#if defined(__x86_64__) || defined(__aarch64__)
-  static constexpr bool kHasThatConvention = true;
-#else
-  static constexpr bool kHasThatConvention = false;
-#endif
-
-  std::array<int64_t, kIntegers> integers_ = {};
+  std::array<intptr_t, kIntegers> integers_ = {};
   std::array<double, kReals> reals_ = {};
 };
 

@@ -24,6 +24,8 @@ struct BoundPrototype {
   std::shared_ptr<void> library;
 };
 
+char* AddressIn(uint64_t word) { return std::bit_cast<char*>(static_cast<uintptr_t>(word)); }
+
 bool IsI64(const types::Type& type) {
   const auto* primitive = types::WithoutReference(type).As<types::PrimitiveType>();
   return primitive != nullptr && internal::Same(primitive->dtype, DataTypeOf<int64_t>());
@@ -82,7 +84,7 @@ class PlainInvocation final : public Frame {
     const v1::CType& type = CTypeAt(parameter);
     const bool is_one =
         type.kind() == v1::CType::POINTER && type.target().kind() == v1::CType::STRUCT;
-    return is_one ? std::bit_cast<void*>(words_[interface_.FirstWordOf(parameter)]) : nullptr;
+    return is_one ? AddressIn(words_[interface_.FirstWordOf(parameter)]) : nullptr;
   }
 
   // The cells count too, so that a benchmark guards them.
@@ -135,7 +137,7 @@ class PlainInvocation final : public Frame {
       return AsDeclared(declared,
                         memory_.Load(type, reinterpret_cast<const char*>(returned_.data())));
     }
-    const auto address = std::bit_cast<char*>(returned_[0]);
+    char* const address = AddressIn(returned_[0]);
     if (types::IsString(declared)) return address;
     if (declared.As<types::PointerType>() || address == nullptr) return static_cast<void*>(address);
     return AsDeclared(declared, memory_.Load(type.target(), address));  // It is a reference.

@@ -131,6 +131,10 @@ FloatMode FloatMode::Read() {
   fegetmode(&read.mode_);
 #if defined(__x86_64__)
   read.mode_.__mxcsr &= ~0x3fU;  // These bits tell which exceptions have happened.
+#elif defined(__arm__)
+  read.mode_ &= ~0xf800009fU;  // The same, and the result of the last comparison.
+#elif defined(__riscv)
+  read.mode_ &= ~0x1fU;
 #endif
   return read;
 }

@@ -35,7 +35,7 @@ class CpuDevice final : public Device {
   DeviceFacts Describe() const override {
     cpu_set_t allowed = {};
     sched_getaffinity(0, sizeof(allowed), &allowed);
-    return {CpuName(), static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)),
+    return {CpuName(), static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE),
             static_cast<uint32_t>(CPU_COUNT(&allowed))};
   }
 

@@ -60,6 +60,16 @@ decltype(Own) NextDefinition(const char* name) {
   return reinterpret_cast<decltype(Own)>(found);
 }
 
+// Before glibc 2.34 the first dlsym calls calloc, and does without if that fails.
+decltype(&::calloc) NextCalloc() {
+  static constinit thread_local volatile bool is_looking __attribute__((tls_model("local-exec"))) = false;
+  if (is_looking) return [](size_t, size_t) noexcept -> void* { return nullptr; };
+  is_looking = true;
+  const auto next = NextDefinition<::calloc>("calloc");
+  is_looking = false;
+  return next;
+}
+
 void* LogNewBlock(void* block, size_t size) {
   if (active_log == nullptr || block == nullptr) return block;
   if (size <= kLargestClearedBlock) std::memset(block, 0, size);
@@ -87,7 +97,7 @@ void free(void* block) noexcept {
 }
 
 void* calloc(size_t count, size_t size) noexcept {
-  return LogNewBlock(NextDefinition<::calloc>("calloc")(count, size), count * size);
+  return LogNewBlock(NextCalloc()(count, size), count * size);
 }
 
 void* realloc(void* old, size_t size) noexcept {

@@ -313,7 +313,9 @@ SharedLibrary::CodePlace SharedLibrary::Describe(const void* address)
   const size_t offset = static_cast<const char*>(address) - library->base_;
   ForEachStaticSymbol(library->file_.view(), [&](std::string_view name, const ElfW(Sym) & symbol) {
     // The compiler may add a local alias for an exported function. Exported ones come last.
-    if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && offset - symbol.st_value < symbol.st_size) {
+    // On 32-bit Arm, the lowest bit of a function's address says that its code is Thumb.
+    const size_t start = symbol.st_value & ~size_t{sizeof(void*) == 4};
+    if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && offset - start < symbol.st_size) {
       place.function = name;
     }
   });

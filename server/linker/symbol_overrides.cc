@@ -24,10 +24,29 @@ constexpr uint32_t kDataSlot = R_X86_64_64;
 constexpr uint32_t kCallSlot = R_AARCH64_JUMP_SLOT;
 constexpr uint32_t kCodeSlot = R_AARCH64_GLOB_DAT;
 constexpr uint32_t kDataSlot = R_AARCH64_ABS64;
+#elif defined(__arm__)
+constexpr uint32_t kCallSlot = R_ARM_JUMP_SLOT;
+constexpr uint32_t kCodeSlot = R_ARM_GLOB_DAT;
+constexpr uint32_t kDataSlot = R_ARM_ABS32;
 #else
 constexpr uint32_t kCallSlot = R_RISCV_JUMP_SLOT;
 constexpr uint32_t kCodeSlot = R_RISCV_JUMP_SLOT;
 constexpr uint32_t kDataSlot = R_RISCV_64;
+#endif
+
+#if defined(__arm__)
+// Its addend was in the slot itself, so a variable that points into an object is left as it is.
+using Relocation = Elf32_Rel;
+constexpr std::pair kRelocationTags = {DT_REL, DT_RELSZ};
+uint32_t TypeOf(const Relocation& row) { return ELF32_R_TYPE(row.r_info); }
+uint32_t SymbolOf(const Relocation& row) { return ELF32_R_SYM(row.r_info); }
+intptr_t AddendOf(const Relocation&) { return 0; }
+#else
+using Relocation = Elf64_Rela;
+constexpr std::pair kRelocationTags = {DT_RELA, DT_RELASZ};
+uint32_t TypeOf(const Relocation& row) { return ELF64_R_TYPE(row.r_info); }
+uint32_t SymbolOf(const Relocation& row) { return ELF64_R_SYM(row.r_info); }
+intptr_t AddendOf(const Relocation& row) { return row.r_addend; }
 #endif
 
 using NameSet = absl::flat_hash_set<std::string_view>;
@@ -53,8 +72,8 @@ class LoadedTables {
     return names;
   }
 
-  std::span<const ElfW(Rela)> Relocations(int table_tag, int size_tag) const {
-    return {Table<ElfW(Rela)>(table_tag), Value(size_tag) / sizeof(ElfW(Rela))};
+  std::span<const Relocation> Relocations(int table_tag, int size_tag) const {
+    return {Table<Relocation>(table_tag), Value(size_tag) / sizeof(Relocation)};
   }
 
  private:
@@ -99,16 +118,16 @@ void FindSlots(void* library, const NameSet& names, void* module,
   const LoadedTables tables(library);
   const ElfW(Sym)* const symbols = tables.symbols();
   const char* const strings = tables.Text(0);
-  for (const std::span<const ElfW(Rela)> rows :
-       {tables.Relocations(DT_RELA, DT_RELASZ), tables.Relocations(DT_JMPREL, DT_PLTRELSZ)}) {
-    for (const ElfW(Rela) & row : rows) {
-      const uint32_t type = ELF64_R_TYPE(row.r_info);
+  for (const std::span<const Relocation> rows :
+       {tables.Relocations(kRelocationTags.first, kRelocationTags.second), tables.Relocations(DT_JMPREL, DT_PLTRELSZ)}) {
+    for (const Relocation& row : rows) {
+      const uint32_t type = TypeOf(row);
       if (type != kCallSlot && type != kCodeSlot && type != kDataSlot) continue;
-      const ElfW(Sym)& symbol = symbols[ELF64_R_SYM(row.r_info)];
+      const ElfW(Sym)& symbol = symbols[SymbolOf(row)];
       const char* const name = strings + symbol.st_name;
       if (!names.contains(name)) continue;
       const auto address_in = [&](void* handle) {
-        return reinterpret_cast<uintptr_t>(dlsym(handle, name)) + row.r_addend;
+        return reinterpret_cast<uintptr_t>(dlsym(handle, name)) + AddendOf(row);
       };
       auto* const word = tables.At<uintptr_t>(row.r_offset);
       // A variable may be unaligned, or have been given another value since.

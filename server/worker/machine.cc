@@ -21,7 +21,18 @@
 namespace farcall::server {
 namespace {
 
-void AddCpuFeatures([[maybe_unused]] v1::Target* target) {
+// Not what uname says, since a 64-bit kernel also runs 32-bit programs.
+#if defined(__x86_64__)
+constexpr std::string_view kTriple = "x86_64-linux-gnu";
+#elif defined(__aarch64__)
+constexpr std::string_view kTriple = "aarch64-linux-gnu";
+#elif defined(__ARM_PCS_VFP)
+constexpr std::string_view kTriple = "arm-linux-gnueabihf";
+#elif defined(__riscv) && __riscv_xlen == 64
+constexpr std::string_view kTriple = "riscv64-linux-gnu";
+#endif
+
+void AddCpuFeatures(v1::Target* target) {
 #if defined(__x86_64__)
   // The builtin takes only literals.
 #define FARCALL_FEATURE(name) std::pair<const char*, bool>(name, __builtin_cpu_supports(name))
@@ -68,6 +79,21 @@ void AddCpuFeatures([[maybe_unused]] v1::Target* target) {
   add("sve2", AT_HWCAP2, HWCAP2_SVE2);
   add("i8mm", AT_HWCAP2, HWCAP2_I8MM);
   add("bf16", AT_HWCAP2, HWCAP2_BF16);
+#elif defined(__arm__)
+  const uint32_t present = getauxval(AT_HWCAP);
+  if ((present & HWCAP_ARM_NEON) != 0) target->add_cpu_features("neon");
+  if ((present & HWCAP_ARM_VFPv4) != 0) target->add_cpu_features("vfpv4");
+  if ((present & HWCAP_ARM_IDIVA) != 0) target->add_cpu_features("idiv");
+#elif defined(__riscv)
+  // riscv_hwprobe, of Linux 6.4. Some older kernels have a "v" in AT_HWCAP for a draft of that
+  // extension, which compilers do not emit.
+  constexpr int kProbeCall = 258;
+  constexpr int64_t kExtensionsKey = 4;
+  int64_t probe[] = {kExtensionsKey, 0};
+  if (syscall(kProbeCall, probe, 1, 0, nullptr, 0) != 0) return;
+  for (const auto& [name, bit] : {std::pair("v", 2), {"zba", 3}, {"zbb", 4}, {"zbs", 5}}) {
+    if ((probe[1] >> bit & 1) != 0) target->add_cpu_features(name);
+  }
 #endif
 }
 
@@ -129,7 +155,7 @@ void DescribeMachine(v1::ServerInfo* info) {
   utsname system = {};
   uname(&system);
   v1::Target* target = info->mutable_target();
-  target->set_triple(Cat(system.machine, "-linux-gnu"));
+  target->set_triple(Cat(kTriple));
   target->set_libc(Cat("glibc ", gnu_get_libc_version()));
   target->set_emulated(IsEmulated());
   AddCpuFeatures(target);

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,21 @@ def test_a_released_file_opens_whole_and_gains_no_figure(file):
     assert len(json.loads(report(file, "google-benchmark"))["benchmarks"]) == 2
     rows = list(csv.DictReader(io.StringIO(report(file, "csv"))))
     assert [row["net_mean_ns"] for row in rows] == ["", ""]
+
+
+def test_each_format_has_the_compiler_of_a_source_and_of_a_library(server, build, tmp_path):
+    source = "int twice(int x) { return 2 * x; }"
+    (tmp_path / "k.c").write_text(source)
+    library = build("k.so", source, "-g", compiler="clang")
+    words = [tmp_path / "k.c", library, "twice", 2, "--budget=0.1s", "--server", server.address]
+    file = tmp_path / "result.json"
+    file.write_text(run_farcall("compare", *words, "--json").stdout)
+    a, b = (json.loads(report(file, "json"))[side]["build"]["compiler"] for side in "ab")
+    assert a == subprocess.getoutput("cc --version").splitlines()[0]
+    assert "clang version" in b
+    assert [row["compiler"] for row in csv.DictReader(io.StringIO(report(file, "csv")))] == [a, b]
+    assert json.loads(report(file, "google-benchmark"))["context"]["compiler"] == a
+    assert a in report(file, "html")
 
 
 def test_the_mean_is_shown_only_when_it_differs_from_the_median(tmp_path):

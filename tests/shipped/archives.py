@@ -33,6 +33,31 @@ def test_the_demo_runs_on_x86_64(client, bare_server):
     assert re.search(r"sandbox +full", client.demo("--server", bare_server))
 
 
+def test_the_server_runs_on_glibc_2_28(client, prefix, tmp_path):
+    conda = SHIPPED / "old-glibc"
+    root = tmp_path / "root"
+    shutil.copytree(conda / "x86_64-conda-linux-gnu/sysroot/lib64", root / "lib64", symlinks=True)
+    for name in ("libgcc_s.so.1", "libstdc++.so.6"):
+        shutil.copy(conda / "lib" / name, root / "lib64")
+    (tmp_path / "k.c").write_text(
+        "#include <math.h>\n#include <stdlib.h>\n"
+        "double f(double x) { if (x < 0) abort(); return pow(x, x); }\n"
+        "int main(int count, char** words) { return f(count + 2); }"
+    )
+    mounts = [f"--volume={prefix}:/opt/farcall:ro", "--tmpfs=/cache"]
+    command = ["/opt/farcall/bin/farcall-server", "--listen=127.0.0.1:0", "--cache-dir=/cache"]
+    with container("--network=host", *mounts, "--rootfs", f"{root}:O", *command) as name:
+        server = ["--server", address_of(name)]
+        assert re.search(r"(?s)glibc 2.28.*sandbox +full", client("info", *server).stdout)
+        assert "--cc zig" in client("call", tmp_path / "k.c", "f", 2.0, *server).stderr
+        zig = [*server, "--cc", SITE / "ziglang/zig", tmp_path / "k.c"]
+        timed = client("bench", *zig, "f", 2.0, "--expect", 4.0, "--budget=0.1s")
+        assert timed.returncode == 0, timed.stderr
+        assert "SIGABRT" in client("call", *zig, "f", -1.0).stderr
+        assert client("run", *zig).returncode == 27
+        assert "Install apache-tvm-ffi" in client("functions", "tvm", *server).stderr
+
+
 def test_the_demo_runs_on_aarch64(client, tmp_path):
     root = SHIPPED / "aarch64"
     assert not list(root.glob("usr/lib/*/libgrpc*"))

@@ -18,6 +18,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// A worker maps more than twice --max-memory in one piece. A 32-bit one has 2 or 3 GiB of addresses.
+constexpr bool kIs32Bit = sizeof(void*) == 4;
+constexpr uint64_t kLargestSize = uint64_t{1} << 44;
+constexpr uint64_t kMostTensorMemory = kIs32Bit ? 1 << 30 : kLargestSize;
+
 void AddDuration(CLI::App& app, const char* name, Duration& target, Duration least, Duration most,
                  const char* help) {
   const auto format = [](Duration time) { return absl::FormatDuration(absl::FromChrono(time)); };
@@ -44,7 +49,7 @@ std::string InBytes(std::string text) {
 }
 
 CLI::Option* AddSize(CLI::App& app, const char* name, uint64_t& target, const char* help,
-                     uint64_t least = 1 << 10, uint64_t most = uint64_t{1} << 44) {
+                     uint64_t least = 1 << 10, uint64_t most = kLargestSize) {
   const auto parse = [=, &target](const std::string& text) {
     if (!absl::SimpleAtoi(InBytes(text), &target) || target < least || target > most) {
       throw CLI::ValidationError(name, Cat("give a size from ", least >> 10, "KiB to ", most >> 20,
@@ -94,6 +99,7 @@ void SetDefaultLimits(Config& config) {
   const Capacity capacity = Capacity::OfThisProcess();
   const uint64_t eighth = capacity.memory / 8;
   config.max_memory = (capacity.memory_is_limited ? 4 : 6) * eighth;
+  if (kIs32Bit) config.max_memory = std::min(config.max_memory, kMostTensorMemory / 2);
   config.max_worker_memory = (capacity.memory_is_limited ? 2 : 6) * eighth;
   config.max_total_memory = 7 * eighth;
   config.max_total_in_flight = std::max(eighth, kLeastInFlight);
@@ -105,7 +111,7 @@ void DefineLimitFlags(CLI::App& app, Config& config) {
   constexpr int kMostPids = 1 << 22;  // Of Linux.
   SetDefaultLimits(config);
   AddCount(app, "--max-sessions", config.max_sessions, "Sessions at once");
-  AddSize(app, "--max-memory", config.max_memory, "For the tensors of all sessions together");
+  AddSize(app, "--max-memory", config.max_memory, "For the tensors of all sessions together", 1 << 10, kMostTensorMemory);
   AddSize(app, "--max-worker-memory", config.max_worker_memory,
           "For all else that one worker and its children hold");
   AddSize(app, "--max-total-memory", config.max_total_memory,

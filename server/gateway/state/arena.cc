@@ -21,7 +21,7 @@ uint64_t RoundUp(uint64_t number, uint64_t unit) { return (number + unit - 1) / 
 
 // A block of up to this size shares a mapping that is twice as long, and starts at a multiple of
 // it.
-constexpr uint64_t kWindowStep = 32 << 20;
+constexpr uint64_t kWindowStep = (sizeof(void*) == 4 ? 4 : 32) << 20;
 // The file has this much more room, for guard pages, which take no memory.
 constexpr uint64_t kRoomForGuardPages = 256 << 20;
 
