@@ -1,7 +1,7 @@
 # The layers of the library, from the bottom up. Each folder includes only from those before it, and
 # from the public headers in include/.
 foreach(layer IN ITEMS transport session launch compile prototypes pool results workload run
-                      tune suite c)
+                      tune suite profile c)
   add_subdirectory(${layer})
 endforeach()
 

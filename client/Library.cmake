@@ -1,6 +1,6 @@
 # The installed library. Its headers need nothing of gRPC, protobuf or abseil, so neither do its users.
 set(objects transport session launch compile prototypes pool_client results workload run tune
-            suite client)
+            suite profile client)
 list(TRANSFORM objects REPLACE ".+" "$<TARGET_OBJECTS:farcall_\\0>")
 add_library(farcall_shared SHARED ${objects})
 target_link_libraries(farcall_shared PUBLIC farcall_module PRIVATE farcall_client)

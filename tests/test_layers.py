@@ -11,13 +11,13 @@ from support import ROOT
 # folder's own files, and "*" for any folder that is not named.
 LAYERS = {
     ".": "client server > common",
-    "client": "cli python c > tune suite run > workload > results > pool prototypes"
+    "client": "cli python c > tune suite profile run > workload > results > pool prototypes"
     " > compile launch > session > include transport",
     "common": "pool > credentials stats types > wire > posix > value > include",
     "server": "gateway worker > loaders > linker > call > devices > plugin ipc",
     "server/gateway": "main > transport > auth > session > bench > executor > state > limits"
     " > base",
-    "server/worker": ". > sandbox",
+    "server/worker": ". > profile sandbox",
     "server/loaders": "* > .",
     "server/devices": "* > .",
 }

@@ -1,6 +1,6 @@
 farcall_library(farcall_commands
   SOURCES bench.cc call.cc console.cc graph_text.cc inspect.cc json.cc keygen.cc options.cc
-          own_calls.cc pool.cc run.cc suite.cc tune.cc
+          own_calls.cc pool.cc profile.cc run.cc suite.cc tune.cc
   DEPS farcall_client)
 
 add_subdirectory(deploy)

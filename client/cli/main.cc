@@ -17,6 +17,7 @@
 #include "client/cli/json.h"
 #include "client/cli/keygen.h"
 #include "client/cli/pool.h"
+#include "client/cli/profile.h"
 #include "client/cli/run.h"
 #include "client/cli/suite.h"
 #include "client/cli/tune.h"
@@ -431,6 +432,22 @@ Subcommand TimingCommand(CLI::App* app, const CommonOptions& common,
           }};
 }
 
+void AddPrecision(CLI::App& app, BenchOptions& options) {
+  AddParsed(app, "--precision", "PERCENT", "Stop when the interval is this tight (default 1%)",
+            [&](const std::string& text) { options.precision = ParsePercent(text); })
+      ->group("Timing");
+}
+
+void AddFlagsOfSides(CLI::App& app, TimingOptions& options) {
+  for (CLI::Option* flags :
+       {AddWords(app, "--cflags-a", "FLAGS", "Further flags for A", options.flags_a),
+        AddWords(app, "--cflags-b", "FLAGS", "Further flags for B", options.flags_b)}) {
+    flags->take_all()->group("Building from source");
+  }
+  AddSideOptions(app, "--", "-a", "A's", options.side_a);
+  AddSideOptions(app, "--", "-b", "B's", options.side_b);
+}
+
 Subcommand BenchCommand(CLI::App& parent, const CommonOptions& common, const ProgramWords& words) {
   CLI::App* app =
       parent.add_subcommand("bench", "Time a function and check its results, or time a program");
@@ -439,9 +456,7 @@ Subcommand BenchCommand(CLI::App& parent, const CommonOptions& common, const Pro
       ->type_name("")
       ->required();
   AddTiming(*app, *options);
-  AddParsed(*app, "--precision", "PERCENT", "Stop when the interval is this tight (default 1%)",
-            [options](const std::string& text) { options->bench.precision = ParsePercent(text); })
-      ->group("Timing");
+  AddPrecision(*app, options->bench);
   app->footer(Cat(kArgumentHelp, "Example:\n",
                   "  farcall bench examples/matmul.cc matmul --dim m=64,128 --dim k=m --dim n=m "
                   "--flops '2*m*n*k'\n  farcall bench --send in.txt ./program -- in.txt"));
@@ -473,13 +488,7 @@ Subcommand CompareCommand(CLI::App& parent, const CommonOptions& common,
   AddParsed(*app, "--confidence", "PERCENT", "That all the intervals hold (default 99%)",
             [options](const std::string& text) { options->bench.confidence = ParsePercent(text); })
       ->group("Timing");
-  for (CLI::Option* flags :
-       {AddWords(*app, "--cflags-a", "FLAGS", "Further flags for A", options->flags_a),
-        AddWords(*app, "--cflags-b", "FLAGS", "Further flags for B", options->flags_b)}) {
-    flags->take_all()->group("Building from source");
-  }
-  AddSideOptions(*app, "--", "-a", "A's", options->side_a);
-  AddSideOptions(*app, "--", "-b", "B's", options->side_b);
+  AddFlagsOfSides(*app, *options);
   AddParsed(*app, "--fail-if-slower", "PERCENT",
             "Exit 4 if B is surely slower by more than this, and 5 if that is unsure",
             [options](const std::string& text) { options->bench.gate = ParsePercent(text); });
@@ -487,6 +496,51 @@ Subcommand CompareCommand(CLI::App& parent, const CommonOptions& common,
                   "  farcall compare old.c new.c matmul 64x64xf32=random 64x64xf32=random "
                   "--fail-if-slower 3%"));
   return TimingCommand(app, common, options, words);
+}
+
+void AddProfiling(CLI::App& app, ProfilingOptions& options) {
+  ProfileOptions& profile = options.profile;
+  for (CLI::Option* flag : {
+           app.add_option("--html", options.html, "Also write a page with a flame graph")
+               ->type_name("FILE"),
+           app.add_option("--pprof", options.pprof, "Also write a file for pprof")
+               ->type_name("FILE"),
+           AddParsed(app, "--duration", "TIME", "Sample for this long (default 3s)",
+                     [&](const std::string& text) { profile.duration = ParseDuration(text); }),
+           AddParsed(app, "--sampler", "KIND",
+                     "perf or timer; by default perf, where it is allowed",
+                     [&](const std::string& text) { profile.sampler = ParseProfileSampler(text); }),
+           AddParsed(app, "--roofs", "WHICH",
+                     "The device's peak rates: kept (default), fresh or off",
+                     [&](const std::string& text) { profile.roofs = ParseRoofs(text); }),
+           AddParsed(app, "--keep", "DIR", "Save the built library in this folder",
+                     [&](const std::string& text) { profile.keep = text; }),
+       }) {
+    flag->group("Profiling");
+  }
+}
+
+Subcommand ProfileCommand(CLI::App& parent, const CommonOptions& common) {
+  CLI::App* app = parent.add_subcommand("profile", "Say where a function's time goes, and why");
+  const auto options = std::make_shared<ProfilingOptions>();
+  TimingOptions& timing = options->timing;
+  app->add_option("MODULE", timing.job.workload.module.name, kModuleHelp)
+      ->type_name("")
+      ->required();
+  AddProfiling(*app, *options);
+  AddTiming(*app, timing);
+  for (const char* name : {"--all", "--format"}) app->remove_option(app->get_option(name));
+  app->get_option("FUNCTION")
+      ->description("Its name. To compare two: MODULE_B FUNCTION, or NAME_A:NAME_B");
+  app->get_option("--save")->description("Also save the profile as JSON");
+  AddParsed(*app, "--format", "FORMAT", "table, json or html",
+            [options](const std::string& text) { options->format = ParseProfileFormat(text); });
+  AddPrecision(*app, timing.bench);
+  AddFlagsOfSides(*app, timing);
+  app->footer(Cat(kArgumentHelp, "Example:\n",
+                  "  farcall profile examples/matmul.cc matmul --dim m=256 --dim k=m --dim n=m "
+                  "--flops '2*m*n*k' --html matmul.html"));
+  return {app, [&common, options] { return RunProfile(common, *options); }};
 }
 
 void AddSpace(CLI::App& app, TuneOptions& tune) {
@@ -714,6 +768,7 @@ ExitStatus ParseAndRun(std::vector<std::string>& words) {
       CallCommand(app, common),
       BenchCommand(app, common, program),
       CompareCommand(app, common, program),
+      ProfileCommand(app, common),
       TuneCommand(app, common),
       SuiteCommand(app, common),
       ProgramCommand(app, common, program),

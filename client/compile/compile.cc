@@ -142,11 +142,15 @@ class Builder {
     if (options_.lists_headers) return CompileAndList(source, object);
     // Assembly is quick, and includes files behind the preprocessor's back.
     const auto key = kind == Kind::kAssembly || !options_.use_cache ? std::nullopt : KeyOf(command);
-    if (key && FetchObject(*key, object)) return object;
+    if (const auto printed = key ? FetchObject(*key, object) : std::nullopt) {
+      library_.warnings += *printed;
+      return object;
+    }
     library_.cached = false;
+    const size_t earlier = library_.warnings.size();
     FARCALL_RETURN_IF_ERROR(RunLast(Cat("cannot compile ", source.string())));
     // A file that was saved meanwhile would leave the new code under the old key.
-    if (key && key == KeyOf(command)) StoreObject(*key, object);
+    if (key && key == KeyOf(command)) StoreObject(*key, object, library_.warnings.substr(earlier));
     return object;
   }
 

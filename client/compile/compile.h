@@ -40,7 +40,7 @@ struct Library {
   // It has the first input's file name, which is then what a session's messages call the module.
   std::filesystem::path path;
   std::vector<Command> commands;  // One for each source, and then the link.
-  std::string warnings;           // What the commands that ran printed.
+  std::string warnings;           // What the commands printed, now or when they were cached.
   bool cached = false;            // No source had to be compiled.
   std::string compiler;           // Its name and version.
   // What the sources include, but for the system's headers. See Options::lists_headers.

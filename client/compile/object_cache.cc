@@ -26,6 +26,12 @@ fs::path EntryOf(const std::string& key, CacheArea area) {
   return Folder(area) / absl::BytesToHexString(key);
 }
 
+// An object's entry is what the compiler printed, a NUL, and the object. The key has that layout's
+// version.
+std::string KeyOfObject(const std::string& key) {
+  return Sha256().Add("object 2").Add(key).Finish();
+}
+
 // Also clears away, in time, the temporary files of processes that were killed.
 void Trim(CacheArea area) {
   struct Entry {
@@ -66,13 +72,21 @@ void StoreEntry(const std::string& key, std::string_view bytes, CacheArea area) 
   Trim(area);
 }
 
-bool FetchObject(const std::string& key, const fs::path& object) {
-  const std::optional<std::string> bytes = FetchEntry(key);
-  return bytes && WriteFile(object, *bytes).ok();
+std::optional<std::string> FetchObject(const std::string& key, const fs::path& object) {
+  const std::string bytes = FetchEntry(KeyOfObject(key)).value_or("");
+  const size_t end = bytes.find('\0');
+  if (end == std::string::npos ||
+      !WriteFile(object, std::string_view(bytes).substr(end + 1)).ok()) {
+    return std::nullopt;
+  }
+  return bytes.substr(0, end);
 }
 
-void StoreObject(const std::string& key, const fs::path& object) {
-  if (const auto bytes = Mapping::OfFile(object); bytes.ok()) StoreEntry(key, bytes->view());
+void StoreObject(const std::string& key, const fs::path& object, std::string_view printed) {
+  const absl::StatusOr<Mapping> bytes = Mapping::OfFile(object);
+  if (!bytes.ok()) return;
+  StoreEntry(KeyOfObject(key),
+             Cat(printed.substr(0, printed.find('\0')), std::string(1, '\0'), bytes->view()));
 }
 
 }  // namespace farcall::compile

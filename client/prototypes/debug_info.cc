@@ -195,4 +195,17 @@ std::optional<std::string> DebugInfo::LineAt(uint64_t address) {
   });
 }
 
+std::vector<SourceFrame> DebugInfo::FramesAt(uint64_t address) {
+  return Ask([&]() -> std::vector<SourceFrame> {
+    const std::optional<Dwarf_Die> unit = UnitAt(address);
+    if (!unit) return {};
+    const auto& functions = IndexOf(*unit).by_address;
+    const auto next = functions.upper_bound(address);
+    std::optional<Dwarf_Die> function;
+    if (next != functions.begin()) function = std::prev(next)->second;
+    if (function && dwarf_haspc(&*function, address) <= 0) function.reset();
+    return ReadSourceFrames(*unit, function, address);
+  });
+}
+
 }  // namespace farcall::prototypes

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "client/prototypes/elf_image.h"
+#include "client/prototypes/source_frames.h"
 #include "farcall/v1/prototype.pb.h"
 
 namespace farcall::prototypes {
@@ -34,6 +35,8 @@ class DebugInfo {
   std::map<std::string, v1::Prototype> FunctionPointers();
   // "conv.c:12"
   std::optional<std::string> LineAt(uint64_t address);
+  // The function whose code is at `address`, after those that it has inlined there.
+  std::vector<SourceFrame> FramesAt(uint64_t address);
 
  private:
   struct UnitIndex {

@@ -38,14 +38,17 @@ void Backtraces::AddLibrary(const std::shared_ptr<const SourceLines>& library) {
   libraries_.push_back(library);
 }
 
-std::string Backtraces::WithSourceLines(const std::string& message) {
+std::vector<std::shared_ptr<const SourceLines>> Backtraces::Libraries() {
   std::vector<std::shared_ptr<const SourceLines>> alive;
-  {
-    const absl::MutexLock lock(&mutex_);
-    for (const auto& known : libraries_) {
-      if (auto library = known.lock()) alive.push_back(std::move(library));
-    }
+  const absl::MutexLock lock(&mutex_);
+  for (const auto& known : libraries_) {
+    if (auto library = known.lock()) alive.push_back(std::move(library));
   }
+  return alive;
+}
+
+std::string Backtraces::WithSourceLines(const std::string& message) {
+  const std::vector<std::shared_ptr<const SourceLines>> alive = Libraries();
   std::vector<std::string> lines = absl::StrSplit(message, '\n');
   int frames = 0;
   for (std::string& line : lines) {

@@ -17,6 +17,8 @@ class Backtraces {
  public:
   // The library is known for as long as something else keeps it alive.
   void AddLibrary(const std::shared_ptr<const SourceLines>& library);
+  // Those that are alive.
+  std::vector<std::shared_ptr<const SourceLines>> Libraries();
 
   // Turns each "  at f (conv.c+0x1139)" into "  at f (conv.c+0x1139) conv.c:12".
   std::string WithSourceLines(const std::string& message);

@@ -1,4 +1,6 @@
 // Session::Bench and Session::Compare. The server does the work; this only translates.
+#include "client/session/session_bench.h"
+
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
@@ -177,10 +179,12 @@ CompareResult DecodeComparison(const v1::BenchReport& report) {
   return result;
 }
 
-// Gives a result for each side after the first. With only one side, it gives one that has only `a`.
-std::vector<CompareResult> Run(Session& session, const std::shared_ptr<Connection>& connection,
-                               const std::vector<BenchSide>& sides, const BenchOptions& options,
-                               PackedArgs args) {
+}  // namespace
+
+std::vector<CompareResult> client::RunBench(Session& session, const std::vector<BenchSide>& sides,
+                                            const BenchOptions& options, PackedArgs args,
+                                            Profiles* profiles) {
+  const std::shared_ptr<Connection>& connection = ConnectionOf(session);
   const PackedFunc& function = sides.front().function;
   v1::Operation operation = client::Timed(*connection, Handle::Of(*connection, function).timeout);
   v1::Bench& bench = *operation.mutable_bench();
@@ -207,6 +211,7 @@ std::vector<CompareResult> Run(Session& session, const std::shared_ptr<Connectio
   }
   bench.set_reference_on_device(options.reference_on_device);
   bench.set_progress(options.on_progress != nullptr);
+  if (profiles != nullptr) *bench.mutable_profile() = profiles->request;
   const Work flops("flops", options.flops, session, function);
   const Work bytes("bytes", options.bytes, session, function);
 
@@ -225,6 +230,9 @@ std::vector<CompareResult> Run(Session& session, const std::shared_ptr<Connectio
   ThrowIfError(connection->Wait(*pending));
 
   const v1::BenchReport& report = pending->reply.bench();
+  for (const v1::Timing& timing : report.timings()) {
+    if (profiles != nullptr && timing.has_profile()) profiles->taken.push_back(timing.profile());
+  }
   const auto decode = [&](const v1::BenchReport& part, int index) {
     BenchResult side = Decode(part, index);
     side.gflops = flops.Rate(side);
@@ -246,11 +254,9 @@ std::vector<CompareResult> Run(Session& session, const std::shared_ptr<Connectio
   return results;
 }
 
-}  // namespace
-
 BenchResult Session::BenchPacked(const PackedFunc& function, const BenchOptions& options,
                                  PackedArgs args) {
-  return Run(*this, connection(), {BenchSide{function}}, options, args).front().a;
+  return client::RunBench(*this, {BenchSide{function}}, options, args).front().a;
 }
 
 CompareResult Session::ComparePacked(const PackedFunc& a, const PackedFunc& b,
@@ -261,7 +267,7 @@ CompareResult Session::ComparePacked(const PackedFunc& a, const PackedFunc& b,
 std::vector<CompareResult> Session::CompareAll(const std::vector<BenchSide>& sides,
                                                const BenchOptions& options, PackedArgs args) {
   if (sides.size() < 2) ThrowIfError(BadArgument("a comparison needs two sides or more"));
-  return Run(*this, connection(), sides, options, args);
+  return client::RunBench(*this, sides, options, args);
 }
 
 }  // namespace farcall

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
+#include "client/session/session_bench.h"
 #include "common/value/status.h"
 
 namespace farcall::workload {
@@ -32,12 +33,13 @@ std::vector<Record> StartRecords(Session& session, Record common,
 }
 
 void TimeInto(std::vector<Record>& records, Session& session, const std::vector<BenchSide>& timed,
-              const BenchOptions& options, PackedArgs arguments) {
+              const BenchOptions& options, PackedArgs arguments, const Timer& timer) {
+  std::vector<CompareResult> results = timer ? timer(timed, options, arguments)
+                                             : client::RunBench(session, timed, options, arguments);
   if (timed.size() == 1) {
-    records[0].sides[0].result = session.BenchPacked(timed[0].function, options, arguments);
+    records[0].sides[0].result = std::move(results[0].a);
     return;
   }
-  std::vector<CompareResult> results = session.CompareAll(timed, options, arguments);
   for (size_t i = 0; i < records.size(); ++i) {
     CompareResult& result = results[i];
     records[i].sides[0].result = std::move(result.a);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "client/workload/timing.h"
 #include "farcall/results.h"
 #include "farcall/session.h"
 
@@ -20,7 +21,7 @@ std::vector<Record> StartRecords(Session& session, Record common,
 
 // Fills those records in. `timed` has a function for each of the sides. Failure is thrown.
 void TimeInto(std::vector<Record>& records, Session& session, const std::vector<BenchSide>& timed,
-              const BenchOptions& options, PackedArgs arguments);
+              const BenchOptions& options, PackedArgs arguments, const Timer& timer = nullptr);
 
 }  // namespace farcall::workload
 

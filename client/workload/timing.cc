@@ -1,4 +1,6 @@
 // Bench and Compare of farcall/workload.h.
+#include "client/workload/timing.h"
+
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
@@ -34,8 +36,13 @@ std::string ControlsText(const BenchOptions& bench, const Workload& job,
 // One run of Bench or Compare, on the stack of the thread that asked for it.
 class TimingRun {
  public:
-  TimingRun(Session& session, const Workload& job, BenchOptions options, const RunOptions& run)
-      : session_(session), job_(job), run_(run), options_(std::move(options)) {}
+  TimingRun(Session& session, const Workload& job, BenchOptions options, const RunOptions& run,
+            Timer timer = nullptr)
+      : session_(session),
+        job_(job),
+        run_(run),
+        options_(std::move(options)),
+        timer_(std::move(timer)) {}
 
   // Without `others`, it is a benchmark.
   std::vector<Record> Run(const std::vector<Implementation>& others) {
@@ -164,7 +171,7 @@ class TimingRun {
     for (const Record& started : records) {
       if (run_.on_start) run_.on_start(started);
     }
-    TimeInto(records, session_, timed, options, Pack(arguments));
+    TimeInto(records, session_, timed, options, Pack(arguments), timer_);
     return records;
   }
 
@@ -173,12 +180,20 @@ class TimingRun {
   const RunOptions& run_;
   const OptionNames& names_ = NamesFor(run_);
   BenchOptions options_;
+  const Timer timer_;
   DLDevice device_ = kCpu;
   std::vector<std::string> modules_;  // The names of all that take part, the reference's too.
   std::vector<LoadedFunction> sides_;
 };
 
 }  // namespace
+
+std::vector<Record> TimeWith(const Timer& timer, Session& session, const Workload& job,
+                             const std::vector<Implementation>& others, const BenchOptions& options,
+                             const RunOptions& run) {
+  return TimingRun(session, job, options, run, timer).Run(others);
+}
+
 }  // namespace farcall::workload
 
 namespace farcall {

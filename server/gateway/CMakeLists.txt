@@ -16,7 +16,7 @@ farcall_library(farcall_gateway
     bench/bench_report.cc bench/bench_request.cc bench/benchmark.cc bench/bound_function.cc
     bench/checker.cc bench/conditions.cc bench/device_lease.cc bench/lineup.cc
     bench/made_up_inputs.cc bench/probes.cc bench/result_content.cc bench/rounding.cc
-    bench/sample_stats.cc bench/sampler.cc
+    bench/profiling.cc bench/sample_stats.cc bench/sampler.cc
     executor/device_inventory.cc executor/device_scheduler.cc executor/executor.cc
     executor/grants.cc executor/machine_lock.cc executor/session_hooks.cc
     executor/spare_executor.cc executor/worker_process.cc

@@ -123,6 +123,7 @@ absl::Status Stopwatch::Pin(const ipc::Bind& bind) {
 }
 
 absl::StatusOr<RetValue> Stopwatch::Run(const ipc::Batch& batch, ipc::Lap& lap) {
+  if (batch.has_start_profile()) FARCALL_RETURN_IF_ERROR(StartProfile(batch.start_profile()));
   const uint64_t begin = NowNs();
   absl::StatusOr<RetValue> result = RunOnce(batch, lap);
   if (restorer_ == nullptr) return result;
@@ -153,10 +154,12 @@ absl::StatusOr<RetValue> Stopwatch::RunOnce(const ipc::Batch& batch, ipc::Lap& l
   if (batch.cold_cache()) FARCALL_RETURN_IF_ERROR(EmptyCaches());
   refill_delay_ns_ = 0;
   meters_.Start();
-  FARCALL_RETURN_IF_ERROR(WithStackAt(stack_offset_, [&] {
+  const auto calls = [&] {
     return restoring ? TimeWithRefills(batch.times(), lap)
                      : Time([&] { return invocation_->Run(batch.times()); }, lap);
-  }));
+  };
+  FARCALL_RETURN_IF_ERROR(WithStackAt(
+      stack_offset_, [&] { return profiler_ == nullptr ? calls() : profiler_->RunBatch(calls); }));
   if (batch.cold_cache()) {
     lap.set_untimed_ns(std::max(NowNs() - begin, lap.timed_ns()) - lap.timed_ns());
   }
@@ -171,6 +174,22 @@ absl::StatusOr<RetValue> Stopwatch::RunOnce(const ipc::Batch& batch, ipc::Lap& l
   return result;
 }
 
+absl::Status Stopwatch::StartProfile(const v1::ProfileRequest& request) {
+  explaining_ns_ = request.duration_ns() / 3;
+  if (on_accelerator()) return absl::OkStatus();
+  FARCALL_ASSIGN_OR_RETURN(profiler_, Profiler::Start(request.sampler()));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<RetValue> Stopwatch::EndProfile() {
+  v1::Profile profile;
+  if (profiler_ != nullptr) profile = std::exchange(profiler_, nullptr)->Finish();
+  FARCALL_RETURN_IF_ERROR(invocation_->BeforeBatch(/*checked=*/false));
+  FARCALL_RETURN_IF_ERROR(invocation_->Explain(explaining_ns_, profile));
+  if (restorer_ != nullptr) restorer_->Invalidate();
+  return RetValue(profile.SerializeAsString());
+}
+
 absl::StatusOr<RetValue> Stopwatch::Inspect(ipc::Lap& lap) {
   uint64_t digest = 0;
   for (const Operand& operand : operands_) digest = ipc::SparseDigest(operand.tensor, digest);
@@ -181,7 +200,9 @@ absl::StatusOr<RetValue> Stopwatch::Inspect(ipc::Lap& lap) {
 }
 
 absl::Status Stopwatch::Time(absl::FunctionRef<absl::Status()> calls, ipc::Lap& lap) {
-  FARCALL_ASSIGN_OR_RETURN(const Elapsed elapsed, device_->Time(calls));
+  const auto sampled = [&] { return profiler_->Sample(calls); };
+  FARCALL_ASSIGN_OR_RETURN(const Elapsed elapsed,
+                           profiler_ == nullptr ? device_->Time(calls) : device_->Time(sampled));
   lap.set_timed_ns(lap.timed_ns() + elapsed.timed_ns);
   lap.set_untimed_ns(elapsed.between_ns);
   lap.set_stray_ns(std::max(lap.stray_ns(), elapsed.stray_ns));

@@ -14,6 +14,7 @@
 #include "server/ipc/worker.pb.h"
 #include "server/worker/meters.h"
 #include "server/worker/object_table.h"
+#include "server/worker/profile/profiler.h"
 #include "server/worker/restorer.h"
 
 namespace farcall::server {
@@ -35,12 +36,15 @@ class Stopwatch {
   // Runs one batch, and writes its times to `lap`. Gives the call's result if the batch is
   // inspected, and else null.
   absl::StatusOr<RetValue> Run(const ipc::Batch& batch, ipc::Lap& lap);
+  // Ends the sampling that a batch has started, and gives a serialised v1::Profile.
+  absl::StatusOr<RetValue> EndProfile();
   // Runs the tear-down. No batch may follow.
   absl::Status Finish() { return invocation_->Finish(); }
 
  private:
   absl::StatusOr<RetValue> RunOnce(const ipc::Batch& batch, ipc::Lap& lap);
   absl::StatusOr<RetValue> Inspect(ipc::Lap& lap);
+  absl::Status StartProfile(const v1::ProfileRequest& request);
   absl::Status Pin(const ipc::Bind& bind);
   absl::Status StartRestoring(const ipc::Refills& refills);
   absl::Status EmptyCaches() const;
@@ -66,6 +70,8 @@ class Stopwatch {
   std::optional<ModuleContext::CpuOverride> cpu_override_;
   std::optional<cpu_set_t> unpinned_;
   Meters meters_;
+  std::unique_ptr<Profiler> profiler_;  // Null unless calls on the CPU are being sampled.
+  uint64_t explaining_ns_ = 0;          // The budget of Invocation::Explain.
 };
 
 }  // namespace farcall::server

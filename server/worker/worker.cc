@@ -154,7 +154,9 @@ absl::Status Worker::Time(const ipc::Task& task, std::string& data, ipc::Answer&
     if (task.batch().finish()) return stopwatch->Finish();
     tensors_.set_timing(true);
     const absl::Cleanup end_timing = [this] { tensors_.set_timing(false); };
-    FARCALL_ASSIGN_OR_RETURN(result, stopwatch->Run(task.batch(), *answer.mutable_lap()));
+    FARCALL_ASSIGN_OR_RETURN(result, task.batch().end_profile()
+                                         ? stopwatch->EndProfile()
+                                         : stopwatch->Run(task.batch(), *answer.mutable_lap()));
   }
   return objects_.Encode(result, answer.mutable_value(), data);
 }

@@ -12,6 +12,7 @@ void BindProgram(nanobind::module_& module);
 void BindResults(nanobind::module_& module);
 void BindWorkload(nanobind::module_& module);
 void BindPool(nanobind::module_& module);
+void BindProfile(nanobind::module_& module);
 void BindTune(nanobind::module_& module);
 
 }  // namespace farcall::python

@@ -201,6 +201,7 @@ void Bind(nb::module_& module) {
   BindResults(module);
   BindWorkload(module);
   BindPool(module);
+  BindProfile(module);
   BindTune(module);
 }
 

@@ -118,10 +118,7 @@ void TimeWorkload(Client& client, const nb::dict& fields, const std::vector<nb::
   Converter converter;
   const Workload job = ReadWorkload(fields, converter);
   const BenchOptions options = ReadOptions(given, converter);
-  std::vector<Implementation> sides;
-  for (const nb::dict& other : others) {
-    sides.emplace_back(ReadImplementation(other, converter)).device = ReadDevice(other);
-  }
+  const std::vector<Implementation> sides = ReadSides(others, converter);
   const RunOptions run = {.on_record = [&](const Record& record) {
     Client::CallPython([&] { keep(Fields(record)); });
   }};
@@ -149,6 +146,14 @@ nb::list DescribeModule(Client& client, const nb::dict& fields) {
 }
 
 }  // namespace
+
+std::vector<Implementation> ReadSides(const std::vector<nb::dict>& others, Converter& converter) {
+  std::vector<Implementation> sides;
+  for (const nb::dict& other : others) {
+    sides.emplace_back(ReadImplementation(other, converter)).device = ReadDevice(other);
+  }
+  return sides;
+}
 
 void BindWorkload(nb::module_& module) {
   using nb::literals::operator""_a;

@@ -17,6 +17,8 @@ void ReadField(const nb::dict& fields, const char* name, T& field) {
 
 // `converter` keeps the memory of its tensors alive.
 Workload ReadWorkload(const nb::dict& fields, Converter& converter);
+// The other sides of a comparison.
+std::vector<Implementation> ReadSides(const std::vector<nb::dict>& others, Converter& converter);
 
 }  // namespace farcall::python
 

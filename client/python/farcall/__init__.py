@@ -26,6 +26,7 @@ from farcall._errors import (
     WrongResultError,
 )
 from farcall._pool import Pool, PooledSession, PoolStatus
+from farcall._profile import ProfileResult, Profiles, SideProfile, profile
 from farcall._program import FinishedProgram, Program, run
 from farcall._results import GateResult, Record, RecordSide, Results, report
 from farcall._session import DeviceInfo, ServerInfo, Session, Usage, connect, local
@@ -65,6 +66,8 @@ __all__ = [
     "Pool",
     "PoolStatus",
     "PooledSession",
+    "ProfileResult",
+    "Profiles",
     "Program",
     "RaisedError",
     "Record",
@@ -74,6 +77,7 @@ __all__ = [
     "ServerInfo",
     "Session",
     "Side",
+    "SideProfile",
     "Step",
     "SuiteResult",
     "SuiteRow",
@@ -94,6 +98,7 @@ __all__ = [
     "local",
     "move",
     "placeholder",
+    "profile",
     "report",
     "run",
     "suite",

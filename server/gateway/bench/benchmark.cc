@@ -11,6 +11,7 @@
 #include "server/gateway/bench/bench_report.h"
 #include "server/gateway/bench/lineup.h"
 #include "server/gateway/bench/probes.h"
+#include "server/gateway/bench/profiling.h"
 
 namespace farcall::server {
 namespace {
@@ -75,13 +76,29 @@ class Benchmark {
       FARCALL_ASSIGN_OR_RETURN(lineup_.sides().front().placement_effect,
                                FindPlacementEffect(lineup_, rounds_, lease_, deadline_ns));
     }
-    FARCALL_RETURN_IF_ERROR(lineup_.ForEach([](Side& side) { return side.bound->TearDown(); }));
-    FARCALL_RETURN_IF_ERROR(checker_.TearDownReference());
-    lease_.End();
+    if (request_.sent.has_profile()) return FinishWithProfiles(stop, machine);
+    FARCALL_RETURN_IF_ERROR(TearDown());
     return WriteReport(request_, lineup_, rounds_, stop, lease_, machine);
   }
 
  private:
+  absl::Status TearDown() {
+    FARCALL_RETURN_IF_ERROR(lineup_.ForEach([](Side& side) { return side.bound->TearDown(); }));
+    FARCALL_RETURN_IF_ERROR(checker_.TearDownReference());
+    lease_.End();
+    return absl::OkStatus();
+  }
+
+  // The report is written first, so that the profiles can change nothing in it.
+  absl::StatusOr<v1::BenchReport> FinishWithProfiles(stats::Stop stop,
+                                                     const v1::ServerInfo& machine) {
+    lease_.End();
+    v1::BenchReport report = WriteReport(request_, lineup_, rounds_, stop, lease_, machine);
+    FARCALL_RETURN_IF_ERROR(AddProfiles(request_, lineup_, lease_, report));
+    FARCALL_RETURN_IF_ERROR(TearDown());
+    return report;
+  }
+
   bool has_rounds() const { return controls_.repeat() == 0; }
   size_t taken() const { return lineup_.sides().front().sample_stats.samples().size(); }
 
@@ -329,6 +346,7 @@ absl::StatusOr<v1::BenchReport> RunBenchmark(const v1::Bench& sent, const BenchV
                                              ScheduledHooks& hooks, const v1::ServerInfo& machine) {
   FARCALL_ASSIGN_OR_RETURN(const BenchRequest request,
                            BenchRequest::Read(sent, values, context.timeout));
+  FARCALL_RETURN_IF_ERROR(CheckProfileRequest(request));
   absl::StatusOr<v1::BenchReport> report = Benchmark(request, context, home, hooks).Run(machine);
   if (report.ok() || KindOf(report.status()) != ErrorKind::kTimedOut) return report;
   // Each job knew only what was left of the timeout.

@@ -11,6 +11,7 @@
 //   Checker        judges the results
 //   probes.h       finds what a function's time depends on
 //   bench_report.h says what the samples show
+//   profiling.h    then adds a profile, if one was asked for
 //
 // The rules for when to stop and what a comparison says are in common/stats.
 #ifndef FARCALL_SERVER_GATEWAY_BENCH_BENCHMARK_H_

@@ -24,6 +24,8 @@ constexpr size_t kMostGuardedTensors = 256;
 constexpr std::chrono::milliseconds kStragglerWait{25};
 constexpr size_t kLongestRuntimeName = 200;
 constexpr size_t kMostNamedTensors = 100;
+// Two of these fit in one message, beside the most samples that a report may have.
+constexpr size_t kLargestProfile = 1100 << 10;
 
 absl::Status CheckCanaries(const Arena::Block& block, std::string_view function,
                            std::string_view tensor) {
@@ -361,6 +363,29 @@ absl::StatusOr<BatchTimes> BoundFunction::Time(ipc::Batch batch) {
   BatchTimes measured;
   FARCALL_RETURN_IF_ERROR(Run({}, batch, measured).status());
   return measured;
+}
+
+absl::StatusOr<v1::Profile> BoundFunction::EndProfile() {
+  ipc::Batch batch;
+  batch.set_end_profile(true);
+  BatchTimes unused;
+  FARCALL_ASSIGN_OR_RETURN(const RetValue answer, Run({}, batch, unused));
+  FARCALL_ASSIGN_OR_RETURN(const auto bytes, Catch([&] { return answer.As<std::string>(); }));
+  v1::Profile profile;
+  if (bytes.size() > kLargestProfile || !profile.ParseFromString(bytes) ||
+      profile.ByteSizeLong() > kLargestProfile) {
+    return Failure(ErrorKind::kInternal, "the profile of ", name_, " is too large, or damaged");
+  }
+  uint64_t read = 0;
+  uint64_t written = 0;
+  for (const auto& [name, role, tensor] : operands_) {
+    if (role != Operand::Role::kOut) read += tensor.byte_size();
+    if (role == Operand::Role::kOut || role == Operand::Role::kInOut) written += tensor.byte_size();
+  }
+  profile.set_bytes_read(read);
+  profile.set_bytes_written(written);
+  profile.set_tensor_bytes(tensor_bytes());
+  return profile;
 }
 
 absl::StatusOr<RetValue> BoundFunction::Inspect(std::span<const Tensor> contents, double& call_ns) {

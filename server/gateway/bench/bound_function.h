@@ -93,6 +93,9 @@ class BoundFunction {
 
   // Runs one timed batch.
   absl::StatusOr<BatchTimes> Time(ipc::Batch batch);
+  // Ends the sampling that a batch has started. All in the result but the tensors' sizes is the
+  // worker's word.
+  absl::StatusOr<v1::Profile> EndProfile();
 
   // Makes one call, with `contents` in the inputs and poison in the outputs, and gives its result.
   // It fails if the function wrote outside a tensor, or went on writing after it returned. The

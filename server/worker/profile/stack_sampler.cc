@@ -1,0 +1,240 @@
+#include "server/worker/profile/stack_sampler.h"
+
+#include <sys/time.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
+#include <thread>
+
+#include "absl/strings/numbers.h"
+#include "server/worker/profile/perf_events.h"
+#include "server/worker/profile/unwinder.h"
+
+namespace farcall::server {
+namespace {
+
+constexpr size_t kDeepestStack = 128;
+// Any more count as threads that came later.
+constexpr size_t kMostOwnSources = 256;
+constexpr int kMostWaitsForAnswers = 200;
+// A thread that has run for this long without a signal blocks it.
+constexpr uint64_t kDeafAfterNs = 20'000'000;
+// Threads that came later are sampled once they have taken this share of the CPU time, and so long.
+constexpr int64_t kNotableLateFraction = 50;
+constexpr int64_t kNotableLateNs = 10'000'000;
+constexpr uint64_t kSleeplessTrialNs = 50'000'000;
+
+constexpr timespec kPeriod = {0, StackSampler::kPeriodNs};
+
+std::atomic<StackSampler*> the_sampler = nullptr;
+std::atomic<int> running_handlers = 0;
+struct sigaction earlier_on_trap = {};
+struct sigaction earlier_on_timer = {};
+
+// As pthread_getcpuclockid makes it, which needs a pthread_t.
+clockid_t ClockOfThread(pid_t id) {
+  return static_cast<clockid_t>(~static_cast<unsigned>(id) << 3 | 6);
+}
+
+// 0 for a thread that has ended.
+uint64_t CpuClockNs(clockid_t clock) {
+  timespec time = {};
+  clock_gettime(clock, &time);
+  return time.tv_sec * uint64_t{1'000'000'000} + time.tv_nsec;
+}
+
+void SetProcessTimer(uint32_t period_ns) {
+  const timeval period = {0, static_cast<suseconds_t>(period_ns / 1000)};
+  const itimerval timer = {period, period};
+  setitimer(ITIMER_PROF, &timer, nullptr);
+}
+
+}  // namespace
+
+StackSampler::StackSampler(const CodeMap& code, SampleLog& log) : code_(code), log_(log) {
+  threads_.emplace_back().id = gettid();
+  std::error_code error;
+  for (std::filesystem::directory_iterator next("/proc/self/task", error), end;
+       next != end && threads_.size() < kMostOwnSources; next.increment(error)) {
+    pid_t id = 0;
+    if (absl::SimpleAtoi(next->path().filename().string(), &id) && id != gettid()) {
+      threads_.emplace_back().id = id;
+    }
+  }
+  struct sigaction action = {};
+  action.sa_sigaction = OnSignal;
+  action.sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK;
+  sigaddset(&action.sa_mask, SIGTRAP);
+  sigaddset(&action.sa_mask, SIGPROF);
+  sigaction(SIGTRAP, &action, &earlier_on_trap);
+  sigaction(SIGPROF, &action, &earlier_on_timer);
+  the_sampler = this;
+}
+
+absl::StatusOr<std::unique_ptr<StackSampler>> StackSampler::Start(
+    v1::ProfileRequest::Sampler source, const CodeMap& code, SampleLog& log) {
+  if (the_sampler != nullptr) return BadArgument("a worker takes one profile at a time");
+  std::unique_ptr<StackSampler> made(new StackSampler(code, log));
+  made->uses_events_ = source == v1::ProfileRequest::PERF_EVENT;
+  FARCALL_RETURN_IF_ERROR(made->uses_events_ ? made->StartEvents() : made->StartTimers());
+  return made;
+}
+
+StackSampler::~StackSampler() {
+  the_sampler = nullptr;
+  while (running_handlers != 0) std::this_thread::yield();
+  if (samples_late_threads_) SetProcessTimer(0);
+  for (const Thread& thread : threads_) {
+    if (thread.event >= 0) close(thread.event);
+    if (thread.timer) timer_delete(*thread.timer);
+  }
+  // Ignoring a signal discards it where it is pending, as it is in a thread that blocks it.
+  signal(SIGTRAP, SIG_IGN);
+  signal(SIGPROF, SIG_IGN);
+  sigaction(SIGTRAP, &earlier_on_trap, nullptr);
+  sigaction(SIGPROF, &earlier_on_timer, nullptr);
+}
+
+absl::Status StackSampler::StartEvents() {
+  FARCALL_RETURN_IF_ERROR(CheckKernelSendsSamples());
+  threads_[0].event = OpenSamplingEvent(kPeriodNs);
+  if (threads_[0].event < 0) return Failure(ErrorKind::kUnsupported, WhyNoPerfEvent(errno));
+  for (Thread& thread : threads_) {
+    thread.has_answered = thread.event >= 0 || tgkill(getpid(), thread.id, SIGPROF) != 0;
+  }
+  const auto has_answered = [](const Thread& thread) { return thread.has_answered.load(); };
+  for (int i = 0; i < kMostWaitsForAnswers && !std::ranges::all_of(threads_, has_answered); ++i) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status StackSampler::StartTimers() {
+  for (Thread& thread : threads_) {
+    const absl::Status started = StartTimer(thread, ClockOfThread(thread.id));
+    // Another thread may have ended meanwhile.
+    if (&thread == &threads_.front()) FARCALL_RETURN_IF_ERROR(started);
+  }
+  return absl::OkStatus();
+}
+
+// A timer on the wall clock runs only during batches.
+absl::Status StackSampler::StartTimer(Thread& thread, clockid_t clock) {
+  sigevent event = {};
+  event.sigev_notify = SIGEV_THREAD_ID;
+  event.sigev_signo = SIGPROF;
+  event._sigev_un._tid = thread.id;
+  timer_t timer = {};
+  if (timer_create(clock, &event, &timer) != 0)
+    return ErrnoFailure("cannot start a sampling timer");
+  if (thread.timer) timer_delete(*thread.timer);
+  thread.timer = timer;
+  thread.clock_at_signal_ns = CpuClockNs(ClockOfThread(thread.id));
+  const itimerspec periodic = {kPeriod, kPeriod};
+  wall_timer_.reset();
+  if (clock == CLOCK_MONOTONIC) {
+    wall_timer_ = periodic;
+  } else {
+    timer_settime(timer, 0, &periodic, nullptr);
+  }
+  return absl::OkStatus();
+}
+
+// A timer on a thread's CPU clock fires only at the kernel's ticks, 100 or 250 times a second on
+// most. One on the wall clock is exact, but would cut a sleep short. So the calling thread has that
+// kind for as long as it is seen never to sleep.
+void StackSampler::ChooseCallersClock(bool slept) {
+  caller_has_slept_ |= slept;
+  Thread& caller = threads_.front();
+  const bool wants_wall = !caller_has_slept_ && caller.cpu_ns >= kSleeplessTrialNs;
+  if (wants_wall == wall_timer_.has_value()) return;
+  StartTimer(caller, wants_wall ? CLOCK_MONOTONIC : ClockOfThread(caller.id)).IgnoreError();
+}
+
+void StackSampler::BeginBatch() {
+  for (Thread& thread : threads_) thread.clock_at_batch_ns = CpuClockNs(ClockOfThread(thread.id));
+  process_clock_at_batch_ns_ = CpuClockNs(CLOCK_PROCESS_CPUTIME_ID);
+  if (!wall_timer_) return;
+  threads_[0].clock_at_signal_ns =
+      threads_[0].clock_at_batch_ns - (kPeriodNs - wall_timer_->it_value.tv_nsec);
+  timer_settime(*threads_[0].timer, 0, &*wall_timer_, nullptr);
+}
+
+void StackSampler::EndBatch(bool slept) {
+  if (wall_timer_) {
+    const itimerspec off = {};
+    itimerspec left = {};
+    timer_settime(*threads_[0].timer, 0, &off, &left);
+    wall_timer_->it_value = left.it_value.tv_nsec > 0 ? left.it_value : kPeriod;
+  }
+  int64_t known_ns = 0;
+  for (Thread& thread : threads_) {
+    const uint64_t now_ns = CpuClockNs(ClockOfThread(thread.id));
+    const uint64_t spent_ns = now_ns - std::min(now_ns, thread.clock_at_batch_ns);
+    thread.cpu_ns += spent_ns;
+    known_ns += static_cast<int64_t>(spent_ns);
+  }
+  const auto all_ns =
+      static_cast<int64_t>(CpuClockNs(CLOCK_PROCESS_CPUTIME_ID) - process_clock_at_batch_ns_);
+  process_cpu_ns_ += all_ns;
+  late_cpu_ns_ += all_ns - known_ns;
+  if (late_cpu_ns_ > std::max(process_cpu_ns_ / kNotableLateFraction, kNotableLateNs) &&
+      !std::exchange(samples_late_threads_, true)) {
+    SetProcessTimer(kPeriodNs);
+  }
+  if (!uses_events_) ChooseCallersClock(slept);
+}
+
+uint64_t StackSampler::DeafCpuNs() const {
+  uint64_t ns = 0;
+  for (const Thread& thread : threads_) {
+    if (!thread.has_answered && thread.cpu_ns > kDeafAfterNs) ns += thread.cpu_ns;
+  }
+  return ns;
+}
+
+void StackSampler::OnSignal(int number, siginfo_t* about, void* context) {
+  if (number == SIGTRAP && !IsFromPerfEvent(*about)) {
+    // The code has trapped, which is a crash like any other.
+    sigaction(SIGTRAP, &earlier_on_trap, nullptr);
+    raise(SIGTRAP);
+    return;
+  }
+  const int error = errno;
+  ++running_handlers;
+  if (StackSampler* sampler = the_sampler) {
+    sampler->Handle(*about, *static_cast<const ucontext_t*>(context));
+  }
+  --running_handlers;
+  errno = error;
+}
+
+void StackSampler::Handle(const siginfo_t& about, const ucontext_t& context) {
+  const auto thread = std::ranges::find(threads_, gettid(), &Thread::id);
+  StackSample sample = {.thread = kLateThreads, .cpu_ns = kPeriodNs};
+  if (thread != threads_.end()) {
+    sample.thread = thread - threads_.begin();
+    if (about.si_signo == SIGPROF && about.si_code == SI_TIMER) {
+      const uint64_t now_ns = CpuClockNs(CLOCK_THREAD_CPUTIME_ID);
+      const uint64_t since_ns = now_ns - thread->clock_at_signal_ns.exchange(now_ns);
+      sample.cpu_ns = std::min(since_ns, kDeafAfterNs);
+      thread->has_answered = true;
+    } else if (about.si_signo == SIGPROF) {
+      if (uses_events_ && thread->event < 0) {
+        thread->event = OpenSamplingEvent(kPeriodNs);
+        thread->has_answered = thread->event >= 0;
+      }
+      return;
+    }
+  }
+  const uintptr_t outermost = outermost_;
+  if (outermost == 0) return;
+  std::array<uintptr_t, kDeepestStack> addresses;
+  const Unwound found = Unwind(code_, RegistersOf(context.uc_mcontext), outermost, addresses);
+  sample.is_complete = found.is_complete;
+  sample.addresses = std::span(addresses).first(found.depth);
+  log_.Add(sample);
+}
+
+}  // namespace farcall::server
