@@ -182,6 +182,8 @@ def test_the_compilers_errors_and_warnings_are_shown(cli, write):
     done = cli("call k.c f")
     assert done.stdout == "1\n"
     assert "mind the gap" in done.stderr
+    cached = cli("call k.c f --json")
+    assert '"cached":true' in cached.stdout.replace(" ", "") and cached.stderr == done.stderr
     assert "cannot link k.c" in cli("call k.c f --cflags -labsent", status=2).stderr
 
 
