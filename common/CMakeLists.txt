@@ -24,6 +24,10 @@ farcall_library(farcall_posix
   SOURCES posix/file.cc posix/process.cc
   DEPS farcall_value ${CMAKE_DL_LIBS})
 
+farcall_library(farcall_onnx_file
+  SOURCES onnx/external_weights.cc onnx/fields.cc
+  DEPS farcall_value)
+
 add_subdirectory(types)
 add_subdirectory(wire)
 add_subdirectory(stats)

@@ -3,7 +3,7 @@
 # fuzz [SECONDS [TARGET...]]: the corpora stay in build-fuzz, and grow from run to run.
 fuzz() {
   local seconds=${1:-300} targets=("${@:2}") target
-  ((${#targets[@]})) || targets=(session lane worker signature npy argument)
+  ((${#targets[@]})) || targets=(session lane worker signature npy archive onnx argument)
   install_packages clang libclang-rt-dev
   build_native farcall-worker scripted_worker test_module_c_module
   configure build-fuzz -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++ -DFARCALL_TESTS=ON \

@@ -6,8 +6,11 @@
 #include "client/cli/json.h"
 #include "client/cli/output_path.h"
 #include "client/compile/compile.h"
+#include "client/workload/archive.h"
+#include "client/workload/named_arrays.h"
 #include "client/workload/npy.h"
 #include "client/workload/refuse.h"
+#include "common/value/strings.h"
 
 namespace farcall::cli {
 namespace {
@@ -23,8 +26,9 @@ struct Destination {
 
 Destination CheckDestination(const std::string& name) {
   const std::string extension = compile::ExtensionOf(name);
-  if (extension != ".npy" && extension != ".bin") {
-    Refuse("cannot save ", name, ": the name must end in .npy, or in .bin for raw bytes");
+  if (extension != ".npy" && extension != ".bin" && !workload::IsArchiveName(name)) {
+    Refuse("cannot save ", name,
+           ": the name must end in .npy, .npz or .safetensors, or in .bin for raw bytes");
   }
   return {name, CheckWritable(name), extension == ".bin"};
 }
@@ -36,16 +40,44 @@ std::vector<Destination> CheckDestinations(const std::vector<std::string>& names
     if (std::ranges::count(destinations, destination.path, &Destination::path) != 0) {
       throw Error(ErrorKind::kBadArgument, Cat("--save names ", name, " twice"));
     }
+    if (names.size() > 1 && workload::IsArchiveName(name))
+      Refuse("--save ", name, " takes all the results, so give no other --save");
     destinations.push_back(std::move(destination));
   }
   return destinations;
 }
 
-void Save(ArgValue returned, const std::vector<Destination>& destinations) {
+bool IsArchive(const std::vector<Destination>& destinations) {
+  return !destinations.empty() && workload::IsArchiveName(destinations[0].name);
+}
+
+// A function that returns a map has named its results itself.
+NamedArrays NameResults(const CallResult& result, const std::vector<RetValue>& results) {
+  if (result.value.IsObjectRef<Map>()) {
+    const auto entries = result.value.As<std::map<std::string, RetValue>>();
+    return {entries.begin(), entries.end()};
+  }
+  NamedArrays arrays;
+  for (size_t i = 0; i < results.size(); ++i) {
+    arrays.emplace_back(
+        result.names.size() == results.size() ? result.names[i] : workload::NameOfUnnamed(i),
+        results[i]);
+  }
+  return arrays;
+}
+
+void Save(const CallResult& result, const std::vector<Destination>& destinations) {
   if (destinations.empty()) return;
-  const std::vector<RetValue> results = returned.IsObjectRef<List>()
-                                            ? returned.As<std::vector<RetValue>>()
-                                            : std::vector{RetValue(returned)};
+  const RetValue& returned = result.value;
+  // Lists of strings are one array.
+  const bool has_several =
+      returned.IsObjectRef<List>() && (returned.As<List>().is_tuple() || !Strings::Of(returned));
+  const std::vector<RetValue> results =
+      has_several ? returned.As<std::vector<RetValue>>() : std::vector{returned};
+  if (IsArchive(destinations)) {
+    return workload::WriteArrays(destinations[0].path, destinations[0].name,
+                                 NameResults(result, results));
+  }
   for (size_t i = 0; i < destinations.size(); ++i) {
     const Destination& to = destinations[i];
     if (i == results.size()) {
@@ -94,11 +126,12 @@ ExitStatus RunCall(const CommonOptions& common, const CallOptions& options) {
   RunOptions run = TerminalRun();
   run.on_result = [&](const CallResult& unchecked) { result = unchecked; };
   run.with_runtime = common.json;
+  run.with_names = IsArchive(destinations);
   const absl::Status called = Catch([&] { Call(session, job, run); });
   if (!result) throw Error(KindOf(called), Cat(called.message()));
 
   std::vector<Error> errors;
-  for (const absl::Status& status : {called, Catch([&] { Save(result->value, destinations); })}) {
+  for (const absl::Status& status : {called, Catch([&] { Save(*result, destinations); })}) {
     if (!status.ok()) errors.emplace_back(KindOf(status), Cat(status.message()));
   }
   if (common.json) {

@@ -22,9 +22,10 @@ def tvm_folders(name: str) -> list[str]:
 
 
 def offer_runtimes() -> None:
-    """Lets a server that this process starts find TVM and LiteRT, after the user's choices."""
+    """Lets a server that this process starts find the runtimes, after the user's choices."""
     chosen = os.environ.get("FARCALL_RUNTIME_PATH", "").split(":")
     installed = tvm_folders("lib") + _package_folders("ai_edge_litert")
+    installed += [os.path.join(folder, "capi") for folder in _package_folders("onnxruntime")]
     if further := [folder for folder in installed if folder not in chosen]:
         os.environ["FARCALL_RUNTIME_PATH"] = ":".join(filter(None, chosen + further))
 

@@ -10,6 +10,7 @@
 #include "absl/strings/charconv.h"
 #include "absl/strings/str_split.h"
 #include "client/compile/compile.h"
+#include "client/workload/archive.h"
 #include "client/workload/container_argument.h"
 #include "client/workload/npy.h"
 #include "client/workload/refuse.h"
@@ -141,6 +142,7 @@ std::pair<Shape, DLDataType> ParseLayout(std::string_view text) {
 }
 
 Tensor ReadAs(const std::filesystem::path& path, const Shape& shape, DLDataType dtype) {
+  if (workload::IsArchiveName(path)) Refuse("to pass the file's arrays, write @", path.string());
   if (compile::ExtensionOf(path) != ".npy") return workload::ReadRaw(path, shape, dtype);
   const Tensor stored = workload::ReadNpyArray(path);
   const std::optional<Tensor> tensor =
@@ -161,6 +163,7 @@ RetValue ParsePlain(std::string_view text) {
     if (x && y) return Complex{*x, *y};
   }
   if (text.ends_with(".npy")) Refuse("to pass the file's tensor, write @", text);
+  if (workload::IsArchiveName(text)) Refuse("to pass the file's arrays, write @", text);
   Refuse("an ARG is a number, true, false, null, str:TEXT, @FILE.npy, a tensor like ",
          "2x3xf32=random, a list like [1, 2] or a struct like {x: 1, y: 2}");
 }
@@ -179,6 +182,13 @@ Argument ParseTensor(std::string_view layout, std::string_view contents) {
   return Argument::Full(shape, ParseValues(std::vector(dtype.lanes, values[0]), {}, dtype));
 }
 
+Argument ReadArgument(std::string_view file) {
+  if (const std::optional<RetValue> array = workload::ReadArchivedArray(file))
+    return Argument(*array);
+  return workload::IsArchiveName(file) ? Argument::Named(ReadArrays(file))
+                                       : Argument(ReadNpy(file));
+}
+
 bool IsLocalTensor(ArgValue value) {
   return value.IsObjectRef<Tensor>() && !value.As<Tensor>().is_remote();
 }
@@ -187,7 +197,7 @@ bool IsLocalTensor(ArgValue value) {
 
 Argument Argument::Parse(std::string_view text) {
   if (text.starts_with("str:")) return text.substr(4);
-  if (text.starts_with('@')) return Argument(ReadNpy(text.substr(1)));
+  if (text.starts_with('@')) return ReadArgument(text.substr(1));
   text = Trim(text);
   if (text.starts_with('%')) return Argument(Placeholder(text.substr(1)));
   try {
@@ -218,6 +228,14 @@ Argument Argument::Full(Shape shape, const Tensor& element) {
   made.fill_ = Fill::kRepeat;
   made.shape_ = std::move(shape);
   made.dtype_ = element.dtype();
+  return made;
+}
+
+Argument Argument::Named(NamedArrays arrays) {
+  if (arrays.empty()) Refuse("an argument of named arrays needs at least one");
+  Argument made(arrays.size() == 1 ? arrays[0].second
+                                   : RetValue(Map::Of({arrays.begin(), arrays.end()})));
+  made.arrays_ = std::move(arrays);
   return made;
 }
 

@@ -16,9 +16,9 @@ namespace {
 
 bool FiltersResults(const Check& check) { return !check.skip.empty() || !check.lengths.empty(); }
 
-void CheckResults(Session& session, const Workload& job, const PackedFunc& function,
-                  std::vector<RetValue>& arguments, const types::ResultFilter& filter,
-                  RetValue returned) {
+void CheckResults(Session& session, const Workload& job, const Module& module,
+                  const PackedFunc& function, std::vector<RetValue>& arguments,
+                  const types::ResultFilter& filter, RetValue returned) {
   if (job.check.expect.empty()) return;
   if (const auto signature = types::Signature::Parse(session.SignatureOf(function));
       signature.ok()) {
@@ -27,7 +27,7 @@ void CheckResults(Session& session, const Workload& job, const PackedFunc& funct
         types::WithDeclaredPrecision(*signature, bindings.value_or(types::Bindings()), returned);
   }
   ThrowIfError(stats::MatchResults(
-      ValueOrThrow(filter.Skip(returned)), workload::ExpectedValues(session, job),
+      ValueOrThrow(filter.Skip(returned)), workload::ExpectedValues(session, job, module, function),
       {job.check.rtol, job.check.atol}, {.largest_input = stats::LargestTensor(arguments)}));
 }
 
@@ -69,14 +69,15 @@ CallResult Call(Session& session, const Workload& workload, const RunOptions& ru
   FunctionOptions options = workload.options;
   workload::OutputPicker outputs(workload.check.output_specs);
   if (graph) outputs.AskOfModel(*graph, options.model, names);
+  workload::InputMaker inputs(workload, names);
   if (graph && uses_saved_sizes) {
+    inputs.UseExamples(*graph);
     dims = workload::OnlyPoint(workload::WithSavedSizes(workload.inputs.dims, *graph), names);
   }
 
   // Loading, uploading and calling share one round trip.
   const PackedFunc function = session.Function(loaded.module, workload.function, options);
-  std::vector<RetValue> arguments =
-      workload::InputMaker(workload, names).Make(session, function, dims, device);
+  std::vector<RetValue> arguments = inputs.Make(session, function, dims, device);
   const Check& check = workload.check;
   const types::ResultFilter filter = ValueOrThrow(
       types::ResultFilter::Create(FiltersResults(check) ? session.SignatureOf(function) : "",
@@ -85,6 +86,8 @@ CallResult Call(Session& session, const Workload& workload, const RunOptions& ru
   CallResult result = {.value = workload::Fetch(session, outputs.Pick(session, function, all)),
                        .names = outputs.Names(),
                        .build = loaded.build};
+  if (run.with_names)
+    result.names = workload::ResultNames(session, workload, loaded.module, function);
   if (graph && run.with_runtime) {
     result.runtime = (*graph)["runtime"].As<std::string>();
     result.threads =
@@ -95,7 +98,7 @@ CallResult Call(Session& session, const Workload& workload, const RunOptions& ru
   result.value = trimmed.value_or(whole);
   if (run.on_result) run.on_result(result);
   ThrowIfError(WithContext(trimmed.status(), workload.function));
-  CheckResults(session, workload, function, arguments, filter, result.value);
+  CheckResults(session, workload, loaded.module, function, arguments, filter, result.value);
   return result;
 }
 

@@ -1,5 +1,12 @@
 #include "client/workload/expected.h"
 
+#include <algorithm>
+
+#include "client/workload/model.h"
+#include "client/workload/named_arrays.h"
+#include "client/workload/specs.h"
+#include "common/types/generate.h"
+
 namespace farcall::workload {
 
 RetValue Fetch(Session& session, ArgValue value) {
@@ -20,10 +27,33 @@ RetValue Fetch(Session& session, ArgValue value) {
   return value;
 }
 
-std::vector<RetValue> ExpectedValues(Session& session, const Workload& workload) {
+std::vector<std::string> ResultNames(Session& session, const Workload& workload,
+                                     const Module& module, const PackedFunc& function) {
+  std::vector<std::string> names = OutputPicker(workload.check.output_specs).Names();
+  if (!names.empty()) return names;
+  if (const std::optional<Map> graph =
+          FetchGraph(workload.module.name, module, workload.function)) {
+    names = OutputNames(*graph, workload.options.model);
+  } else if (const std::optional<types::Signature> signature = SignatureOf(session, function)) {
+    for (types::Output& output : types::DescribeOutputs(*signature, {}))
+      names.push_back(std::move(output.name));
+  }
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (names[i].empty()) names[i] = NameOfUnnamed(i);
+  }
+  return names;
+}
+
+std::vector<RetValue> ExpectedValues(Session& session, const Workload& workload,
+                                     const Module& module, const PackedFunc& function) {
+  std::vector<std::string> names;
+  if (HasNamedArrays(workload.check.expect) && function.defined())
+    names = ResultNames(session, workload, module, function);
+  std::erase_if(names, [&](const std::string& name) {
+    return std::ranges::count(workload.check.skip, name) != 0;
+  });
   std::vector<RetValue> values;
-  values.reserve(workload.check.expect.size());
-  for (const Argument& expected : workload.check.expect) {
+  for (const Argument& expected : MatchExpected(workload.check.expect, names)) {
     values.push_back(Fetch(session, expected.Local(workload.inputs.seed + values.size())));
   }
   return values;

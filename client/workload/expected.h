@@ -12,7 +12,12 @@ namespace farcall::workload {
 RetValue Fetch(Session& session, ArgValue value);
 
 // Check::expect, as local values.
-std::vector<RetValue> ExpectedValues(Session& session, const Workload& workload);
+std::vector<RetValue> ExpectedValues(Session& session, const Workload& workload,
+                                     const Module& module = {}, const PackedFunc& function = {});
+
+// As RunOptions::with_names has them, for the results that the function declares. It waits.
+std::vector<std::string> ResultNames(Session& session, const Workload& workload,
+                                     const Module& module, const PackedFunc& function);
 
 }  // namespace farcall::workload
 

@@ -5,6 +5,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "client/workload/load.h"
+#include "client/workload/named_arrays.h"
 #include "client/workload/refuse.h"
 #include "common/types/check.h"
 #include "common/types/generate.h"
@@ -60,6 +61,12 @@ InputMaker::InputMaker(const Workload& workload, const OptionNames& names)
   specs_ = ReadSpecs(workload.inputs.specs);
 }
 
+void InputMaker::UseExamples(const Map& graph) {
+  // An older server has none.
+  if (const RetValue* examples = graph.find("examples"))
+    examples_ = examples->As<decltype(examples_)>();
+}
+
 std::vector<RetValue> InputMaker::Make(Session& session, const PackedFunc& function,
                                        const types::Bindings& dims, DLDevice device) const {
   const std::vector<Argument> arguments = Plan(session, function, dims);
@@ -93,18 +100,22 @@ void InputMaker::CheckNames(const Signature& signature, const types::Bindings& d
 std::vector<Argument> InputMaker::Plan(Session& session, const PackedFunc& function,
                                        const types::Bindings& dims) const {
   const bool has_dims = !dims.dimensions.empty() || !dims.dtypes.empty();
-  if (!has_dims && !specs_ && !given_.empty()) return given_;
+  if (!has_dims && !specs_ && !given_.empty() && !HasNamedArrays(given_)) return given_;
   const std::optional<Signature> signature = SignatureOf(session, function);
+  const auto [placed, given] = MatchArguments(given_, signature);
+  if (!has_dims && !specs_ && !given.empty() && placed.empty()) return given;
   Slots slots;
   if (specs_) {
     slots = FromSpecs(session, signature);
-  } else if (signature && NamesOnlyScalars(*signature, dims, given_.size())) {
+  } else if (signature && NamesOnlyScalars(*signature, dims, given.size() + placed.size())) {
     for (size_t i = 0; i < signature->plan().arguments.size(); ++i) {
       const auto named = dims.dimensions.find(signature->argument(i).name);
       std::optional<Argument>& slot = slots.emplace_back();
       if (named != dims.dimensions.end()) slot = Argument(named->second);
     }
-  } else if (signature && (has_dims || NeedsNothing(*signature))) {
+  } else if (!has_dims && !placed.empty()) {
+    slots.resize(signature->plan().arguments.size());
+  } else if (signature && (has_dims || !examples_.empty() || NeedsNothing(*signature))) {
     slots = FromDims(*signature, dims);
   } else if (has_dims) {
     Refuse(names_.dim, ": ", function_, " has no signature to make inputs from; give ",
@@ -116,15 +127,26 @@ std::vector<Argument> InputMaker::Plan(Session& session, const PackedFunc& funct
              " to have random ones made");
     }
   }
+  for (const auto& [place, argument] : placed) slots[place] = argument;
   const size_t open = std::ranges::count_if(slots, [](const auto& slot) { return !slot; });
-  if (open != given_.size()) {
+  if (open > given.size() && !placed.empty()) {
+    const size_t first = std::ranges::find_if(slots, std::logical_not()) - slots.begin();
+    Refuse(function_, ": no array is named for ",
+           signature->Describe(signature->plan().arguments[first].parameter),
+           "; add one to the file, or give it as an ", names_.argument);
+  }
+  if (open != given.size()) {
     Refuse(function_, ": ", slots.size() - open, " of its ", slots.size(),
-           " arguments are made by ", specs_ ? names_.input_specs : names_.dim, ", so it takes ",
-           open, " ", names_.argument, open == 1 ? "" : "s", ", but was given ", given_.size());
+           " arguments are made by ",
+           specs_                       ? Cat(names_.input_specs)
+           : has_dims || placed.empty() ? Cat(names_.dim)
+                                        : "the file",
+           ", so it takes ", open, " ", names_.argument, open == 1 ? "" : "s", ", but was given ",
+           given.size());
   }
   std::vector<Argument> arguments;
   arguments.reserve(slots.size());
-  auto next = given_.begin();
+  auto next = given.begin();
   for (const std::optional<Argument>& slot : slots) {
     arguments.push_back(slot ? *slot : *next++);
   }
@@ -150,6 +172,8 @@ InputMaker::Slots InputMaker::FromDims(const Signature& signature,
       slot = Argument::Random(layout->shape, layout->dtype, RangeOf(input));
     } else if (const auto* number = std::get_if<int64_t>(&input.recipe)) {
       slot = Argument(*number);
+    } else if (examples_.contains(input.name)) {
+      slot = Argument(examples_.at(input.name));
     } else if (fallback != nullptr && given_.empty()) {
       slot = Argument(fallback->value);
     } else if (given_.empty()) {

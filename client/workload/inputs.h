@@ -17,6 +17,9 @@ class InputMaker {
   // Reads the file of specs, and needs no server.
   InputMaker(const Workload& workload, const OptionNames& names);
 
+  // Takes the values of the inputs that the signature cannot describe from a model's `__graph__`.
+  void UseExamples(const Map& graph);
+
   // The arguments at one point of the sweep, with the tensors on `device`. It waits for the
   // function's signature, unless the given arguments are all that there is and they are small.
   std::vector<RetValue> Make(Session& session, const PackedFunc& function,
@@ -37,6 +40,7 @@ class InputMaker {
   const uint64_t seed_;
   const std::vector<Argument>& given_;
   std::optional<std::vector<types::LoggedSpec>> specs_;
+  std::map<std::string, RetValue> examples_;
 };
 
 // Lends `values` to a call.

@@ -3,6 +3,7 @@
 #include "client/compile/compile.h"
 #include "client/prototypes/module_declarations.h"
 #include "client/session/remote.h"
+#include "client/workload/model.h"
 #include "client/workload/option_names.h"
 #include "client/workload/refuse.h"
 
@@ -39,7 +40,7 @@ ModuleWithBuild LoadModule(Session& session, const ModuleSpec& spec, DLDevice de
   if (spec.build.headers.empty() && (!spec.build.sources.empty() || !spec.build.flags.empty())) {
     Note(session, Cat(name, " is not source, so ", NamesFor(run).build, " do not apply to it"));
   }
-  if (IsFileName(name)) return {prototypes::SendFile(session, name, spec.build)};
+  if (IsFileName(name)) return {SendWithWeights(session, name, spec.build)};
   if (!name.starts_with(kDevicePrefix)) return {session.Find(name)};
   return {session.LoadFromDevice(name.substr(kDevicePrefix.size()), spec.build)};
 }
@@ -96,7 +97,7 @@ Module Session::SubmitLoad(const std::filesystem::path& file, const BuildOptions
     Refuse(file.string(), " is not source or an object, so it is not compiled and takes no ",
            "further files, compiler, flags or sysroot");
   }
-  return prototypes::SendFile(*this, file, build);
+  return workload::SendWithWeights(*this, file, build);
 }
 
 Module Session::LoadFromDevice(const std::string& path, const BuildOptions& build) {

@@ -1,4 +1,4 @@
-// What a workload does differently when its module is a .tflite or .circle model. docs/models.md
+// What a workload does differently when its module is a model. docs/models.md
 // gives the rules. Failure is thrown as a farcall::Error. Any thread may call these functions.
 #ifndef FARCALL_CLIENT_WORKLOAD_MODEL_H_
 #define FARCALL_CLIENT_WORKLOAD_MODEL_H_
@@ -11,6 +11,11 @@
 #include "farcall/workload.h"
 
 namespace farcall::workload {
+
+// Loads a file that needs no building. An ONNX model's files of weights go to the session's folder
+// first. Only for those does it wait.
+Module SendWithWeights(Session& session, const std::filesystem::path& file,
+                       const BuildOptions& build);
 
 // The options for `module`, one of a run's `modules`. Where those mix models and code, the
 // signature is for the code and the ModelOptions are for the models.
@@ -27,6 +32,9 @@ bool UsesSavedSizes(const Inputs& inputs, const FunctionOptions& options);
 
 // `dims`, with the model's own size for each dimension that they leave out.
 std::vector<Dim> WithSavedSizes(std::vector<Dim> dims, const Map& graph);
+
+// What each result is called, with these options.
+std::vector<std::string> OutputNames(const Map& graph, const ModelOptions& options);
 
 // The output or inner tensor that a spec means, as ModelOptions::outputs takes it. `graph` must
 // have its nodes.

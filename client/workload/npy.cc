@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_join.h"
 #include "client/compile/compile.h"
+#include "client/workload/npy_strings.h"
 #include "client/workload/refuse.h"
 #include "common/posix/file.h"
 #include "common/value/elements.h"
@@ -37,7 +38,8 @@ struct Header {
   Shape shape;
   bool big_endian = false;
   bool fortran_order = false;
-  std::string origin;  // A dtype's name, kNumberOrigin, or empty.
+  std::string origin;        // A dtype's name, kNumberOrigin, or empty.
+  std::string string_descr;  // In place of `dtype`, for an array of strings.
 };
 
 // `descr` is a byte order, a kind and a size in bytes: "<f4".
@@ -52,8 +54,7 @@ DLDataType DataTypeOfDescr(std::string_view descr) {
       }
     }
   }
-  if (kind == 'O') Refuse("it is an object array; convert it to numbers with astype");
-  if (kind == 'U' || kind == 'S') Refuse("it is a string array, and a tensor holds numbers");
+  if (kind == 'O') Refuse("it is an object array; convert it to numbers or to str with astype");
   if (kind == 'M' || kind == 'm') Refuse("it holds dates or times; convert it with astype('i8')");
   if (type == "f16" || type == "f12" || type == "c32" || type == "c24") {
     Refuse("it holds longdouble, which differs between CPUs; convert it to 64 bits with astype");
@@ -92,6 +93,11 @@ class HeaderParser {
     });
     if (!descr || !fortran_order || !shape) Damaged("it lacks descr, fortran_order or shape");
     if (descr->empty()) Damaged("descr is empty");
+    if (IsStringDescr(*descr)) {
+      return {.shape = *std::move(shape),
+              .fortran_order = *fortran_order,
+              .string_descr = std::string(*descr)};
+    }
     const std::string_view origin =
         Take(kOriginMark) ? rest_.substr(0, rest_.find_first_of(" \r\n")) : "";
     return {DataTypeOfDescr(*descr), *std::move(shape), descr->starts_with('>'), *fortran_order,
@@ -152,7 +158,7 @@ class HeaderParser {
 // Removes the header from the front of `file`.
 Header TakeHeader(std::string_view& file) {
   if (file.starts_with("PK")) {
-    Refuse("it is a .npz or other zip archive; unzip it and pass one of its .npy files");
+    Refuse("it is a .npz or other zip archive; rename it to end in .npz");
   }
   if (!kMagic.starts_with(file.substr(0, kMagic.size()))) {
     Refuse("it is not a .npy file; raw bytes need a shape and dtype, like 2x3xf32=@x.bin");
@@ -169,8 +175,8 @@ Header TakeHeader(std::string_view& file) {
   return HeaderParser(take(length)).Parse();
 }
 
-// The tensor whose elements are `data`, which `file` keeps mapped.
-Tensor FromData(Header header, std::string_view data, std::shared_ptr<Mapping> file) {
+// The tensor whose elements are `data`, which `file` keeps in memory.
+Tensor FromData(Header header, std::string_view data, std::shared_ptr<void> file) {
   const uint64_t size = internal::CheckedByteSize(header.shape, header.dtype);
   const int ndim = static_cast<int>(header.shape.size());
   DLTensor view = {const_cast<char*>(data.data()), kCpu, ndim, header.dtype, header.shape.data()};
@@ -201,9 +207,7 @@ Tensor FromData(Header header, std::string_view data, std::shared_ptr<Mapping> f
 RetValue Restore(const Tensor& stored, const std::string& origin) {
   if (origin.empty()) return stored;
   if (origin == kNumberOrigin && stored.ndim() == 0) {
-    if (internal::Same(stored.dtype(), DataTypeOf<bool>())) return BytesOf(stored)[0] != 0;
-    if (internal::Same(stored.dtype(), DataTypeOf<int64_t>())) return *stored.data<int64_t>();
-    if (internal::Same(stored.dtype(), DataTypeOf<double>())) return *stored.data<double>();
+    return NumberIn(stored).value_or(stored);
   } else if (const std::optional<DLDataType> dtype = ParseDataType(origin)) {
     if (const std::optional<Tensor> tensor = FromNumpyForm(stored, *dtype)) return *tensor;
   }
@@ -212,23 +216,23 @@ RetValue Restore(const Tensor& stored, const std::string& origin) {
 }
 
 template <typename Parse>
-RetValue Read(const fs::path& path, Parse parse) {
+auto Read(const fs::path& path, Parse parse) {
   const auto file = std::make_shared<Mapping>(ValueOrThrow(Mapping::OfFile(path)));
   try {
-    std::string_view data = file->view();
-    Header header = parse(data);
-    const std::string origin = header.origin;
-    return Restore(FromData(std::move(header), data, file), origin);
+    return parse(SharedBytes{file->view(), file});
   } catch (const Error& error) {
     Refuse("cannot read ", path.string(), ": ", error.what());
   }
 }
 
-// Always version 1: with 64 dimensions at most, the header's length fits its 16 bits.
-std::string HeaderOf(const Shape& shape, DLDataType dtype, std::string_view origin) {
+std::string DescrOf(DLDataType dtype) {
   const char kind = std::ranges::find(kKinds, dtype.code, &std::pair<char, uint8_t>::second)->first;
-  std::string text = Cat("{'descr': '", dtype.bits == 8 ? "|" : "<", std::string(1, kind),
-                         dtype.bits / 8, "', 'fortran_order': False, 'shape': (",
+  return Cat(dtype.bits == 8 ? "|" : "<", std::string(1, kind), dtype.bits / 8);
+}
+
+// Always version 1: with 64 dimensions at most, the header's length fits its 16 bits.
+std::string HeaderOf(const Shape& shape, const std::string& descr, std::string_view origin) {
+  std::string text = Cat("{'descr': '", descr, "', 'fortran_order': False, 'shape': (",
                          absl::StrJoin(shape, ", "), shape.size() == 1 ? "," : "", "), }");
   if (!origin.empty()) text += Cat(" ", kOriginMark, origin);
   const size_t prefix = kMagic.size() + 4;
@@ -238,13 +242,58 @@ std::string HeaderOf(const Shape& shape, DLDataType dtype, std::string_view orig
   return Cat(kMagic, version_and_length, text);
 }
 
-// A number is saved as a tensor of rank 0.
-Tensor TensorToWrite(const fs::path& path, ArgValue value) {
+template <typename Format>
+void Write(const fs::path& path, Format format) {
+  try {
+    const NpyContents contents = format();
+    OutputFile file = ValueOrThrow(OutputFile::Create(path.parent_path()));
+    ThrowIfError(file.Append(contents.header));
+    ThrowIfError(file.Append(contents.bytes()));
+    ThrowIfError(file.Commit(path));
+  } catch (const Error& error) {
+    Refuse("cannot save ", path.filename().string(), ": ", error.what());
+  }
+}
+
+}  // namespace
+
+Tensor ReadNpyArray(const fs::path& path) {
+  return Read(path, [](SharedBytes file) {
+    Header header = TakeHeader(file.view);
+    if (!header.string_descr.empty()) Refuse("it is a string array, and a tensor holds numbers");
+    return FromData(std::move(header), file.view, file.owner);
+  });
+}
+
+Tensor ReadRaw(const fs::path& path, const Shape& shape, DLDataType dtype) {
+  return Read(path, [&](const SharedBytes& file) { return TensorOver(file, shape, dtype); });
+}
+
+RetValue ParseNpy(const SharedBytes& file) {
+  std::string_view data = file.view;
+  const Header header = TakeHeader(data);
+  if (header.string_descr.empty())
+    return Restore(FromData(header, data, file.owner), header.origin);
+  return ReadNpyStrings(header.string_descr, header.shape, header.fortran_order, data).ToValue();
+}
+
+Tensor TensorOver(const SharedBytes& data, const Shape& shape, DLDataType dtype) {
+  return FromData({dtype, shape}, data.view, data.owner);
+}
+
+std::optional<RetValue> NumberIn(const Tensor& tensor) {
+  const DLDataType dtype = tensor.dtype();
+  if (tensor.ndim() != 0 || dtype.lanes != 1 || dtype.code == kDLComplex) return std::nullopt;
+  if (tensor.has_dtype(DataTypeOf<int64_t>())) return RetValue(*tensor.data<int64_t>());
+  if (tensor.has_dtype(DataTypeOf<uint64_t>())) return RetValue(*tensor.data<uint64_t>());
+  if (dtype.code == internal::kBool) return RetValue(BytesOf(tensor)[0] != 0);
+  const double number = ReadScalar(dtype, tensor.data(), 0);
+  return IsFloat(dtype) ? RetValue(number) : RetValue(static_cast<int64_t>(number));
+}
+
+Tensor TensorToSave(ArgValue value) {
   if (value.IsObjectRef<Tensor>()) {
-    if (value.As<Tensor>().is_remote()) {
-      Refuse("cannot save ", path.filename().string(),
-             ": the tensor is on the device; download it");
-    }
+    if (value.As<Tensor>().is_remote()) Refuse("the tensor is on the device; download it");
     return Contiguous(value.As<Tensor>());
   }
   if (const auto flag = value.TryAsBool()) return Tensor::Of<bool>({}, {*flag});
@@ -253,33 +302,10 @@ Tensor TensorToWrite(const fs::path& path, ArgValue value) {
     return Tensor::Of<uint64_t>({}, {value.As<uint64_t>()});
   if (value.type_code() == kFarcallComplex) return TensorOf(value.As<Complex>());
   if (const auto number = value.TryAsFloat()) return Tensor::Of<double>({}, {*number});
-  Refuse("cannot save ", path.filename().string(), ": the result is ", value.TypeName(),
-         ", not a tensor or a number");
+  Refuse("the result is ", value.TypeName(), ", not a tensor or a number");
 }
 
-void Write(const fs::path& path, std::string_view header, const Tensor& tensor) {
-  const absl::Status status = [&]() -> absl::Status {
-    FARCALL_ASSIGN_OR_RETURN(OutputFile file, OutputFile::Create(path.parent_path()));
-    FARCALL_RETURN_IF_ERROR(file.Append(header));
-    FARCALL_RETURN_IF_ERROR(file.Append({BytesOf(tensor).data(), tensor.byte_size()}));
-    return file.Commit(path);
-  }();
-  if (!status.ok()) Refuse("cannot save ", path.string(), ": ", status.message());
-}
-
-}  // namespace
-
-Tensor ReadNpyArray(const fs::path& path) {
-  return Read(path, [](std::string_view& file) {
-    Header header = TakeHeader(file);
-    header.origin.clear();
-    return header;
-  });
-}
-
-Tensor ReadRaw(const fs::path& path, const Shape& shape, DLDataType dtype) {
-  return Read(path, [&](std::string_view) { return Header{dtype, shape}; });
-}
+std::string_view NpyContents::bytes() const { return {BytesOf(data).data(), BytesOf(data).size()}; }
 
 bool NumpyHas(DLDataType dtype) {
   return std::ranges::count(kKinds, dtype.code, &std::pair<char, uint8_t>::second) != 0;
@@ -310,32 +336,43 @@ std::optional<Tensor> FromNumpyForm(const Tensor& stored, DLDataType dtype) {
   return tensor;
 }
 
-void WriteNpy(const fs::path& path, ArgValue value) {
-  const Tensor tensor = TensorToWrite(path, value);
+NpyContents FormatNpy(ArgValue value) {
+  if (const std::optional<Strings> strings = Strings::Of(value)) {
+    const auto [descr, data] = FormatNpyStrings(*strings);
+    return {HeaderOf(strings->shape, descr, ""),
+            Tensor::Of<char>({std::ssize(data)}, {data.begin(), data.end()})};
+  }
+  const Tensor tensor = TensorToSave(value);
   const bool is_plain = NumpyHas(tensor.dtype()) && tensor.dtype().lanes == 1;
   const std::string origin = !value.IsObjectRef<Tensor>() ? std::string(kNumberOrigin)
                              : is_plain                   ? ""
                                                           : ToString(tensor.dtype());
   Shape shape = tensor.shape();
   if (tensor.dtype().lanes != 1) shape.push_back(tensor.dtype().lanes);
-  if (NumpyHas(tensor.dtype())) return Write(path, HeaderOf(shape, tensor.dtype(), origin), tensor);
+  if (NumpyHas(tensor.dtype())) return {HeaderOf(shape, DescrOf(tensor.dtype()), origin), tensor};
   const Tensor wide = Tensor::Empty(shape, DataTypeOf<float>());
   const DLDataType scalar = ScalarType(tensor.dtype());
   const void* from = tensor.data();
   int64_t index = 0;
   std::generate_n(wide.data<float>(), wide.size(),
                   [&] { return static_cast<float>(ReadScalar(scalar, from, index++)); });
-  Write(path, HeaderOf(shape, wide.dtype(), origin), wide);
+  return {HeaderOf(shape, DescrOf(wide.dtype()), origin), wide};
 }
 
-void WriteRaw(const fs::path& path, ArgValue value) { Write(path, "", TensorToWrite(path, value)); }
+void WriteNpy(const fs::path& path, ArgValue value) {
+  Write(path, [&] { return FormatNpy(value); });
+}
+
+void WriteRaw(const fs::path& path, ArgValue value) {
+  Write(path, [&] { return NpyContents{"", TensorToSave(value)}; });
+}
 
 }  // namespace farcall::workload
 
 namespace farcall {
 
 RetValue ReadNpy(const std::filesystem::path& path) {
-  return workload::Read(path, workload::TakeHeader);
+  return workload::Read(path, workload::ParseNpy);
 }
 
 void SaveValue(const std::filesystem::path& path, ArgValue value) {

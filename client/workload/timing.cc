@@ -51,7 +51,7 @@ class TimingRun {
       Refuse("only a single call takes ", names_.output_specs, "; leave them out to time it");
     }
     CheckPlaceholders(job_, names_);
-    const InputMaker inputs(job_, names_);
+    InputMaker inputs(job_, names_);
     device_ = ChooseDevice(session_, job_.device, job_.module.name);
     modules_ = {job_.module.name};
     for (const Implementation& other : others) modules_.push_back(other.module.name);
@@ -67,6 +67,7 @@ class TimingRun {
     if (UsesSavedSizes(job_.inputs, OptionsFor(job_.module.name, modules_, job_.options))) {
       const auto graph = FetchGraph(job_.module.name, sides_[0].module, job_.function);
       if (graph) dims = WithSavedSizes(std::move(dims), *graph);
+      if (graph) inputs.UseExamples(*graph);
     }
     SetCheck(reference);
 
@@ -137,7 +138,8 @@ class TimingRun {
 
   void SetCheck(const std::optional<Implementation>& reference) {
     const Check& check = job_.check;
-    if (!check.expect.empty()) options_.expect = ExpectedValues(session_, job_);
+    if (!check.expect.empty())
+      options_.expect = ExpectedValues(session_, job_, sides_[0].module, sides_[0].function);
     if (check.rtol) options_.rtol = check.rtol;
     if (check.atol) options_.atol = check.atol;
     if (!check.skip.empty()) options_.skip = check.skip;

@@ -1,5 +1,8 @@
 # What a loader implements and may use.
-farcall_library(farcall_loader_interface SOURCES packed_module.cc DEPS farcall_linker)
+farcall_library(farcall_loader_interface
+  SOURCES packed_module.cc models/describe.cc models/graph.cc models/input_ranges.cc
+          models/model_module.cc models/signatures.cc models/start_costs.cc
+  DEPS farcall_linker farcall_stats)
 
 # What the worker uses. It links every loader.
 farcall_library(farcall_loaders SOURCES module_table.cc session_module.cc unknown_file.cc

@@ -8,10 +8,11 @@ namespace farcall::server {
 namespace {
 
 constexpr const char* kWhatLoads =
-    "pass C or C++ source, a shared library for Linux, a .tflite or .circle model, or OpenCL or "
+    "pass C or C++ source, a shared library for Linux, a .tflite, .circle or .onnx model, or "
+    "OpenCL or "
     "CUDA kernels";
 constexpr const char* kConvertModel =
-    "convert it to a .tflite file, or compile it with TVM and pass the library";
+    "convert it to a .onnx or .tflite file, or compile it with TVM and pass the library";
 constexpr const char* kBuildForLinux =
     "pass its source, and farcall will compile it for the server";
 
@@ -23,7 +24,8 @@ struct FileKind {
 };
 
 constexpr FileKind kFileKinds[] = {
-    {".onnx .ort ", nullptr, "an ONNX model, which this server cannot run", kConvertModel},
+    {".ort ", nullptr, "a model in ONNX Runtime's own format",
+     "pass the .onnx file that it was made from"},
     {".pt .pth .pt2 .pte ", nullptr, "a PyTorch model, which this server cannot run",
      kConvertModel},
     {".pb .h5 .keras ", nullptr, "a TensorFlow or Keras model, which this server cannot run",
@@ -43,7 +45,7 @@ constexpr FileKind kFileKinds[] = {
      "give saved results to `farcall report` and a spec file to --input-specs; as a module, pass "
      "source, a shared library or a model"},
     {".npy .npz ", "\x93NUMPY", "NumPy data, not code",
-     "pass a .npy file as an argument, written @FILE, after the module and the function"},
+     "pass it as an argument, written @FILE, after the module and the function"},
     {".py .sh ", "#!", "a script, and the server has no interpreter", kWhatLoads},
     {".dll .exe ", "MZ", "built for Windows", kBuildForLinux},
     {".dylib ", "\xcf\xfa\xed\xfe", "built for macOS", kBuildForLinux},

@@ -20,6 +20,13 @@ RuntimeLibrary RuntimeLibrary::Open(std::string_view name, int scope) {
     if (std::string path = Cat(folder, "/", name); access(path.c_str(), F_OK) == 0) {
       paths.push_back(std::move(path));
     }
+    // A wheel cannot hold a link, so it may have the library only under a name with its version.
+    std::error_code error;
+    for (std::filesystem::directory_iterator next(folder, error), end; next != end;
+         next.increment(error)) {
+      if (next->path().filename().string().starts_with(Cat(name, ".")))
+        paths.push_back(next->path());
+    }
   }
   paths.emplace_back(name);
   RuntimeLibrary library = {std::string(name)};

@@ -1,5 +1,6 @@
 farcall_library(fuzz_targets
-  SOURCES argument.cc lane.cc npy.cc rig.cc session.cc signature.cc target.cc worker.cc
+  SOURCES archive.cc argument.cc lane.cc npy.cc onnx.cc rig.cc session.cc signature.cc target.cc
+          worker.cc
   DEPS farcall_workload farcall_gateway farcall_types_wire)
 # The programs that the targets start are not fuzzed, so they may come from another build.
 set(FARCALL_FUZZ_PROGRAMS ${PROJECT_BINARY_DIR} CACHE PATH "The build that has the workers")

@@ -10,8 +10,7 @@
 namespace farcall::fuzz {
 
 std::vector<Target> AllTargets() {
-  return {ArgumentTarget(), LaneTarget(),      NpyTarget(),
-          SessionTarget(),  SignatureTarget(), WorkerTarget()};
+  return {ArchiveTarget(), ArgumentTarget(), LaneTarget(), NpyTarget(), OnnxTarget(), SessionTarget(), SignatureTarget(), WorkerTarget()};
 }
 
 void Demand(bool holds, std::string_view rule) {

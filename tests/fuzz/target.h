@@ -20,9 +20,11 @@ struct Target {
   const google::protobuf::Message* frame = nullptr;
 };
 
+Target ArchiveTarget();
 Target ArgumentTarget();
 Target LaneTarget();
 Target NpyTarget();
+Target OnnxTarget();
 Target SessionTarget();
 Target SignatureTarget();
 Target WorkerTarget();

@@ -126,6 +126,8 @@ def view(array: Array, dtype: DType | None = None) -> _core.View:
 
 def simplify(value: Any) -> object:
     """Turns an argument that the extension does not know into one that it does."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in "SUT":
+        return value.tolist()  # No tensor holds strings.
     if isinstance(value, np.ndarray):
         return view(np.asarray(value))
     if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):

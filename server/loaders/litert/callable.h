@@ -21,6 +21,7 @@ struct GraphFunction {
   // Whether a run assigns to variables. `context` is told of each such run.
   bool has_state = false;
   std::shared_ptr<ModuleContext> context;
+  uint64_t resident_before = 0;  // As StartCosts takes it.
 };
 
 // Throws if the graph cannot be run.

@@ -6,12 +6,42 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "farcall/tensor.h"
 
 namespace farcall::server::litert {
+
+// Custom operators that the plug-in implements. The sink keeps a copy of its operands, and has one
+// result, an int32[1] that means nothing. The clock has neither, and notes the time.
+inline constexpr const char* kSinkOperator = "farcall.sink";
+inline constexpr const char* kClockOperator = "farcall.clock";
+
+struct TfliteFile {
+  Tensor bytes;
+  std::vector<size_t> variable_flags;  // Where each byte is that marks a tensor as a variable.
+};
+
+// An input or an output.
+struct Buffer {
+  Tensor tensor;
+  std::optional<Shape> string_shape;  // With this, `tensor` is strings as TFLite packs them.
+};
+
+// An operand of the sink, as the last run left it.
+struct Sunk {
+  Shape shape;
+  std::string bytes;
+};
+
+struct CompileOptions {
+  int threads = 1;
+  bool keeps_order = false;      // XNNPACK may not move operators past one another.
+  bool traces_builtins = false;  // For CompiledModel::BuiltinOperators. It slows each run.
+};
 
 // A model with its memory planned for inputs of one shape each, and with variables of its own. Only
 // one thread may use it at a time.
@@ -23,8 +53,17 @@ class CompiledModel {
   virtual ~CompiledModel() = default;
 
   virtual std::vector<Shape> OutputShapes() const = 0;
-  // `tensors` has the inputs, and then the outputs. Nothing is copied.
-  virtual Runner Bind(std::vector<Tensor> tensors) const = 0;
+  // `buffers` has the inputs, and then the outputs. Nothing is copied.
+  virtual Runner Bind(std::vector<Buffer> buffers) = 0;
+
+  // After OutputShapes, and before any run: whether LiteRT could plan as far as the sink. It stops
+  // at the first shape that depends on the data.
+  virtual bool IsSinkPlanned() const = 0;
+  virtual const std::vector<Sunk>& sunk() const = 0;
+  // In nanoseconds, since this was last called.
+  virtual std::vector<uint64_t> TakeClockReadings() = 0;
+  // The places of the first subgraph's operators that have run on LiteRT's own kernels.
+  virtual std::set<size_t> BuiltinOperators() const = 0;
 };
 
 // There is one, which is never destroyed. It is thread-safe. Both methods throw kUnsupported,
@@ -34,7 +73,8 @@ class Engine {
   virtual ~Engine() = default;
 
   virtual std::string Name() const = 0;
-  virtual std::unique_ptr<CompiledModel> Compile(Tensor tflite, int threads,
+  virtual std::unique_ptr<CompiledModel> Compile(const TfliteFile& file,
+                                                 const CompileOptions& options,
                                                  const std::vector<Shape>& input_shapes,
                                                  size_t output_count) const = 0;
 };

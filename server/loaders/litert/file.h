@@ -5,7 +5,9 @@
 #include <optional>
 #include <string_view>
 
+#include "server/loaders/litert/engine.h"
 #include "server/loaders/litert/graph.h"
+#include "server/loaders/litert/schema.h"
 
 namespace farcall::server::litert {
 
@@ -18,9 +20,9 @@ Model ReadModel(std::string_view file);
 // Throws kUnsupported, naming the cause, if `graph` has anything that TFLite would misread.
 void RequireWritable(const Model& model, const Graph& graph);
 
-// The bytes of a TFLite file whose first subgraph is `graph`, with Graph::Computed for outputs.
+// A TFLite file whose first subgraph is `graph`, with Graph::Computed for outputs.
 // `graph` is one of the model's, which may have been changed.
-Tensor WriteTflite(const Model& model, const Graph& graph);
+TfliteFile WriteTflite(const Model& model, const Graph& graph);
 
 }  // namespace farcall::server::litert
 

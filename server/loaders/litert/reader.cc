@@ -28,7 +28,10 @@ size_t InRange(int64_t index, size_t count, const char* what) {
 class ModelReader {
  public:
   ModelReader(std::string_view bytes, Format format)
-      : model_{bytes, format}, file_(bytes), root_(Table::Root(file_)) {}
+      : format_(format),
+        model_{bytes, circle() ? "circle" : "tflite"},
+        file_(bytes),
+        root_(Table::Root(file_)) {}
 
   Model Read() && {
     const auto version = root_.Scalar<uint32_t>(ModelField::kVersion);
@@ -60,7 +63,7 @@ class ModelReader {
   }
 
  private:
-  bool circle() const { return model_.format == Format::kCircle; }
+  bool circle() const { return format_ == Format::kCircle; }
 
   // A large model keeps its weights after the FlatBuffer. Offset 1 is a placeholder.
   void ReadBuffer(const Table& buffer) {
@@ -80,8 +83,7 @@ class ModelReader {
     opcode.code = large < 0 ? large : small < 0 ? small : std::max(small, large);
     opcode.version = table.Scalar<int32_t>(OpcodeField::kVersion, 1);
     opcode.name = table.Bytes(OpcodeField::kCustomName).substr(0, kLongestOperatorName);
-    if (opcode.code != OperatorCode::kCustom)
-      opcode.name = OperatorName(model_.format, opcode.code);
+    if (opcode.code != OperatorCode::kCustom) opcode.name = OperatorName(format_, opcode.code);
   }
 
   // An empty shape is a scalar's. It is an unknown one only if its writer marks the known ranks.
@@ -103,7 +105,7 @@ class ModelReader {
 
   std::optional<Quantization> ReadQuantization(const Table& table) const {
     Quantization read = {
-        SchemeName(model_.format, table.Scalar<uint8_t>(QuantizationField::kDetailsType)),
+        SchemeName(format_, table.Scalar<uint8_t>(QuantizationField::kDetailsType)),
         table.Vector<float>(QuantizationField::kScale),
         table.Vector<int64_t>(QuantizationField::kZeroPoint),
         table.Scalar<int32_t>(QuantizationField::kAxis)};
@@ -117,7 +119,7 @@ class ModelReader {
 
   Node ReadTensor(const Table& table, bool marks_ranks) const {
     const auto dtype = table.Scalar<int8_t>(TensorField::kDtype);
-    const TensorType type = {DtypeName(model_.format, dtype), ReadShape(table, marks_ranks),
+    const TensorType type = {DtypeName(format_, dtype), ReadShape(table, marks_ranks),
                              ReadQuantization(table.Child(TensorField::kQuantization)),
                              table.Child(TensorField::kSparsity).position() != 0};
     Node node = {.name = std::string(table.Bytes(TensorField::kName)),
@@ -128,6 +130,7 @@ class ModelReader {
     if (buffer != 0 && has_data_[InRange(buffer, has_data_.size(), "buffer")]) {
       node.kind = Constant();
     }
+    const bool has_data = node.As<Constant>() != nullptr;
     if (table.Scalar<uint8_t>(TensorField::kIsVariable)) node.kind = Variable();
 
     if (dtype < 0 || (circle() && dtype > kLastSharedDtype)) {
@@ -138,8 +141,8 @@ class ModelReader {
       node.obstacle = "Circle's compressed weights";
     } else if (!circle() && table.Scalar<uint32_t>(TensorField::kTfliteExternalBuffer) != 0) {
       node.obstacle = "weights in another file";
-    } else if (node.As<Variable>()) {
-      node.obstacle = "a variable tensor through its C API";
+    } else if (node.As<Variable>() && has_data) {
+      node.obstacle = "a variable tensor that has first values";
     }
     return node;
   }
@@ -203,9 +206,11 @@ class ModelReader {
     const NodeId id = results.size() == 1 ? results[0] : static_cast<NodeId>(graph.nodes.size());
     if (results.size() != 1) graph.nodes.emplace_back();
     Node& node = Define(graph, id);
-    node.kind =
-        Operator{opcode, results, ReadCalls(opcode.code, table.Child(OperatorField::kOptions)),
-                 table.position(), index};
+    const Table options = table.Child(OperatorField::kOptions);
+    const bool gathers = opcode.code == OperatorCode::kGather;
+    node.kind = Operator{
+        opcode,           results, ReadCalls(opcode.code, options),
+        table.position(), index,   gathers ? options.Scalar<int32_t>(GatherField::kAxis) : 0};
     node.operands = ReadIds(table, OperatorField::kInputs, tensor_count, true);
     if (std::string obstacle = ObstacleOf(table, opcode); !obstacle.empty()) {
       node.obstacle = std::move(obstacle);
@@ -272,6 +277,7 @@ class ModelReader {
 
   static constexpr size_t kLongestOperatorName = 256;
 
+  const Format format_;
   Model model_;
   FlatFile file_;
   const Table root_;
@@ -292,10 +298,8 @@ std::optional<Format> FormatOf(std::string_view file) {
 Model ReadModel(std::string_view file) {
   const std::optional<Format> format = FormatOf(file);
   if (!format) {
-    const char* cause = file.empty() ? "it is empty"
-                        : file.starts_with("version https://git-lfs")
-                            ? "it is a Git LFS pointer; run `git lfs pull`"
-                            : "it has neither the identifier TFL3 nor CIR0";
+    const char* cause =
+        file.empty() ? "it is empty" : "it has neither the identifier TFL3 nor CIR0";
     throw Error(ErrorKind::kBadModule, Cat("it is not a TFLite or Circle model: ", cause));
   }
   if (file.size() > kLargestFile) {

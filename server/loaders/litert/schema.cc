@@ -1,5 +1,6 @@
 #include "server/loaders/litert/schema.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "absl/strings/str_split.h"
@@ -79,6 +80,11 @@ std::string DtypeName(Format format, int8_t code) {
   static const CodeNames names(kDtypes, kCircleDtypes);
   if (format == Format::kCircle && code > kLastSharedDtype) return Cat("dtype_", code);
   return names.Of(format, code, "dtype_");
+}
+
+int8_t DtypeCode(const std::string& name) {
+  const std::vector<std::string> names = absl::StrSplit(kDtypes, ' ');
+  return static_cast<int8_t>(std::ranges::find(names, name) - names.begin());
 }
 
 }  // namespace farcall::server::litert

@@ -38,6 +38,12 @@ struct OperatorField {
 struct FullyConnectedField {
   enum { kWeightsFormat = 1 };
 };
+struct GatherField {
+  enum { kAxis };
+};
+struct ShapeField {
+  enum { kDtype };
+};
 struct OpcodeField {
   enum { kSmallCode, kCustomName, kVersion, kCode };
 };
@@ -55,10 +61,14 @@ struct SignatureField {
 // The operators that Farcall must know by more than their names.
 struct OperatorCode {
   enum : int32_t {
+    kConcatenation = 2,
     kDequantize = 6,
     kFullyConnected = 9,
+    kReshape = 22,
     kCall = 31,
     kCustom = 32,
+    kGather = 36,
+    kShape = 77,
     kQuantize = 114,
     kIf = 118,
     kWhile = 119,
@@ -69,6 +79,7 @@ struct OperatorCode {
   };
 };
 
+inline constexpr uint8_t kShapeOptionsType = 55;
 inline constexpr int8_t kFloat32Dtype = 0;
 inline constexpr int8_t kLastSharedDtype = 18;
 inline constexpr int8_t kCircleShuffledFloatWeights = 127;
@@ -76,6 +87,8 @@ inline constexpr int8_t kCircleShuffledFloatWeights = 127;
 // "CONV_2D"; "float32", "mxfp4". A code that this program does not know is named by its number.
 std::string OperatorName(Format format, int32_t code);
 std::string DtypeName(Format format, int8_t code);
+// TFLite's code for a name that DtypeName gave.
+int8_t DtypeCode(const std::string& name);
 
 }  // namespace farcall::server::litert
 

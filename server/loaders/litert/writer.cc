@@ -35,7 +35,8 @@ class TfliteWriter {
     old_file_ = builder_.GetSize();
   }
 
-  Tensor Write(const Graph& main) {
+  TfliteFile Write(const Graph& main) {
+    old_buffer_count_ = std::max<size_t>(root_.Children(ModelField::kBuffers).size(), 1);
     opcodes_.resize(root_.Children(ModelField::kOpcodes).size());
     // Operators call subgraphs by their places, so those that are not needed stay, empty.
     std::vector<Offset> subgraphs = {Subgraph(main, main.Computed())};
@@ -64,7 +65,12 @@ class TfliteWriter {
       uint8_t* const field = bytes->data() + size - from_end;
       flatbuffers::WriteScalar(field, flatbuffers::ReadScalar<uint64_t>(field) + size - old_file_);
     }
-    return Tensor::Wrap({bytes->data(), kCpu, 1, DataTypeOf<uint8_t>(), &size}, bytes);
+    TfliteFile written = {
+        Tensor::Wrap({bytes->data(), kCpu, 1, DataTypeOf<uint8_t>(), &size}, bytes)};
+    for (const flatbuffers::uoffset_t from_end : variable_flags_) {
+      written.variable_flags.push_back(size - from_end);
+    }
+    return written;
   }
 
  private:
@@ -101,6 +107,11 @@ class TfliteWriter {
       }));
     }
     if (buffers.empty()) buffers.push_back(NewTable({}, [] {}));
+    for (const std::string& data : added_buffers_) {
+      builder_.ForceVectorAlignment(data.size(), 1, kWeightAlignment);
+      const Offset bytes = List(std::vector<uint8_t>(data.begin(), data.end()));
+      buffers.push_back(NewTable({{BufferField::kData, bytes}}, [] {}));
+    }
     return List(buffers);
   }
 
@@ -124,12 +135,12 @@ class TfliteWriter {
   Offset TensorOf(const Node& node, const std::string& name) {
     std::vector<int32_t> sizes;
     std::vector<int32_t> signature;
-    for (const auto [size, dynamic] : node.type->shape.value_or(std::vector<Axis>())) {
-      sizes.push_back(static_cast<int32_t>(size));
-      signature.push_back(dynamic ? -1 : sizes.back());
+    for (const Axis& axis : node.type->shape.value_or(std::vector<Axis>())) {
+      sizes.push_back(static_cast<int32_t>(axis.size));
+      signature.push_back(axis.dynamic ? -1 : sizes.back());
     }
-    // A tensor with an obstacle is not used, or RequireWritable would have refused it. That, and
-    // one that Farcall added, is float32 with no data.
+    // A tensor with an obstacle is not used, or RequireWritable would have refused it. It becomes
+    // float32 with no data.
     const Table old(file_, node.obstacle.empty() ? node.table : 0);
     const auto kept = [&](int field) { return std::pair(field, Old(old.Target(field))); };
     return NewTable(
@@ -140,12 +151,36 @@ class TfliteWriter {
          kept(TensorField::kSparsity),
          kept(TensorField::kVariants)},
         [&] {
-          Set(TensorField::kDtype, old.Scalar<int8_t>(TensorField::kDtype, kFloat32Dtype));
+          Set(TensorField::kDtype, node.table == 0
+                                       ? DtypeCode(node.type->dtype)
+                                       : old.Scalar<int8_t>(TensorField::kDtype, kFloat32Dtype));
           Set<uint8_t>(TensorField::kHasRank, node.type->shape.has_value());
-          if (node.As<Constant>()) {
+          if (old.Scalar<uint8_t>(TensorField::kIsVariable) != 0) {
+            Set<uint8_t>(TensorField::kIsVariable, 1);
+            variable_flags_.push_back(builder_.GetSize());
+          }
+          if (node.As<Constant>() && node.table != 0) {
             Set(TensorField::kBuffer, old.Scalar<uint32_t>(TensorField::kBuffer));
+          } else if (node.As<Constant>()) {
+            Set<uint32_t>(TensorField::kBuffer, old_buffer_count_ + added_buffers_.size());
+            added_buffers_.push_back(node.As<Constant>()->added);
           }
         });
+  }
+
+  // Of the operators that Farcall adds, only SHAPE needs options.
+  Offset AddedOperator(const Opcode& opcode, Offset inputs, Offset outputs) {
+    const bool is_shape = opcode.code == OperatorCode::kShape;
+    const Offset options =
+        is_shape ? NewTable({}, [&] { Set(ShapeField::kDtype, DtypeCode("int32")); }) : Offset();
+    opcodes_.push_back(opcode);
+    return NewTable({{OperatorField::kInputs, inputs},
+                     {OperatorField::kOutputs, outputs},
+                     {OperatorField::kOptions, options}},
+                    [&] {
+                      Set<uint32_t>(OperatorField::kOpcode, opcodes_.size() - 1);
+                      if (is_shape) Set(OperatorField::kOptionsType, kShapeOptionsType);
+                    });
   }
 
   Offset Subgraph(const Graph& graph, const std::vector<NodeId>& results) {
@@ -169,10 +204,7 @@ class TfliteWriter {
         continue;
       }
       operators.push_back(
-          NewTable({{OperatorField::kInputs, list(graph.nodes[id].operands)},
-                    {OperatorField::kOutputs, list(op.results)}},
-                   [&] { Set<uint32_t>(OperatorField::kOpcode, opcodes_.size()); }));
-      opcodes_.push_back(op.opcode);
+          AddedOperator(op.opcode, list(graph.nodes[id].operands), list(op.results)));
     }
     return NewTable({{SubgraphField::kTensors, List(tensors)},
                      {SubgraphField::kInputs, list(graph.inputs)},
@@ -187,7 +219,10 @@ class TfliteWriter {
   flatbuffers::FlatBufferBuilder builder_;
   flatbuffers::uoffset_t old_file_ = 0;               // Where it begins.
   std::vector<flatbuffers::uoffset_t> file_offsets_;  // The fields that count from there.
+  std::vector<flatbuffers::uoffset_t> variable_flags_;
   std::vector<Opcode> opcodes_;
+  size_t old_buffer_count_ = 0;
+  std::vector<std::string> added_buffers_;
 };
 
 void RefuseObstacles(const Graph& graph) {
@@ -212,7 +247,7 @@ void RequireWritable(const Model& model, const Graph& graph) {
   for (const size_t index : model.CalledBy(graph)) RefuseObstacles(model.graphs[index]);
 }
 
-Tensor WriteTflite(const Model& model, const Graph& graph) {
+TfliteFile WriteTflite(const Model& model, const Graph& graph) {
   return TfliteWriter(model).Write(graph);
 }
 

@@ -81,7 +81,7 @@ def channels_first():
         (with_weights("circle", type=CircleDtype.MXFP4), r"Circle's own dtype mxfp4, in %1 \(w\)"),
         (with_weights("circle", compressionType=1), "Circle's compressed weights"),
         (with_weights("tflite", externalBuffer=1), "weights in another file"),
-        (with_weights("tflite", isVariable=True), "a variable tensor"),
+        (with_weights("tflite", isVariable=True), "a variable tensor that has first values"),
         (mx_weights(), "Circle's mx quantisation"),
         (shuffled_weights(), "SHUFFLED16x1FLOAT32"),
         (channels_first(), "CHANNELS_FIRST"),
@@ -108,13 +108,6 @@ def test_mx_quantisation_and_sparsity_are_reported(load):
     assert (weights["quantization"]["scheme"], weights["quantization"]["axis"]) == ("mx", 1)
 
 
-def test_strings_cannot_be_passed(load):
-    m = Model()
-    model = load(m.returns(m.input("text", [1], "string")))
-    with pytest.raises(farcall.UnsupportedError, match=r"%0 \(text\) is of string"):
-        model["main"]("a")
-
-
 def test_unpacked_weights_cannot_be_tapped(load):
     m = Model()
     weights = m.op("DEQUANTIZE", [m.constant("w", X.astype("float16"))], m.tensor("w32", [5, 4]))
@@ -124,16 +117,6 @@ def test_unpacked_weights_cannot_be_tapped(load):
         farcall.UnsupportedError, match=r"\(w32\) cannot be returned: it is weights"
     ):
         model.function("main", outputs="w32")(X)
-
-
-@pytest.mark.parametrize("wanted", ["places", "cast"])
-@pytest.mark.parametrize("count", [0, 3])
-def test_a_shape_that_depends_on_the_data_is_refused(load, wanted, count):
-    m = Model()
-    places = m.op("WHERE", [m.input("x", [4], "bool")], m.tensor("places", [-1, 1], "int64"))
-    model = load(m.returns(m.op("CAST", [places], m.tensor("cast", [-1, 1]))))
-    with pytest.raises(farcall.UnsupportedError, match="shape depends on the data"):
-        model.function("main", outputs=wanted)(np.arange(4) < count)
 
 
 def test_a_run_that_fails_is_raised_and_the_next_works(load):

@@ -168,8 +168,8 @@ def test_a_failed_load_does_not_hide_a_good_module_of_that_name(session, build, 
 @pytest.mark.parametrize(
     ("name", "says"),
     [
-        ("net.onnx", "is an ONNX model.*convert it"),
-        ("NET.ONNX", "is an ONNX model"),
+        ("net.pt", "is a PyTorch model.*convert it"),
+        ("NET.ONNX", "model is truncated or damaged"),
         ("k.rs", "is Rust source.*cdylib"),
         ("result.json", "is JSON data.*farcall report"),
         ("k.txt", "is not a shared library.*pass C or C"),

@@ -104,7 +104,9 @@ Layout LayoutOf(const Shape& shape) {
   return layout;
 }
 
-TensorType TypeOf(const Tensor& tensor) {
+BufferType TypeOf(const Buffer& buffer) {
+  if (buffer.string_shape) return {kStringElement, LayoutOf(*buffer.string_shape)};
+  const Tensor& tensor = buffer.tensor;
   const std::string dtype = internal::ShortName(tensor.dtype());
   for (const auto& [name, code] : kElementCodes) {
     if (name == dtype) return {code, LayoutOf(tensor.shape())};
@@ -119,10 +121,6 @@ Transcript::Transcript()
 Transcript::~Transcript() {
   stderr = real_stderr_;
   transcript_text.clear();
-}
-
-bool Transcript::Mentions(std::string_view text) const {
-  return transcript_text.find(text) != std::string::npos;
 }
 
 void Transcript::Check(Status status, ErrorKind kind, const char* what) const {

@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "farcall/tensor.h"
+#include "server/loaders/litert/engine.h"
 
 namespace farcall::server::litert {
 
@@ -18,6 +18,8 @@ using Handle = void*;
 
 inline constexpr size_t kMaxRank = 8;
 inline constexpr int kCpuAccelerator = 1;
+inline constexpr int kStringElement = 5;
+inline constexpr int kBuiltinOperatorEvent = 2;
 
 struct Layout {
   unsigned rank : 7;
@@ -26,9 +28,30 @@ struct Layout {
   uint32_t strides[kMaxRank];
 };
 
-struct TensorType {
+struct BufferType {
   int element;
   Layout layout;
+};
+
+// An operator of the caller's. Each callback first gets the `self` that it was registered with.
+struct CustomKernel {
+  Status (*start)(void* self, const void* options, size_t size);
+  Status (*plan)(void* self, size_t input_count, const Layout* inputs, size_t output_count,
+                 Layout* outputs);
+  Status (*run)(void* self, size_t input_count, const Handle* inputs, size_t output_count,
+                Handle* outputs);
+  Status (*finish)(void* self);
+};
+
+struct ProfilerEvent {
+  const char* tag;
+  int type;
+  uint64_t begin_us;
+  uint64_t elapsed_us;
+  size_t memory[6];
+  uint64_t operator_index;
+  uint64_t subgraph;
+  int source;
 };
 
 // Each is the symbol "LiteRt" and its name. A `signature` is an index.
@@ -44,15 +67,24 @@ struct TensorType {
   X(Status, CreateOpaqueOptions, const char* key, void* payload, void (*destroy)(void*),          \
     Handle* made)                                                                                 \
   X(Status, AddOpaqueOptions, Handle options, Handle taken)                                       \
+  X(Status, AddCustomOpKernelOption, Handle options, const char* name, int version,               \
+    const CustomKernel* kernel, void* self)                                                       \
   X(Status, CreateCompiledModel, Handle environment, Handle model, Handle options, Handle* made)  \
   X(void, DestroyCompiledModel, Handle compiled)                                                  \
   X(Status, CompiledModelResizeInputTensorNonStrict, Handle compiled, size_t signature,           \
     size_t input, const int* sizes, size_t rank)                                                  \
   X(Status, GetCompiledModelOutputTensorLayouts, Handle compiled, size_t signature, size_t count, \
     Layout* layouts, bool allocate)                                                               \
-  X(Status, CreateTensorBufferFromHostMemory, const TensorType* type, void* data, size_t size,    \
+  X(Status, CreateTensorBufferFromHostMemory, const BufferType* type, void* data, size_t size,    \
     void (*deallocate)(void*), Handle* made)                                                      \
   X(void, DestroyTensorBuffer, Handle buffer)                                                     \
+  X(Status, GetTensorBufferTensorType, Handle buffer, BufferType* type)                           \
+  X(Status, GetTensorBufferSize, Handle buffer, size_t* size)                                     \
+  X(Status, GetTensorBufferHostMemory, Handle buffer, void** data)                                \
+  X(Status, CompiledModelGetProfiler, Handle compiled, Handle* profiler)                          \
+  X(Status, StartProfiler, Handle profiler)                                                       \
+  X(Status, GetNumProfilerEvents, Handle profiler, int* count)                                    \
+  X(Status, GetProfilerEvents, Handle profiler, int count, ProfilerEvent* events)                 \
   X(Status, RunCompiledModel, Handle compiled, size_t signature, size_t input_count,              \
     Handle* inputs, size_t output_count, Handle* outputs)
 
@@ -71,7 +103,7 @@ const Api& LiteRt();
 
 // Both throw kUnsupported for what LiteRT cannot describe.
 Layout LayoutOf(const Shape& shape);
-TensorType TypeOf(const Tensor& tensor);
+BufferType TypeOf(const Buffer& buffer);
 
 // LiteRT's functions return only a code, and print the cause to stderr among their chatter. While
 // one of these exists, it takes what is printed there, and no other thread can make one.
@@ -84,7 +116,6 @@ class Transcript {
 
   // Throws "LiteRT cannot `what`: ", and the errors that were printed, unless `status` is success.
   void Check(Status status, ErrorKind kind, const char* what) const;
-  bool Mentions(std::string_view text) const;
 
  private:
   std::lock_guard<std::mutex> lock_;

@@ -9,6 +9,7 @@
 #include "common/value/status.h"
 #include "server/loaders/litert/engine.h"
 #include "server/loaders/litert/plugin/api.h"
+#include "server/loaders/litert/plugin/own_operators.h"
 
 namespace farcall::server::litert {
 namespace {
@@ -20,11 +21,12 @@ using Owned = std::unique_ptr<void, void (*)(Handle)>;
 
 // LiteRT's views of one call's tensors. Nothing is copied.
 struct Buffers {
-  explicit Buffers(std::vector<Tensor> given) : tensors(std::move(given)) {
+  explicit Buffers(std::vector<Buffer> given) : buffers(std::move(given)) {
     const Api& api = LiteRt();
     const Transcript transcript;
-    for (const Tensor& tensor : tensors) {
-      const TensorType type = TypeOf(tensor);
+    for (const Buffer& buffer : buffers) {
+      const Tensor& tensor = buffer.tensor;
+      const BufferType type = TypeOf(buffer);
       transcript.Check(api.CreateTensorBufferFromHostMemory(
                            &type, tensor.data(), tensor.byte_size(), nullptr, &raw.emplace_back()),
                        ErrorKind::kUnsupported, Cat("take ", RetValue(tensor).TypeName()).c_str());
@@ -32,7 +34,7 @@ struct Buffers {
     }
   }
 
-  std::vector<Tensor> tensors;
+  std::vector<Buffer> buffers;
   std::vector<Owned> owned;
   std::vector<Handle> raw;
 };
@@ -41,24 +43,30 @@ struct Buffers {
 // need another of these.
 class Compiled final : public CompiledModel {
  public:
-  Compiled(Tensor file, int threads, const std::vector<Shape>& inputs, size_t output_count)
-      : file_(std::move(file)), input_count_(inputs.size()), output_count_(output_count) {
+  Compiled(const TfliteFile& file, const CompileOptions& options, const std::vector<Shape>& inputs,
+           size_t output_count)
+      : file_(file.bytes), input_count_(inputs.size()), output_count_(output_count) {
     const Transcript transcript;
     const auto check = [&](Status status) {
       transcript.Check(status, ErrorKind::kUnsupported, "run the model");
     };
-    Handle made = nullptr;
-    transcript.Check(
-        api_.CreateModelFromBuffer(api_.environment, file_.data(), file_.byte_size(), &made),
-        ErrorKind::kBadModule, "read the model, which may be damaged");
-    model_.reset(made);
+    transcript.Check(Read(file.variable_flags), ErrorKind::kBadModule,
+                     "read the model, which may be damaged");
 
+    Handle made = nullptr;
     check(api_.CreateOptions(&made));
     options_.reset(made);
     check(api_.SetOptionsHardwareAccelerators(options_.get(), kCpuAccelerator));
-    const std::string toml = Cat("num_threads = ", threads, "\n");
-    check(api_.CreateOpaqueOptions("cpu_options", strdup(toml.c_str()), std::free, &made));
-    check(api_.AddOpaqueOptions(options_.get(), made));
+    check(own_operators_.Register(options_.get()));
+    const auto set = [&](const char* group, const std::string& toml) {
+      check(api_.CreateOpaqueOptions(group, strdup(toml.c_str()), std::free, &made));
+      check(api_.AddOpaqueOptions(options_.get(), made));
+    };
+    set("cpu_options", Cat("num_threads = ", options.threads, "\n"));
+    const std::string runtime =
+        Cat(options.keeps_order ? "disable_delegate_clustering = true\n" : "",
+            options.traces_builtins ? "enable_profiling = true\n" : "");
+    if (!runtime.empty()) set("runtime_options_string", runtime);
 
     check(api_.CreateCompiledModel(api_.environment, model_.get(), options_.get(), &made));
     compiled_.reset(made);
@@ -68,6 +76,9 @@ class Compiled final : public CompiledModel {
       check(api_.CompiledModelResizeInputTensorNonStrict(made, kOnlySignature, i, layout.sizes,
                                                          layout.rank));
     }
+    if (!options.traces_builtins) return;
+    check(api_.CompiledModelGetProfiler(compiled_.get(), &profiler_));
+    check(api_.StartProfiler(profiler_));
   }
 
   std::vector<Shape> OutputShapes() const override {
@@ -89,13 +100,54 @@ class Compiled final : public CompiledModel {
     return shapes;
   }
 
-  Runner Bind(std::vector<Tensor> tensors) const override {
-    return [this, buffers = std::make_shared<Buffers>(std::move(tensors))](uint64_t times) {
+  Runner Bind(std::vector<Buffer> given) override {
+    return [this, buffers = std::make_shared<Buffers>(std::move(given))](uint64_t times) {
       Run(buffers->raw.data(), times);
     };
   }
 
+  bool IsSinkPlanned() const override { return own_operators_.is_sink_planned; }
+  const std::vector<Sunk>& sunk() const override { return own_operators_.sunk; }
+
+  std::vector<uint64_t> TakeClockReadings() override {
+    std::vector<uint64_t> readings = own_operators_.clock_readings;
+    own_operators_.clock_readings.clear();  // It keeps its room, so that a clock never allocates.
+    return readings;
+  }
+
+  std::set<size_t> BuiltinOperators() const override {
+    const Transcript transcript;
+    const auto check = [&](Status status) {
+      transcript.Check(status, ErrorKind::kUnsupported, "profile the model");
+    };
+    int count = 0;
+    check(api_.GetNumProfilerEvents(profiler_, &count));
+    std::vector<ProfilerEvent> events(count);
+    check(api_.GetProfilerEvents(profiler_, count, events.data()));
+    std::set<size_t> places;
+    for (const ProfilerEvent& event : events) {
+      if (event.type == kBuiltinOperatorEvent && event.subgraph == 0)
+        places.insert(event.operator_index);
+    }
+    return places;
+  }
+
  private:
+  // LiteRT reads a file twice: into a graph for its compiler plug-ins, which has no notion of
+  // variable tensors and refuses them, and later into its interpreter, which runs them. So they are
+  // marked only for the second. The Transcript keeps other threads from reading the marks
+  // meanwhile.
+  Status Read(const std::vector<size_t>& variable_flags) {
+    auto* const bytes = file_.data<uint8_t>();
+    for (const size_t at : variable_flags) bytes[at] = 0;
+    Handle made = nullptr;
+    const Status status =
+        api_.CreateModelFromBuffer(api_.environment, bytes, file_.byte_size(), &made);
+    model_.reset(made);
+    for (const size_t at : variable_flags) bytes[at] = 1;
+    return status;
+  }
+
   // `buffers` has the inputs, then the outputs.
   void Run(Handle* buffers, uint64_t times) const {
     const Transcript transcript;
@@ -104,12 +156,6 @@ class Compiled final : public CompiledModel {
       status = api_.RunCompiledModel(compiled_.get(), kOnlySignature, input_count_, buffers,
                                      output_count_, buffers + input_count_);
     }
-    // That is LiteRT's word for a buffer of the caller's, which it cannot resize during a run.
-    if (status != 0 &&
-        (transcript.Mentions("Custom allocation") || transcript.Mentions("custom allocation"))) {
-      throw Error(ErrorKind::kUnsupported,
-                  "LiteRT cannot return an output whose shape depends on the data");
-    }
     transcript.Check(status, ErrorKind::kRaised, "finish the run");
   }
 
@@ -117,6 +163,8 @@ class Compiled final : public CompiledModel {
   const Tensor file_;
   const size_t input_count_;
   const size_t output_count_;
+  OwnOperators own_operators_;
+  Handle profiler_ = nullptr;  // `compiled_` owns it.
   Owned model_{nullptr, api_.DestroyModel};
   Owned options_{nullptr, api_.DestroyOptions};
   Owned compiled_{nullptr, api_.DestroyCompiledModel};
@@ -128,10 +176,10 @@ class CpuEngine final : public Engine {
     return Cat("LiteRT (ABI ", LiteRt().version, ") with XNNPACK");
   }
 
-  std::unique_ptr<CompiledModel> Compile(Tensor tflite, int threads,
+  std::unique_ptr<CompiledModel> Compile(const TfliteFile& file, const CompileOptions& options,
                                          const std::vector<Shape>& input_shapes,
                                          size_t output_count) const override {
-    return std::make_unique<Compiled>(std::move(tflite), threads, input_shapes, output_count);
+    return std::make_unique<Compiled>(file, options, input_shapes, output_count);
   }
 };
 

@@ -1,4 +1,4 @@
-#include "server/loaders/litert/graph.h"
+#include "server/loaders/models/graph.h"
 
 #include <algorithm>
 #include <map>
@@ -8,15 +8,10 @@
 #include "absl/strings/str_join.h"
 #include "common/value/status.h"
 
-namespace farcall::server::litert {
+namespace farcall::server::models {
 namespace {
 
 constexpr size_t kMostMentioned = 8;
-
-NodeId AddNode(Graph& graph, Node node) {
-  graph.nodes.push_back(std::move(node));
-  return static_cast<NodeId>(graph.nodes.size() - 1);
-}
 
 std::string MentionAll(const Graph& graph, std::span<const NodeId> ids) {
   std::vector<std::string> names;
@@ -55,24 +50,12 @@ NodeId Resolve(const Graph& graph, const std::vector<NodeId>& results, const std
                   MentionAll(graph, sources), ", and `farcall functions --nodes` lists the rest"));
 }
 
-// Converters also give a scale to tensors that are not quantised.
-bool IsQuantized(const Graph& graph, NodeId id) {
-  const TensorType& type = *graph.nodes[id].type;
-  if (!type.quantization || type.dtype.find("float") != std::string::npos) return false;
-  if (type.quantization->scheme == "affine") return true;
-  throw Error(ErrorKind::kUnsupported, Cat(graph.Mention(id), " has ", type.quantization->scheme,
-                                           " quantisation, which Farcall cannot convert"));
-}
-
-Node RealTwin(const Node& quantized) {
-  return {.name = quantized.name, .type = TensorType{"float32", quantized.type->shape}};
-}
-
-Operator NewOperator(int32_t code, NodeId result) {
-  return {{.code = code, .name = OperatorName(Format::kTflite, code)}, {result}};
-}
-
 }  // namespace
+
+NodeId Graph::Add(Node node) {
+  nodes.push_back(std::move(node));
+  return static_cast<NodeId>(nodes.size() - 1);
+}
 
 std::vector<NodeId> Graph::Results() const {
   const auto output = [this](NodeId id) { return nodes[id].As<Output>(); };
@@ -104,46 +87,20 @@ void Graph::PickOutputs(std::span<const std::string> wanted) {
     const Output* output = nodes[id].As<Output>();
     if (output == nullptr || output->indexed()) {
       const NodeId from = output == nullptr ? id : nodes[id].from();
-      id = outputs.emplace_back(AddNode(*this, {.name = nodes[id].name, .operands = {from}}));
+      id = outputs.emplace_back(Add({.name = nodes[id].name, .operands = {from}}));
     }
     nodes[id].kind = Output{index};
   }
 }
 
 void Graph::Prune() {
-  std::set<NodeId> needed;
-  const auto need = [&](NodeId id) {
-    if (id != kNoNode) needed.insert(nodes[id].As<Part>() ? nodes[id].from() : id);
-  };
-  std::ranges::for_each(Computed(), need);
-  std::for_each(operators.rbegin(), operators.rend(), [&](NodeId id) {
-    if (needed.contains(id)) std::ranges::for_each(nodes[id].operands, need);
-  });
+  std::set<NodeId> needed = {kNoNode};
+  for (std::vector<NodeId> open = Computed(); !open.empty();) {
+    const NodeId id = open.back();
+    open.pop_back();
+    if (needed.insert(id).second) std::ranges::copy(nodes[id].operands, std::back_inserter(open));
+  }
   std::erase_if(operators, [&](NodeId id) { return !needed.contains(id); });
-}
-
-void Graph::QuantizeInputs() {
-  std::vector<NodeId> first;
-  for (NodeId& input : inputs) {
-    if (!IsQuantized(*this, input)) continue;
-    const NodeId stored = std::exchange(input, AddNode(*this, RealTwin(nodes[input])));
-    nodes[input].kind =
-        std::exchange(nodes[stored].kind, NewOperator(OperatorCode::kQuantize, stored));
-    nodes[stored].operands = {input};
-    first.push_back(stored);
-  }
-  operators.insert(operators.begin(), first.begin(), first.end());
-}
-
-void Graph::DequantizeResults() {
-  for (const NodeId output : Results()) {
-    const NodeId stored = nodes[output].from();
-    if (!IsQuantized(*this, stored)) continue;
-    const NodeId real = operators.emplace_back(AddNode(*this, RealTwin(nodes[stored])));
-    nodes[real].kind = NewOperator(OperatorCode::kDequantize, real);
-    nodes[real].operands = {stored};
-    nodes[output].operands = {real};
-  }
 }
 
 Graph Model::GraphOf(const Entry& entry) const {
@@ -184,4 +141,4 @@ bool Model::HasEffects() const {
   });
 }
 
-}  // namespace farcall::server::litert
+}  // namespace farcall::server::models
