@@ -195,7 +195,7 @@ class Module(_core.Handle):
         if that is not its own. Each of its arguments is then the input of the same name, or else
         the next of `call_args`. These may also be all of them.
 
-        The rest are for a .tflite or .circle model. `outputs` is what to return, in order: each an
+        The rest are for a model. `outputs` is what to return, in order: each an
         output's name or index, or an inner tensor's name. `quantize` takes quantised inputs as
         float32, and `dequantize` returns quantised outputs so. `threads` is the runtime's.
         """
