@@ -1,4 +1,4 @@
-// Two OpenCL kernels. docs/accelerators.md has the commands that run and time them.
+// OpenCL kernels. docs/accelerators.md has the commands that run and time them.
 
 // (a: f32[n], b: f32[n], out c: f32[n], n: i32), with the grid n.
 kernel void vector_sum(global const float* a, global const float* b, global float* c, int n) {
@@ -27,4 +27,16 @@ void matmul(global const float* a, global const float* b, global float* c, int m
     barrier(CLK_LOCAL_MEM_FENCE);
   }
   if (row < m && column < n) c[row * n + column] = sum;
+}
+
+// (x: f32[n], out sums: f32[(n+63)/64], local t: f32[64], n: i32), with the grid n and the block 64.
+// Each block adds up its part of x.
+kernel void block_sums(global const float* x, global float* sums, local float* t, int n) {
+  const int i = get_global_id(0), me = get_local_id(0);
+  t[me] = i < n ? x[i] : 0;
+  for (int step = get_local_size(0) / 2; step > 0; step /= 2) {
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (me < step) t[me] += t[me + step];
+  }
+  if (me == 0) sums[get_group_id(0)] = t[0];
 }

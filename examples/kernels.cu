@@ -22,3 +22,14 @@ extern "C" __global__ void matmul(const float* a, const float* b, float* c, int 
   }
   if (row < m && column < n) c[row * n + column] = sum;
 }
+
+extern "C" __global__ void block_sums(const float* x, float* sums, int n) {
+  extern __shared__ float t[];
+  const int me = threadIdx.x, i = blockIdx.x * blockDim.x + me;
+  t[me] = i < n ? x[i] : 0;
+  for (int step = blockDim.x / 2; step > 0; step /= 2) {
+    __syncthreads();
+    if (me < step) t[me] += t[me + step];
+  }
+  if (me == 0) sums[blockIdx.x] = t[0];
+}

@@ -354,7 +354,7 @@ absl::StatusOr<Library> BuildFor(Session& session, const std::vector<fs::path>& 
   if (!has(Kind::kCuda) && !has(Kind::kOpenCl)) return Build(inputs, session.Info(), options);
   if (inputs.size() > 1)
     return BadArgument("a .cu or .cl file is built alone, with no other source");
-  if (has(Kind::kOpenCl)) return DefineMacros(inputs[0], options);
+  if (has(Kind::kOpenCl)) return BundleOpenCl(inputs[0], options);
   if (gpu.device_type != kDLCUDA) gpu = {kDLCUDA, 0};
   FARCALL_RETURN_IF_ERROR(RequireDevice(session, gpu));
   std::string architecture;

@@ -32,6 +32,8 @@ struct Options {
   bool use_cache = true;
   // Fills Library::headers. Every source is then compiled, and none is cached.
   bool lists_headers = false;
+  // Of a .cu file: the kernels that will be looked up. A template's instance among them is made.
+  std::vector<std::string> kernels;
 };
 
 // A shared library, which is removed with this object.

@@ -6,8 +6,9 @@
 
 namespace farcall::compile {
 
-// A copy of `source` that begins with the macros of `options`, whose flags must all be -D.
-absl::StatusOr<Library> DefineMacros(const std::filesystem::path& source, const Options& options);
+// Makes one file that has all that the driver needs: `source` with its headers in place, the macros
+// of -D and -U, and the other flags as the options to build it with.
+absl::StatusOr<Library> BundleOpenCl(const std::filesystem::path& source, const Options& options);
 
 }  // namespace farcall::compile
 

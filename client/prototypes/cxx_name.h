@@ -1,47 +1,25 @@
-// The names of functions as people write them, and as the linker knows them.
+// Takes the address of a function by its written name.
 #ifndef FARCALL_CLIENT_PROTOTYPES_CXX_NAME_H_
 #define FARCALL_CLIENT_PROTOTYPES_CXX_NAME_H_
 
-#include <optional>
 #include <string>
 #include <string_view>
 
-#include "farcall/v1/prototype.pb.h"
+#include "common/types/cxx_name.h"
+#include "common/value/status.h"
 
 namespace farcall::prototypes {
 
-struct WrittenName {
-  // Splits "blas::axpy<float>(float, float const*)". A result's type before the name is dropped.
-  static WrittenName Parse(std::string_view text);
-  // A C symbol is its own name. Empty for what nobody calls by name: operators, thunks, lambdas.
-  static std::optional<WrittenName> OfSymbol(std::string_view symbol);
-
-  // "axpy", which the symbol holds as it is.
-  std::string Identifier() const;
-  std::string Text() const { return parameters ? name + "(" + *parameters + ")" : name; }
-
-  std::string name;                       // "blas::axpy<float>"
-  std::optional<std::string> parameters;  // "float, float const*"
-};
-
-// One function of a library.
-struct Function {
-  std::string symbol;
-  WrittenName written;
-  std::optional<v1::Prototype> prototype;
-};
-
-// How well a function answers to a name that a user gave. A greater one is better.
-enum class NameMatch { kNone, kWithoutNamespace, kWhole };
-NameMatch MatchName(const WrittenName& wanted, const WrittenName& name);
-
-// Keeps the functions that best answer to `wanted`, by name and then by any parameters. Those may
-// be spelled as in the prototype or in the symbol, and `const` counts only to break a tie.
-void KeepMatching(const WrittenName& wanted, std::vector<Function>& functions);
+using Function = types::NamedFunction;
+using types::NameMatch;
+using types::WrittenName;
 
 // A C++ expression for the function's address, which picks among overloads. The source must have
 // kPickDefinition before it.
-std::string AddressExpression(const WrittenName& written);
+inline std::string AddressExpression(const WrittenName& written) {
+  if (!written.parameters) return Cat("&", written.name);
+  return Cat("farcall_pick<", *written.parameters, " >::of(&", written.name, ")");
+}
 inline constexpr std::string_view kPickDefinition = R"(
 template <class... A> struct farcall_pick {
   template <class R> static constexpr auto of(R (*f)(A...)) -> R (*)(A...) { return f; }

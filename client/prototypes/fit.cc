@@ -79,7 +79,7 @@ types::FunctionType FunctionTypeFor(const v1::Prototype& prototype) {
 
 // Signedness may differ, since each call checks that the number is in the range of both.
 bool NumberFits(DLDataType declared, const CType& type) {
-  if (type.kind() != CType::NUMBER) return false;
+  if (type.kind() != CType::NUMBER || !types::IsScalar(declared)) return false;
   const DLDataType wanted = types::DataTypeOfNumber(type);
   if (!types::IsInteger(declared) || IsFloat(wanted)) return internal::Same(declared, wanted);
   return declared.bits == wanted.bits;

@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "client/session/kernel_device.h"
 #include "client/session/preparation.h"
 #include "common/types/signature.h"
 #include "common/value/elements.h"
@@ -137,7 +138,7 @@ void SendCall(const Handle& function, PackedArgs args, std::shared_ptr<PendingRe
   call->clear_arguments();
   function.Write(call->mutable_function());
   call->set_objects_only(pace == Pace::kWaiting);
-  EncodedArguments arguments(function.connection, args, call->mutable_arguments());
+  EncodedArguments arguments(function.connection, args, call->mutable_arguments(), DeviceForCall(function.device, args), args.size());
   ThrowIfError(function.connection->Send(operation, arguments.data(), std::move(pending), pace));
   arguments.Commit();
   if (arguments.data().empty() && operation.GetCachedSize() <= kLargestKept)
@@ -260,7 +261,7 @@ PackedFunc FindFunction(const Handle& module, const std::string& name,
     // Printed again, it is ASCII, whatever its comments were.
     const auto signature = types::Signature::Parse(options.signature);
     ThrowIfError(WithContext(signature.status(), name));
-    find->set_signature(signature->text());
+    find->set_signature(options.grid.empty() ? signature->TextWithoutLocals() : signature->text());
   }
   const auto& [outputs, quantize, dequantize, threads] = options.model;
   if (threads < 0) ThrowIfError(BadArgument("threads must not be negative"));
@@ -286,6 +287,7 @@ PackedFunc FindFunction(const Handle& module, const std::string& name,
   const std::shared_ptr<Handle> handle = Make(module.connection, operation);
   handle->lines = found.lines;
   handle->timeout = options.timeout;
+  handle->device = module.device;
   return FunctionOf(handle);
 }
 
@@ -322,11 +324,11 @@ const Tensor& RequireLocal(const Tensor& tensor) {
 }
 
 EncodedArguments::EncodedArguments(const std::shared_ptr<Connection>& connection, PackedArgs args,
-                                   wire::Values* out) {
+                                   wire::Values* out, DLDevice device, size_t placed) {
   bool may_move = false;
   const auto write = [&](ArgValue value, v1::Value* encoded) {
     const bool upload = value.IsObjectRef<Tensor>() && !value.As<Tensor>().is_remote();
-    if (upload) value = owned_.emplace_back(Upload(connection, value, kCpu));
+    if (upload) value = owned_.emplace_back(Upload(connection, value, device));
     Handle& handle = Handle::Of(*connection, value);
     handle.Write(encoded->mutable_ref());
     if (upload || (may_move && IsLastReference(value, handle))) {
@@ -337,6 +339,7 @@ EncodedArguments::EncodedArguments(const std::shared_ptr<Connection>& connection
   };
   wire::ValueEncoder encoder(data_, write);
   for (size_t i = 0; i < args.size(); ++i) {
+    if (i == placed) device = kCpu;
     may_move = (args.data()[i].flags & kFarcallMoved) != 0 && wire::IsHeldByHandle(args[i]);
     const ArgValue argument = may_move ? ArgValue(owned_.emplace_back(args.Take(i))) : args[i];
     const absl::Status encoded = Catch([&] { ThrowIfError(encoder.Encode(argument, out->Add())); });

@@ -98,9 +98,10 @@ const Tensor& RequireLocal(const Tensor& tensor);
 // uploaded, and moved to the operation.
 class EncodedArguments {
  public:
-  // Takes the arguments that were passed by move.
+  // Takes the arguments that were passed by move. The local tensors in the first `placed` go to
+  // `device`, and any others to the CPU.
   EncodedArguments(const std::shared_ptr<Connection>& connection, PackedArgs args,
-                   wire::Values* out);
+                   wire::Values* out, DLDevice device, size_t placed);
 
   std::string_view data() const { return data_; }
   // Call it when the operation has been queued: no release will follow for what was moved.

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "client/session/kernel_device.h"
 #include "client/session/remote.h"
 #include "common/types/generate.h"
 #include "common/types/parser.h"
@@ -179,6 +180,14 @@ CompareResult DecodeComparison(const v1::BenchReport& report) {
   return result;
 }
 
+// Where a call of `function` would upload `args` to, if that is not `shared`, and they are all local.
+std::optional<DLDevice> OwnDevice(const Handle& function, PackedArgs args, DLDevice shared) {
+  for (size_t i = 0; i < args.size(); ++i) {
+    if (args[i].IsObjectRef<Tensor>() && args[i].As<Tensor>().is_remote()) return std::nullopt;
+  }
+  return internal::Same(function.device, shared) ? std::nullopt : std::optional(function.device);
+}
+
 }  // namespace
 
 std::vector<CompareResult> client::RunBench(Session& session, const std::vector<BenchSide>& sides,
@@ -188,10 +197,12 @@ std::vector<CompareResult> client::RunBench(Session& session, const std::vector<
   const PackedFunc& function = sides.front().function;
   v1::Operation operation = client::Timed(*connection, Handle::Of(*connection, function).timeout);
   v1::Bench& bench = *operation.mutable_bench();
+  const DLDevice shared = client::DeviceForCall(Handle::Of(*connection, function).device, args);
   for (uint32_t i = 0; i < sides.size(); ++i) {
-    const auto& [own, device] = sides[i];
-    Handle::Of(*connection, own)
-        .Write(i == 0   ? bench.mutable_function()
+    const Handle& own = Handle::Of(*connection, sides[i].function);
+    std::optional<DLDevice> device = sides[i].device;
+    if (!device && !options.device) device = OwnDevice(own, args, shared);
+    own.Write(i == 0   ? bench.mutable_function()
                : i == 1 ? bench.mutable_other()
                         : bench.add_further());
     if (device) wire::Encode(*device, &(*bench.mutable_side_devices())[i]);
@@ -220,7 +231,7 @@ std::vector<CompareResult> client::RunBench(Session& session, const std::vector<
   for (size_t i = 0; i < args.size(); ++i) values.push_back(args[i].raw());
   for (const RetValue& expected : options.expect) values.push_back(expected.raw());
   wire::Values encoded;
-  client::EncodedArguments sent(connection, {values.data(), values.size()}, &encoded);
+  client::EncodedArguments sent(connection, {values.data(), values.size()}, &encoded, shared, args.size());
   for (int i = 0; i < encoded.size(); ++i) {
     (std::cmp_less(i, args.size()) ? bench.add_arguments() : bench.add_expect())->Swap(&encoded[i]);
   }

@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "client/session/kernel_device.h"
 #include "client/session/remote.h"
 #include "common/posix/file.h"
 #include "common/types/range.h"
@@ -173,15 +174,19 @@ Module client::SendModule(const std::shared_ptr<Connection>& connection, const f
   const Mapping content = ValueOrThrow(Mapping::OfFile(file));
   v1::Operation operation = Timed(*connection);
   operation.mutable_load()->set_name(file.filename().string());
+  const auto module_of = [&](const std::shared_ptr<Handle>& handle) {
+    handle->device = DeviceForFile(file);
+    return ModuleOf(handle);
+  };
   v1::Content* about = operation.mutable_load()->mutable_content();
   if (content.size() > kAskFirstSize) {
     about->set_sha256(Sha256().Add(content.view()).Finish());
     v1::Operation question = operation;
     question.mutable_load()->mutable_content()->set_cached(true);
     const std::shared_ptr<Handle> cached = Make(connection, question);
-    if (!IsCacheMiss(*connection, *cached->made)) return ModuleOf(cached);
+    if (!IsCacheMiss(*connection, *cached->made)) return module_of(cached);
   }
-  return ModuleOf(Make(connection, operation, content.view()));
+  return module_of(Make(connection, operation, content.view()));
 }
 
 void Session::PutFile(const fs::path& local, const std::string& name) {

@@ -260,7 +260,14 @@ RetValue Argument::Remote(Session& session, DLDevice device, uint64_t seed) cons
   if (fill_ == Fill::kRandom) return session.Random(shape_, dtype_, seed, device);
   if (fill_ == Fill::kRepeat) return session.Full(shape_, value_.As<Tensor>(), device);
   if (IsLocalTensor(value_)) return session.Upload(value_.As<Tensor>(), device);
-  return value_;
+  if (!value_.IsObjectRef<Map>() || device.device_type == kDLCPU) return value_;
+  // The tensors of a struct.
+  const auto map = value_.As<Map>();
+  std::map<std::string, RetValue> fields;
+  for (size_t i = 0; i < map.size(); ++i) {
+    fields.emplace(map.key(i), Argument(map.value(i)).Remote(session, device));
+  }
+  return Map::Of(std::move(fields));
 }
 
 bool Argument::is_placeholder() const { return PlaceholderName(value_).has_value(); }

@@ -2,6 +2,7 @@
 
 #include "client/compile/compile.h"
 #include "client/prototypes/module_declarations.h"
+#include "client/session/kernel_device.h"
 #include "client/session/remote.h"
 #include "client/workload/model.h"
 #include "client/workload/option_names.h"
@@ -49,12 +50,7 @@ bool IsFileName(const std::string& module) {
   return !module.starts_with(kDevicePrefix) && module.find_first_of("/.") != std::string::npos;
 }
 
-DLDevice DefaultDevice(const std::string& module) {
-  const std::string kind = compile::ExtensionOf(module);
-  if (kind == ".cl") return {kDLOpenCL, 0};
-  const bool is_cuda = kind == ".cu" || kind == ".ptx" || kind == ".cubin";
-  return is_cuda ? DLDevice{kDLCUDA, 0} : kCpu;
-}
+DLDevice DefaultDevice(const std::string& module) { return client::DeviceForFile(module); }
 
 DLDevice ChooseDevice(Session& session, std::optional<DLDevice> chosen, const std::string& module) {
   if (!chosen) return DefaultDevice(module);

@@ -58,7 +58,8 @@ FunctionOptions OptionsOfSide(Session& session, FunctionOptions options, const I
 
 ModuleSpec WithSteps(ModuleSpec module, const std::string& function,
                      const FunctionOptions& options) {
-  if (options.setup.empty() && options.teardown.empty()) return module;
+  const bool is_kernel_template = !options.grid.empty() && function.ends_with('>');
+  if (options.setup.empty() && options.teardown.empty() && !is_kernel_template) return module;
   std::vector<std::string>& names = module.build.functions;
   names.push_back(function);
   for (const std::vector<Step>* steps : {&options.setup, &options.teardown}) {

@@ -3,7 +3,8 @@ farcall_library(farcall_types
           scanner.cc signature.cc structural.cc substitute.cc
   DEPS farcall_value absl::function_ref)
 
-farcall_library(farcall_types_wire SOURCES c_type.cc wire.cc DEPS farcall_types farcall_proto)
+farcall_library(farcall_types_wire SOURCES c_type.cc cxx_name.cc wire.cc
+  DEPS farcall_types farcall_proto)
 
 farcall_library(farcall_tensor_spec
   SOURCES tensor_spec.cc

@@ -127,6 +127,7 @@ bool LeadsToWritable(const CType& type) {
 
 std::optional<CType> CTypeOf(const Type& type) {
   if (const auto* primitive = type.As<PrimitiveType>()) {
+    if (!IsScalar(primitive->dtype)) return std::nullopt;
     if (IsFloat(primitive->dtype) && primitive->dtype.bits < 16) return std::nullopt;
     return NumberType(primitive->dtype);
   }

@@ -54,6 +54,7 @@ class Coercer : public TypeFunctor<std::optional<RetValue>(const Type&, ArgValue
   }
 
   std::optional<RetValue> VisitPrimitive(const PrimitiveType& type, ArgValue value) override {
+    if (!IsScalar(type.dtype)) return std::nullopt;
     if (type.dtype.code == internal::kBool) return To<bool>(kFarcallBool, value);
     if (type.dtype.code == kDLComplex) return To<Complex>(kFarcallComplex, value);
     if (IsInteger(type.dtype) && value.type_code() == kFarcallLargeInt) return std::nullopt;

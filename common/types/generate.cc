@@ -22,7 +22,7 @@ class Generator : public TypeFunctor<absl::StatusOr<Recipe>(const Type&, const s
                                         const std::string& name) override {
     if (bindings_.dimensions.contains(name)) return Recipe(bindings_.dimensions.at(name));
     // An integer is likely to be a count, and a guess would decide how much work is timed.
-    if (IsInteger(type.dtype)) return Recipe();
+    if (IsInteger(type.dtype) || !IsScalar(type.dtype)) return Recipe();
     return type.dtype.code == internal::kBool ? Default(false) : Default(1.0);
   }
 

@@ -52,6 +52,15 @@ std::string Choices(const TypeVariable& variable) {
 }  // namespace
 
 absl::Status Matcher::VisitPrimitive(const PrimitiveType& type, const Site& site) {
+  if (!IsScalar(type.dtype)) {
+    const DLDataType lane = {type.dtype.code, type.dtype.bits, 1};
+    const auto fits = [lane](const RetValue& item) { return Fits(lane, item); };
+    if (site.value.IsObjectRef<List>() && ItemsOf(site.value).size() == type.dtype.lanes &&
+        std::ranges::all_of(ItemsOf(site.value), fits)) {
+      return absl::OkStatus();
+    }
+    return Mismatch(site, Cat("pass a list of ", type.dtype.lanes, " ", internal::ShortName(lane)));
+  }
   if (Fits(type.dtype, site.value)) return absl::OkStatus();
   if (site.value.type_code() != kFarcallInt && site.value.type_code() != kFarcallLargeInt) {
     return Mismatch(site);

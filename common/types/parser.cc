@@ -146,6 +146,9 @@ class Parser {
     const bool is_reference =
         scanner_.PeekSecond().text != ":" && (scanner_.TakeIf("out") || scanner_.TakeIf("inout"));
     Parameter parameter;
+    // It is no keyword, so a type or a parameter may have that name.
+    parameter.is_local = !is_reference && scanner_.PeekSecond().kind == Token::Kind::kName &&
+                         scanner_.TakeIf("local");
     if (scanner_.Peek().kind == Token::Kind::kName && scanner_.PeekSecond().text == ":") {
       const Token name = scanner_.Take();
       scanner_.Take();
@@ -158,7 +161,12 @@ class Parser {
     if (is_reference) {
       FARCALL_ASSIGN_OR_RETURN(parameter.type, Reference(first, parameter.type));
     }
-    if (const Token word = scanner_.Peek(); scanner_.TakeIf("in")) {
+    if (parameter.is_local) {
+      const auto* tensor = parameter.type.As<TensorType>();
+      if (tensor == nullptr || !tensor->is_complete()) {
+        return scanner_.Error(first.span, "local needs a dtype and every size: local t: f32[64]");
+      }
+    } else if (const Token word = scanner_.Peek(); scanner_.TakeIf("in")) {
       if (!IsInputTensor(parameter.type)) {
         return scanner_.Error(word.span, "only a tensor that the caller passes can have a range");
       }
@@ -322,10 +330,6 @@ class Parser {
     }
     FARCALL_ASSIGN_OR_RETURN(Type type, Resolve(first));
     if (IsElement(type) && scanner_.TakeIf("[")) return TensorOf(std::move(type));
-    if (type.As<PrimitiveType>() && !IsScalar(type.As<PrimitiveType>()->dtype)) {
-      return scanner_.Error(first.span, first.text, " exists only in tensors; write ", first.text,
-                            "[] for one element");
-    }
     return type;
   }
 

@@ -118,7 +118,7 @@ class Printer : public TypeFunctor<std::string(const Type&)> {
 
   std::string Arrow(const FunctionType& function) {
     const auto print = [this](const Parameter& parameter) {
-      std::string text;
+      std::string text = parameter.is_local ? "local " : "";
       if (const auto* reference = parameter.type.As<ReferenceType>()) {
         text = reference->mode == ReferenceType::Mode::kOut ? "out " : "inout ";
       }

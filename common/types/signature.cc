@@ -55,7 +55,7 @@ class Planner {
 
   absl::StatusOr<Plan> Run() {
     for (const Parameter& parameter : function_.parameters) {
-      (IsOut(parameter.type) ? needed_ : given_).Add(parameter.type);
+      (IsOut(parameter.type) || parameter.is_local ? needed_ : given_).Add(parameter.type);
       if (const auto* expr = std::get_if<Expr>(&parameter.fill)) needed_.sizes.push_back(*expr);
       if (!parameter.range) continue;
       for (const Range::End& end : {parameter.range->low, parameter.range->high}) {
@@ -104,6 +104,7 @@ class Planner {
   }
 
   Plan::Source SourceOf(const Parameter& parameter) const {
+    if (parameter.is_local) return Plan::Source::kLocal;
     if (IsOut(parameter.type) && !parameter.has_fill()) return Plan::Source::kOut;
     if (parameter.has_fill()) return Plan::Source::kFill;
     const bool is_size =
@@ -195,6 +196,7 @@ class Shortcut::Maker : public TypeFunctor<Shortcut(const Type&)> {
   }
 
   Shortcut VisitPrimitive(const PrimitiveType& type) override {
+    if (!IsScalar(type.dtype)) return {};
     if (type.dtype.code == internal::kBool) return Of({kFarcallBool});
     if (type.dtype.code == kDLComplex) return Of({kFarcallComplex});
     if (!IsInteger(type.dtype)) return Of({kFarcallFloat});
@@ -238,6 +240,12 @@ absl::StatusOr<Signature> Signature::Parse(std::string_view text) {
 }
 
 std::string Signature::text() const { return PrintSignature(function()); }
+
+std::string Signature::TextWithoutLocals() const {
+  FunctionType rest = function();
+  std::erase_if(rest.parameters, [](const Parameter& parameter) { return parameter.is_local; });
+  return PrintSignature(rest);
+}
 
 std::string Signature::Describe(size_t parameter) const {
   const std::string& name = function().parameters[parameter].name;

@@ -102,6 +102,7 @@ class Flattener : public TypeFunctor<void(const Type&)> {
   void Add(const Parameter& parameter) {
     AddName(parameter.name, dimensions_);
     Add(parameter.type);
+    Word(parameter.is_local ? 1 : 0);
     Word(parameter.fill.index());
     if (const auto* expr = std::get_if<Expr>(&parameter.fill)) Add(*expr);
     if (const auto* real = std::get_if<double>(&parameter.fill))

@@ -49,6 +49,7 @@ class Encoder : public TypeFunctor<void(const Type&, v1::Type*)> {
     v1::Signature::Parameter* message = whole_.add_parameters();
     message->set_name(parameter.name);
     message->set_passed(passed);
+    message->set_local(parameter.is_local);
     Visit(parameter.type, message->mutable_type());
     if (parameter.range) {
       EncodeEnd(parameter.range->low, message->mutable_range()->mutable_low());
@@ -193,6 +194,7 @@ class Decoder {
     }
     for (const auto& parameter : message.parameters()) {
       function.parameters.push_back({parameter.name(), One(parameter.type()), FillOf(parameter)});
+      function.parameters.back().is_local = parameter.local();
       if (!parameter.has_range()) continue;
       function.parameters.back().range =
           Range{DecodeEnd(parameter.range().low()), DecodeEnd(parameter.range().high())};

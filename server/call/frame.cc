@@ -64,6 +64,13 @@ absl::Status Frame::Complete(PackedArgs args, DLDevice device) {
       values_.push_back(Pass(type, *next++));
       continue;
     }
+    if (sources[i] == Plan::Source::kLocal) {
+      if (!TakesLocalMemory()) {
+        return BadArgument(signature_.Describe(i), " is local, but only a kernel has such memory");
+      }
+      values_.push_back(FarcallNull());
+      continue;
+    }
     absl::StatusOr<RetValue> made = Make(i, device);
     if (!made.ok()) return WithContext(made.status(), signature_.Describe(i));
     FarcallValue value = Keep(*std::move(made));

@@ -33,7 +33,11 @@ class Frame : public Invocation {
  protected:
   const std::string& name() const { return name_; }
   const types::Signature& signature() const { return signature_; }
+  const types::Bindings& bindings() const { return bindings_; }
   std::span<FarcallValue> values() { return values_; }
+
+  // Whether the signature may have `local` parameters. Their values are null.
+  virtual bool TakesLocalMemory() const { return false; }
 
   // What the caller gets for an `out` or `inout` parameter.
   virtual RetValue Returned(size_t index) { return RetValue(ArgValue(values_[index])); }

@@ -13,6 +13,9 @@ class Placement final : public Frame {
  public:
   using Frame::Frame;
   absl::Status Run(uint64_t /*times*/) override { return absl::OkStatus(); }
+
+ private:
+  bool TakesLocalMemory() const override { return true; }
 };
 
 // Some value of `type`, to check the other arguments beside. Null if there is no simple one.

@@ -19,7 +19,8 @@ find_path(NVML_INCLUDE_DIR nvml.h PATHS ${site_packages}
   PATH_SUFFIXES nvidia/nvml_dev/include NO_CMAKE_SYSTEM_PATH NO_SYSTEM_ENVIRONMENT_PATH
   NO_CMAKE_FIND_ROOT_PATH)
 if(CUDA_INCLUDE_DIR AND NVML_INCLUDE_DIR)
-  farcall_plugin(cuda SOURCES cuda/api.cc cuda/module.cc cuda/nvml.cc cuda/plugin.cc)
+  farcall_plugin(cuda SOURCES cuda/api.cc cuda/entries.cc cuda/launch.cc cuda/module.cc
+    cuda/nvml.cc cuda/plugin.cc)
   target_include_directories(farcall_cuda SYSTEM PRIVATE ${CUDA_INCLUDE_DIR} ${NVML_INCLUDE_DIR})
 else()
   message(STATUS "Leaving out CUDA, which needs CUDA_INCLUDE_DIR and NVML_INCLUDE_DIR")

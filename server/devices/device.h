@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <numeric>
 #include <optional>
 #include <span>
 #include <string>
@@ -59,29 +60,73 @@ class Device {
   virtual absl::Status FlushCache(std::span<const Tensor> tensors) = 0;
 };
 
+// What a driver or a module's code tells of one of a kernel's parameters.
+struct KernelParameter {
+  enum class Kind { kUnknown, kValue, kPointer, kLocal };
+
+  Kind kind = Kind::kUnknown;
+  std::string type;  // "float*". This and the name are empty if they are not known.
+  std::string name;
+  bool is_const = false;  // It points to what the kernel cannot change.
+  size_t size = 0;        // In bytes, or 0 if that is not known.
+};
+
 // One launch of a kernel, with all that it needs.
 struct KernelCall {
   struct Argument {
-    Tensor tensor;      // Empty for a number.
-    uint64_t bits = 0;  // The number, in its first `size` bytes.
-    size_t size = 0;
-    DLDataType dtype = {};  // Of the number, or of the tensor's scalars.
+    KernelParameter::Kind kind = KernelParameter::Kind::kValue;
+    std::string bytes;  // Of a value.
+    Tensor tensor;      // Of a pointer, unless that is null.
+    uint64_t local_bytes = 0;
   };
+
+  size_t block_threads() const {
+    return std::accumulate(block.begin(), block.end(), size_t{1}, std::multiplies<>());
+  }
+
   std::string name;
   std::vector<Argument> arguments;
+  uint64_t shared_bytes = 0;  // CUDA's dynamic shared memory, which is no parameter.
   std::vector<size_t> grid;   // Threads in all, on 1 to 3 axes. None is 0.
   std::vector<size_t> block;  // Empty, or a divisor of each.
+};
+
+// What one launch takes of its device, as in KernelProfile of profile.proto. What the driver does
+// not tell is absent.
+struct KernelResources {
+  std::optional<uint32_t> registers;
+  std::optional<uint64_t> local_bytes;
+  std::optional<uint64_t> private_bytes;
+  std::optional<uint64_t> spill_bytes;
+  std::optional<uint32_t> most_block_threads;
+  std::optional<uint32_t> warp_threads;
+  std::optional<double> occupancy;
+  std::string occupancy_limit;
+  std::string note;  // A sentence on what is absent.
+};
+
+// A kernel that is bound to its arguments. Whoever prepared it owns it, and its Program must
+// outlive it.
+class Launch {
+ public:
+  virtual ~Launch() = default;
+
+  // Starts the kernel so many times, and does not wait.
+  virtual absl::Status Start(uint64_t times) = 0;
+  virtual KernelResources Resources() const = 0;
 };
 
 // The kernels of one module, built for one device. Whoever built it owns it.
 class Program {
  public:
-  // Starts the kernel so many times, and does not wait. The program must outlive it.
-  using Launcher = std::function<absl::Status(uint64_t times)>;
-
   virtual ~Program() = default;
+
+  // As the driver knows them, which for C++ is mangled.
   virtual std::vector<std::string> Names() const = 0;
-  virtual absl::StatusOr<Launcher> Prepare(KernelCall call) = 0;
+  // Empty if not even their count is known.
+  virtual std::optional<std::vector<KernelParameter>> Parameters(const std::string& name) const = 0;
+  // The arguments must fit the parameters: a driver would take a number for an address.
+  virtual absl::StatusOr<std::unique_ptr<Launch>> Prepare(KernelCall call) = 0;
 };
 
 // A Device that has memory of its own, and builds kernels. Its Driver makes it.
@@ -91,8 +136,13 @@ class Accelerator : public Device {
   virtual absl::Status Activate() = 0;
   // A CUstream, or a cl_command_queue.
   virtual void* stream() const = 0;
-  // A failure to build is kBadModule, and has the driver's log.
-  virtual absl::StatusOr<std::unique_ptr<Program>> Build(const std::string& code) = 0;
+  // A tensor that lies in `whole`, which Allocate gave, and keeps it alive. `offset` is a multiple
+  // of 4096. It is thread-safe.
+  virtual absl::StatusOr<Tensor> PartOf(const Tensor& whole, uint64_t offset, const Shape& shape,
+                                        DLDataType dtype) = 0;
+  // A failure to build is kBadModule, and has the driver's log. Only OpenCL takes `options`.
+  virtual absl::StatusOr<std::unique_ptr<Program>> Build(const std::string& code,
+                                                         const std::string& options) = 0;
 };
 
 // A contiguous tensor that owns `memory`, which is also its `data`.

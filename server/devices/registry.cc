@@ -17,6 +17,7 @@ struct Registry {
   bool off ABSL_GUARDED_BY(mutex) = false;
   std::map<DLDeviceType, Accelerators> by_type ABSL_GUARDED_BY(mutex);
   std::map<Accelerator*, DLDevice> in_use ABSL_GUARDED_BY(mutex);
+  absl::Status abandoned ABSL_GUARDED_BY(mutex);
   std::atomic<bool> any_in_use = false;  // Every call asks.
 };
 
@@ -84,10 +85,19 @@ absl::StatusOr<Device*> FindDevice(DLDevice place) {
   return FindAccelerator(place);
 }
 
+bool AnyAcceleratorInUse() { return TheRegistry().any_in_use; }
+
+void AbandonAccelerators(const absl::Status& why) {
+  Registry& registry = TheRegistry();
+  const absl::MutexLock lock(&registry.mutex);
+  registry.abandoned.Update(why);
+}
+
 absl::Status SynchronizeAccelerators() {
   Registry& registry = TheRegistry();
   if (!registry.any_in_use) return absl::OkStatus();
   const absl::MutexLock lock(&registry.mutex);
+  FARCALL_RETURN_IF_ERROR(registry.abandoned);
   for (const auto& [accelerator, place] : registry.in_use) {
     FARCALL_RETURN_IF_ERROR(WithContext(accelerator->Synchronize(), ToString(place)));
   }

@@ -21,6 +21,9 @@ absl::StatusOr<Device*> FindDevice(DLDevice place);
 
 // Waits for every accelerator that has been found. After a failure the worker must end.
 absl::Status SynchronizeAccelerators();
+bool AnyAcceleratorInUse();
+// Makes SynchronizeAccelerators fail from now on, because their memory cannot be trusted.
+void AbandonAccelerators(const absl::Status& why);
 
 }  // namespace farcall::server
 

@@ -14,6 +14,7 @@
 #include "common/wire/codec.h"
 #include "server/devices/registry.h"
 #include "server/ipc/sparse_digest.h"
+#include "server/worker/device_guards.h"
 
 namespace farcall::server {
 namespace {
@@ -206,6 +207,14 @@ absl::Status Stopwatch::Time(absl::FunctionRef<absl::Status()> calls, ipc::Lap& 
   lap.set_timed_ns(lap.timed_ns() + elapsed.timed_ns);
   lap.set_untimed_ns(elapsed.between_ns);
   lap.set_stray_ns(std::max(lap.stray_ns(), elapsed.stray_ns));
+  return absl::OkStatus();
+}
+
+absl::Status Stopwatch::CheckGuards(std::string_view function, ipc::Lap& lap) const {
+  const uint64_t begin = NowNs();
+  ForgetNewTensors();
+  FARCALL_RETURN_IF_ERROR(CheckDeviceGuards(function, operands_));
+  lap.set_untimed_ns(lap.untimed_ns() + (NowNs() - begin));
   return absl::OkStatus();
 }
 

@@ -38,6 +38,8 @@ class Stopwatch {
   absl::StatusOr<RetValue> Run(const ipc::Batch& batch, ipc::Lap& lap);
   // Ends the sampling that a batch has started, and gives a serialised v1::Profile.
   absl::StatusOr<RetValue> EndProfile();
+  // Fails if the batch wrote outside a tensor on an accelerator. The check's time goes to `lap`.
+  absl::Status CheckGuards(std::string_view function, ipc::Lap& lap) const;
   // Runs the tear-down. No batch may follow.
   absl::Status Finish() { return invocation_->Finish(); }
 

@@ -11,6 +11,7 @@
 #include "common/value/elements.h"
 #include "server/call/frame.h"
 #include "server/devices/registry.h"
+#include "server/worker/device_guards.h"
 #include "server/worker/guard_pages.h"
 #include "server/worker/machine.h"
 #include "server/worker/preparation.h"
@@ -127,8 +128,12 @@ absl::Status Worker::Call(const ipc::Task& task, std::string& data, ipc::Answer&
   FARCALL_ASSIGN_OR_RETURN(const auto callable, objects_.FindCallable(task.subject()));
   // Code on CUDA's runtime API launches on the thread's device.
   FARCALL_RETURN_IF_ERROR(FindDevice(DeviceOf(arguments.packed())).status());
+  if (AnyAcceleratorInUse()) ForgetNewTensors();
   FARCALL_ASSIGN_OR_RETURN(const auto invocation, callable->Bind(arguments.packed()));
   absl::Status status = invocation->Run(1);
+  if (AnyAcceleratorInUse()) {
+    status.Update(CheckDeviceGuards(objects_.FunctionName(task.subject()), invocation->Operands()));
+  }
   if (const std::optional<Overrun> overrun = tensors_.FindOverrun()) {
     return ipc::OverrunError(overrun->damage, objects_.FunctionName(task.subject()),
                              NameTensor(*overrun, *invocation));
@@ -157,6 +162,9 @@ absl::Status Worker::Time(const ipc::Task& task, std::string& data, ipc::Answer&
     FARCALL_ASSIGN_OR_RETURN(result, task.batch().end_profile()
                                          ? stopwatch->EndProfile()
                                          : stopwatch->Run(task.batch(), *answer.mutable_lap()));
+    if (AnyAcceleratorInUse() && !task.batch().end_profile()) {
+      FARCALL_RETURN_IF_ERROR(stopwatch->CheckGuards(objects_.FunctionName(task.subject()), *answer.mutable_lap()));
+    }
   }
   return objects_.Encode(result, answer.mutable_value(), data);
 }
@@ -215,9 +223,10 @@ absl::Status Worker::List(const ipc::Task& task, ipc::Answer& answer) {
 
 absl::StatusOr<Tensor> Worker::Allocate(const wire::Layout& layout) {
   FARCALL_ASSIGN_OR_RETURN(Device * device, FindDevice(layout.device));
-  FARCALL_ASSIGN_OR_RETURN(Tensor tensor, device == &Cpu()
-                                              ? tensors_.Allocate(layout)
-                                              : device->Allocate(layout.shape, layout.dtype));
+  // Writing canaries in a batch would be timed.
+  FARCALL_ASSIGN_OR_RETURN(Tensor tensor, device == &Cpu()    ? tensors_.Allocate(layout)
+                                          : tensors_.timing() ? device->Allocate(layout.shape, layout.dtype)
+                                                              : AllocateGuarded(layout));
   // What a function leaves unwritten must not pass for a result.
   if (!tensors_.timing()) FARCALL_RETURN_IF_ERROR(device->Fill(tensor, ipc::kPoison));
   return tensor;

@@ -22,7 +22,8 @@ set_target_properties(fake_driver PROPERTIES
 file(MAKE_DIRECTORY ${folder})
 file(CREATE_LINK libcuda.so.1 ${folder}/libnvidia-ml.so.1 SYMBOLIC)
 
-farcall_test(device_test SOURCES conformance_test.cc cuda_test.cc DEPS farcall_client driver_headers)
+farcall_test(device_test SOURCES conformance_test.cc cuda_test.cc kernel_test.cc
+  DEPS farcall_client driver_headers)
 add_dependencies(device_test farcall-server farcall-worker farcall_plugins fake_driver
   test_module_device_kernels test_module_streams)
 

@@ -33,6 +33,21 @@ TEST_P(Cuda, SaysWhatIsWrongWithAKernelsUse) {
   EXPECT_THAT(kernels().FunctionNames(), testing::IsSupersetOf({"matmul", "vector_sum"}));
 }
 
+TEST_P(Cuda, FindsKernelsByTheirCxxNames) {
+  EXPECT_THAT(kernels().FunctionNames(),
+              testing::IsSupersetOf({"apply", "demo::scale<float, 2>", "demo::scale<float, 3>"}));
+  const FunctionOptions options = {.signature = "(x: {data: f32[n], size: i32})"};
+  const Tensor x = Place({1, 2, 3});
+  const Map span = Map::Of({{"data", x}, {"size", 2}});
+  Kernel("demo::scale<float, 2>", options)(span);
+  Kernel("scale<float,3u>", options)(span);
+  EXPECT_THAT(Read(x), testing::ElementsAre(6, 12, 3));
+  EXPECT_THAT([&] { Kernel("scale", options)(span); },
+              Fails(ErrorKind::kBadArgument, "has 2 kernels named scale; name one of 'demo::"));
+  EXPECT_THAT([&] { Kernel("add_to", {"(inout x: f32[n], step: f32, n: f32 = 3)"})(x, 1); },
+              Fails(ErrorKind::kBadArgument, "parameter 2 (int) is given f32"));
+}
+
 INSTANTIATE_TEST_SUITE_P(Devices, Cuda, testing::Values(kCuda, kStandIn),
                          testing::PrintToStringParamName());
 

@@ -1,5 +1,6 @@
 // A stand-in for libcuda and NVML, which lets the CUDA plug-in's own logic run where there is no
-// GPU. It shows nothing of how a real driver behaves. Its kernels are those of kernels.c, by name.
+// GPU. It shows nothing of how a real driver behaves. It runs no PTX: its kernels are those of
+// kernels.c and of this file, by name.
 // As a real one does, it gives addresses that the host cannot read, insists on a current context
 // and on pinned memory, and keeps failing after a fault.
 #include <cuda.h>
@@ -35,6 +36,18 @@ using Clock = std::chrono::steady_clock;
 constexpr CUdeviceptr kDeviceBit = CUdeviceptr{1} << 62;
 constexpr size_t kMemory = 1 << 30;
 constexpr std::chrono::microseconds kStrayWork{300};
+
+// Those of an A100. Every kernel takes kRegisters.
+const std::map<CUdevice_attribute, int> kAttributes = {
+    {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0},
+    {CU_DEVICE_ATTRIBUTE_WARP_SIZE, 32},
+    {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, 2048},
+    {CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR, 32},
+    {CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR, 64 << 10},
+    {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, 164 << 10},
+    {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 163 << 10},
+    {CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK, 1 << 10}};
+constexpr int kRegisters = 64;
 
 CUresult fault = CUDA_SUCCESS;
 thread_local std::vector<CUcontext> contexts;
@@ -73,14 +86,59 @@ struct Kernel {
   std::vector<size_t> sizes;
   void* function;
   void (*run)(void*, void**);
+  int most_shared_bytes = 48 << 10;
 };
 
 void WriteTo(float* x, int64_t index) {
   if (index > 0) fault = CUDA_ERROR_ILLEGAL_ADDRESS;
-  x[0] = 1;
+  x[std::min<int64_t>(index, 0)] = 1;
+}
+
+// Of the launch that is running.
+struct {
+  unsigned blocks, threads, shared_bytes;
+} launch;
+
+void BlockSums(const float* x, float* sums, int n) {
+  if (launch.shared_bytes < launch.threads * sizeof(float)) fault = CUDA_ERROR_ILLEGAL_ADDRESS;
+  std::fill_n(sums, launch.blocks, 0.0F);
+  for (int i = 0; i < n; ++i) sums[i / launch.threads] += x[i];
+}
+
+struct alignas(8) Float2 {
+  float x, y;
+};
+struct Filter {
+  signed char sign;
+  alignas(16) float weights[4];
+  int16_t taps[3];
+  int64_t offset;
+};
+
+void Apply(float* y, Filter filter, Float2 bias) {
+  y[0] = static_cast<float>(filter.sign) * (filter.weights[0] + 10 * filter.weights[3]) + bias.y;
+  y[1] = static_cast<float>(filter.taps[2] + filter.offset) + bias.x;
+}
+
+void Fill(float* y) { std::fill_n(y, launch.blocks * launch.threads, 1.0F); }
+
+struct Span {
+  CUdeviceptr data;
+  int size;
+};
+
+template <int kFactor>
+void Scale(Span x) {
+  for (int i = 0; i < x.size; ++i) OnHost<float>(x.data)[i] *= kFactor;
 }
 
 std::map<std::string, Kernel> kernels = {
+    {"block_sums", Kernel(BlockSums)},
+    {"_Z5applyPf6Filter6float2", Kernel(Apply)},
+    {"fill", Kernel(Fill)},
+    {"_ZN4demo5scaleIfLj2EEEvNS_4SpanIT_EE", Kernel(Scale<2>)},
+    {"_ZN4demo5scaleIfLj3EEEvNS_4SpanIT_EE", Kernel(Scale<3>)},
+    {"_ZN4demo5scaleIfLj5EEEvNS_4SpanIT_EE", Kernel(Scale<5>)},
     {"vector_sum", Kernel(vector_sum)},  {"matmul", Kernel(matmul)},
     {"add_to", Kernel(add_to)},          {"skip_last", Kernel(skip_last)},
     {"write_to", Kernel(WriteTo)},       {"await_change", Kernel(await_change)},
@@ -126,7 +184,8 @@ CUresult cuDeviceGetName(char* name, int size, CUdevice) {
 }
 CUresult cuDeviceGetPCIBusId(char*, int, CUdevice) { return CUDA_SUCCESS; }
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
-  return Give(value, attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? 0 : 8);
+  const auto found = kAttributes.find(attribute);
+  return Give(value, found == kAttributes.end() ? 8 : found->second);
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) {
@@ -201,11 +260,30 @@ CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t*, size_t* 
   const std::vector<size_t>& sizes = reinterpret_cast<Kernel*>(function)->sizes;
   return index < sizes.size() ? Give(size, sizes[index]) : CUDA_ERROR_INVALID_VALUE;
 }
-CUresult cuLaunchKernel(CUfunction function, unsigned, unsigned, unsigned, unsigned x, unsigned y,
-                        unsigned z, unsigned, CUstream, void** parameters, void**) {
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {
+  if (attribute == CU_FUNC_ATTRIBUTE_NUM_REGS) return Give(value, kRegisters);
+  if (attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK) return Give(value, 1024);
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) return Give(value, 0);
+  return Give(value, reinterpret_cast<Kernel*>(function)->most_shared_bytes);
+}
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) return CUDA_ERROR_INVALID_VALUE;
+  return Give(&reinterpret_cast<Kernel*>(function)->most_shared_bytes, value);
+}
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction, int threads,
+                                                     size_t shared_bytes) {
+  return Give(blocks, std::min({32, 2048 / threads, (64 << 10) / (kRegisters * threads),
+                                (164 << 10) / (static_cast<int>(shared_bytes) + 1024)}));
+}
+CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned, unsigned x,
+                        unsigned y, unsigned z, unsigned shared_bytes, CUstream, void** parameters,
+                        void**) {
   if (State() != CUDA_SUCCESS) return State();
-  if (x * y * z > 1024) return CUDA_ERROR_INVALID_VALUE;
   const Kernel& kernel = *reinterpret_cast<Kernel*>(function);
+  if (x * y * z > 1024 || std::cmp_greater(shared_bytes, kernel.most_shared_bytes)) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  launch = {blocks, x, shared_bytes};
   kernel.run(kernel.function, parameters);
   return CUDA_SUCCESS;
 }

@@ -20,3 +20,19 @@ kernel void change_once(global volatile float* x, float old) {
   }
   x[0] = old + 1;
 }
+
+// The rest are for accelerators only. Each field of this has another alignment.
+typedef struct {
+  char sign;
+  float4 weights;
+  short taps[3];
+  long offset;
+} Filter;
+
+kernel void apply(global float* y, Filter filter, float2 bias) {
+  y[0] = filter.sign * (filter.weights.x + 10 * filter.weights.w) + bias.y;
+  y[1] = filter.taps[2] + filter.offset + bias.x;
+}
+
+// It has no check of its index.
+kernel void fill(global float* y) { y[get_global_id(0)] = 1; }

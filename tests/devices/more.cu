@@ -23,3 +23,37 @@ extern "C" __global__ void change_once(volatile float* x, float old) {
   }
   x[0] = old + 1;
 }
+
+// The rest are for accelerators only. Each field of this has another alignment.
+struct Filter {
+  signed char sign;
+  float4 weights;
+  short taps[3];
+  long long offset;
+};
+
+__global__ void apply(float* y, Filter filter, float2 bias) {
+  y[0] = filter.sign * (filter.weights.x + 10 * filter.weights.w) + bias.y;
+  y[1] = filter.taps[2] + filter.offset + bias.x;
+}
+
+// It has no check of its index.
+extern "C" __global__ void fill(float* y) { y[blockIdx.x * blockDim.x + threadIdx.x] = 1; }
+
+namespace demo {
+
+template <typename T>
+struct Span {
+  T* data;
+  int size;
+};
+
+template <typename T, unsigned kFactor>
+__global__ void scale(Span<T> x) {
+  if (threadIdx.x < x.size) x.data[threadIdx.x] *= kFactor;
+}
+
+template __global__ void scale<float, 2>(Span<float>);
+template __global__ void scale<float, 3>(Span<float>);
+
+}  // namespace demo

@@ -42,7 +42,7 @@ def test_kernels_equal_numpy_inside_the_sandbox(session):
     assert session.info().sandbox != "off"
     assert "opencl:0" in [each.device for each in session.devices()]
     kernels = session.load(KERNELS)
-    assert sorted(kernels) == ["matmul", "vector_sum"]
+    assert sorted(kernels) == ["block_sums", "matmul", "vector_sum"]
     random = np.random.default_rng(0)
     x, y = random.random((2, 1001), dtype=np.float32)
     total = kernels.function("vector_sum", signature=SUM, grid="n")(*on_opencl(session, x, y))
@@ -77,11 +77,14 @@ def test_the_cli_gives_what_numpy_does(server, tmp_path, function, shapes, sizes
 def test_the_manuals_commands_run(server):
     page = (ROOT / "docs/accelerators.md").read_text().replace("\\\n", "")
     commands = re.findall(r"^farcall (\w+ examples/kernels\.cl .*)", page, re.MULTILINE)
-    assert len(commands) == 2
+    assert len(commands) == 3
+    printed = []
     for command in commands:
         ran = run_farcall(*shlex.split(command), "--server", server.address, cwd=ROOT)
         assert ran.returncode == 0, ran.stderr
-    assert "right in" in ran.stdout and "pthread" in ran.stdout  # PoCL's name for the CPU.
+        printed.append(ran.stdout)
+    assert "right in" in printed[1] and "pthread" in printed[1]  # PoCL's name for the CPU.
+    assert printed[2] == "2xf32=64,36\n"
 
 
 def test_compare_times_two_kernels_against_a_third(server, tmp_path):
@@ -126,7 +129,7 @@ def test_a_chain_of_calls_needs_no_host_memory_and_has_a_quota(start_server):
             b"kernel void f(global int* x) {\n  x[0] = missing;\n}",
             r"(?s)k.cl does not.*2:10.*missing",
         ),
-        (KERNELS.read_text().encode("utf-16"), "neither a cubin nor UTF-8 text"),
+        (KERNELS.read_text().encode("utf-16"), "k.cl is not UTF-8 text"),
         (b"", "k.cl is empty"),
     ],
     ids=["log", "utf-16", "empty"],
@@ -135,14 +138,6 @@ def test_bad_source_is_explained(session, tmp_path, text, words):
     (tmp_path / "k.cl").write_bytes(text)
     with pytest.raises(farcall.BadModuleError, match=words):
         session.load(tmp_path / "k.cl")
-
-
-def test_source_takes_macros_and_no_other_flags(session, tmp_path):
-    (tmp_path / "k.cl").write_text("kernel void f(global int* x) { x[0] = K + ON; }", "utf-8-sig")
-    module = session.load(tmp_path / "k.cl", cflags="-DK=5 -DON")
-    assert module.function("f", signature="(out x: i32[1])", grid=1)().numpy() == [6]
-    with pytest.raises(farcall.BadArgumentError, match="only flags like -DNAME=VALUE"):
-        session.load(tmp_path / "k.cl", cflags="-O2")
 
 
 def test_an_empty_grid_is_not_timed(session):
@@ -169,6 +164,10 @@ def test_source_from_windows_builds(session, tmp_path):
         ({"signature": "(a: f32[n], b: f32[n], c: i64 = 1, n: i32)"}, r"c\) is a number"),
         ({"signature": SUM.replace("i32", "i64")}, r"\(int n\) is given i64"),
         ({"signature": SUM.replace("c: f32", "c: i32")}, r"\(float\* c\) is given i32"),
+        ({"signature": SUM.replace("(a", "(inout a")}, r"a\) is const, but the signature"),
+        ({"signature": SUM.replace("out c", "local c")}, r"c\) is local in the signature"),
+        ({"signature": SUM.replace("n: i32", "s: str")}, "a kernel cannot take str"),
+        ({"signature": ""}, r"this one takes \(float\* a, float\* b, float\* c, int n\)"),
         ({"signature": SUM + " -> i32"}, "returns nothing"),
     ],
 )
@@ -182,8 +181,9 @@ def test_a_wrong_launch_is_explained(session, options, words):
 
 def test_tensors_in_the_wrong_place_are_explained(session):
     x = np.ones(4, np.float32)
+    kernel = session.load(KERNELS).function("vector_sum", signature=SUM, grid="n")
     with pytest.raises(farcall.BadArgumentError, match=r"\(a\) is on cpu, but the kernel runs on"):
-        session.load(KERNELS).function("vector_sum", signature=SUM, grid="n")(x, x)
+        kernel(session.tensor(x), x)
     plain = session.load(module_path("device_kernels"))
     with pytest.raises(farcall.BadArgumentError, match="no address"):
         plain.function("vector_sum", signature=SUM)(*on_opencl(session, x, x))

@@ -25,6 +25,8 @@ namespace farcall::server::cuda {
   X(cuEventElapsedTime)           \
   X(cuEventRecord)                \
   X(cuEventSynchronize)           \
+  X(cuFuncGetAttribute) \
+  X(cuFuncSetAttribute) \
   X(cuGetErrorName)               \
   X(cuGetErrorString)             \
   X(cuInit)                       \
@@ -39,6 +41,7 @@ namespace farcall::server::cuda {
   X(cuModuleGetFunction)          \
   X(cuModuleLoadDataEx)           \
   X(cuModuleUnload)               \
+  X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
   X(cuStreamCreate)               \
   X(cuStreamSynchronize)
 
@@ -56,6 +59,13 @@ absl::Status OpenApi();
 
 // "cannot `doing`: out of memory (CUDA_ERROR_OUT_OF_MEMORY)", of the kind that the code implies.
 absl::Status Check(CUresult code, std::string_view doing);
+
+// Zero if the driver does not tell.
+inline int AttributeOf(CUdevice device, CUdevice_attribute attribute) {
+  int value = 0;
+  api.cuDeviceGetAttribute(&value, attribute, device);
+  return value;
+}
 
 // Makes a context the calling thread's, for as long as this lives.
 class Current {

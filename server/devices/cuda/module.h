@@ -2,14 +2,11 @@
 #ifndef FARCALL_SERVER_DEVICES_CUDA_MODULE_H_
 #define FARCALL_SERVER_DEVICES_CUDA_MODULE_H_
 
-#include "server/devices/cuda/api.h"
-#include "server/devices/device.h"
+#include "server/devices/cuda/launch.h"
 
 namespace farcall::server::cuda {
 
-// Its kernels run on `stream`.
-absl::StatusOr<std::unique_ptr<Program>> LoadModule(CUcontext context, CUstream stream,
-                                                    const std::string& code);
+absl::StatusOr<std::unique_ptr<Program>> LoadModule(const Gpu& gpu, const std::string& code);
 
 }  // namespace farcall::server::cuda
 

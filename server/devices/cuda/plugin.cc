@@ -70,6 +70,12 @@ class CudaDevice final : public Accelerator {
     return WrapMemory({reinterpret_cast<void*>(address), release}, place_, shape, dtype);
   }
 
+  absl::StatusOr<Tensor> PartOf(const Tensor& whole, uint64_t offset, const Shape& shape,
+                                DLDataType dtype) override {
+    void* const part = reinterpret_cast<void*>(AddressOf(whole) + offset);
+    return WrapMemory({std::make_shared<Tensor>(whole), part}, place_, shape, dtype);
+  }
+
   absl::Status Fill(const Tensor& tensor, char byte) override {
     if (tensor.byte_size() == 0) return absl::OkStatus();
     const Current current(context_);
@@ -122,8 +128,8 @@ class CudaDevice final : public Accelerator {
                  "empty the cache");
   }
 
-  absl::StatusOr<std::unique_ptr<Program>> Build(const std::string& code) override {
-    return LoadModule(context_, stream_, code);
+  absl::StatusOr<std::unique_ptr<Program>> Build(const std::string& code, const std::string& /*options*/) override {
+    return LoadModule({id_, context_, stream_}, code);
   }
 
  private:
@@ -132,11 +138,7 @@ class CudaDevice final : public Accelerator {
     CUevent moved = nullptr;
   };
 
-  int Attribute(CUdevice_attribute attribute) const {
-    int value = 0;
-    api.cuDeviceGetAttribute(&value, attribute, id_);
-    return value;
-  }
+  int Attribute(CUdevice_attribute attribute) const { return AttributeOf(id_, attribute); }
 
   const Stage& StageAt(size_t offset) const { return stages_[offset / kStageSize % 2]; }
 

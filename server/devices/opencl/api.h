@@ -20,6 +20,7 @@ namespace farcall::server::opencl {
   X(clCreateContext)                \
   X(clCreateKernel)                 \
   X(clCreateProgramWithSource)      \
+  X(clCreateSubBuffer)              \
   X(clEnqueueCopyBuffer)            \
   X(clEnqueueFillBuffer)            \
   X(clEnqueueMarkerWithWaitList)    \
@@ -33,6 +34,7 @@ namespace farcall::server::opencl {
   X(clGetEventProfilingInfo)        \
   X(clGetKernelArgInfo)             \
   X(clGetKernelInfo)                \
+  X(clGetKernelWorkGroupInfo)       \
   X(clGetPlatformIDs)               \
   X(clGetProgramBuildInfo)          \
   X(clGetProgramInfo)               \

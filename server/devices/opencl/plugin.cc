@@ -39,6 +39,21 @@ class OpenClDevice final : public Accelerator {
     return WrapMemory(buffer, place_, shape, dtype);
   }
 
+  // A buffer lasts for as long as its sub-buffers do.
+  absl::StatusOr<Tensor> PartOf(const Tensor& whole, uint64_t offset, const Shape& shape,
+                                DLDataType dtype) override {
+    const cl_buffer_region region = {
+        static_cast<size_t>(offset),
+        std::max<size_t>(internal::CheckedByteSize(shape, dtype), 1)};
+    cl_int code = CL_SUCCESS;
+    const std::shared_ptr<void> part =
+        Owned<cl_mem>(api.clCreateSubBuffer(BufferOf(whole), CL_MEM_READ_WRITE,
+                                            CL_BUFFER_CREATE_TYPE_REGION, &region, &code),
+                      api.clReleaseMemObject);
+    FARCALL_RETURN_IF_ERROR(Check(code, "place a tensor between its guards"));
+    return WrapMemory(part, place_, shape, dtype);
+  }
+
   absl::Status Fill(const Tensor& tensor, char byte) override {
     if (tensor.byte_size() == 0) return absl::OkStatus();
     FARCALL_RETURN_IF_ERROR(
@@ -89,8 +104,8 @@ class OpenClDevice final : public Accelerator {
     return queue_.Finish();
   }
 
-  absl::StatusOr<std::unique_ptr<Program>> Build(const std::string& code) override {
-    return BuildProgram(queue_, id_, code);
+  absl::StatusOr<std::unique_ptr<Program>> Build(const std::string& code, const std::string& options) override {
+    return BuildProgram(queue_, id_, code, options);
   }
 
  private:

@@ -1,1 +1,2 @@
-farcall_loader(kernels SOURCES loader.cc DEPS farcall_devices)
+farcall_loader(kernels SOURCES arguments.cc kernel.cc kernel_file.cc loader.cc prototype.cc
+  report.cc)

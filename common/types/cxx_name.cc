@@ -1,4 +1,4 @@
-#include "client/prototypes/cxx_name.h"
+#include "common/types/cxx_name.h"
 
 #include <cxxabi.h>
 
@@ -9,9 +9,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "common/value/status.h"
 
-namespace farcall::prototypes {
+namespace farcall::types {
 namespace {
 
 constexpr size_t kNowhere = std::string_view::npos;
@@ -48,7 +47,7 @@ bool IsOperator(std::string_view text) {
 }
 
 // 0 if the parameters differ, 1 if only in `const`, and else 2.
-int MatchParameters(const std::string& wanted, const Function& function) {
+int MatchParameters(const std::string& wanted, const NamedFunction& function) {
   std::vector<std::string> spellings;
   if (function.written.parameters) spellings.push_back(*function.written.parameters);
   if (function.prototype) {
@@ -113,24 +112,19 @@ NameMatch MatchName(const WrittenName& wanted, const WrittenName& name) {
                                                         : NameMatch::kNone;
 }
 
-void KeepMatching(const WrittenName& wanted, std::vector<Function>& functions) {
+void KeepMatching(const WrittenName& wanted, std::vector<NamedFunction>& functions) {
   const auto keep_best = [&functions](auto score) {
     int best = 1;
-    for (const Function& function : functions) best = std::max(best, score(function));
-    std::erase_if(functions, [&](const Function& function) { return score(function) < best; });
+    for (const NamedFunction& function : functions) best = std::max(best, score(function));
+    std::erase_if(functions, [&](const NamedFunction& function) { return score(function) < best; });
   };
-  keep_best([&](const Function& function) {
+  keep_best([&](const NamedFunction& function) {
     return static_cast<int>(MatchName(wanted, function.written));
   });
   if (!wanted.parameters) return;
-  keep_best([&parameters = *wanted.parameters](const Function& function) {
+  keep_best([&parameters = *wanted.parameters](const NamedFunction& function) {
     return MatchParameters(parameters, function);
   });
 }
 
-std::string AddressExpression(const WrittenName& written) {
-  if (!written.parameters) return Cat("&", written.name);
-  return Cat("farcall_pick<", *written.parameters, " >::of(&", written.name, ")");
-}
-
-}  // namespace farcall::prototypes
+}  // namespace farcall::types
