@@ -29,6 +29,7 @@ farcall_library(farcall_onnx_file
   DEPS farcall_value)
 
 add_subdirectory(types)
+add_subdirectory(python)
 add_subdirectory(wire)
 add_subdirectory(stats)
 add_subdirectory(credentials)

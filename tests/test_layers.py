@@ -13,7 +13,7 @@ LAYERS = {
     ".": "client server > common",
     "client": "cli python c > tune suite profile run > workload > results > pool prototypes"
     " > compile launch > session > include transport",
-    "common": "pool > credentials onnx stats types > wire > posix > value > include",
+    "common": "pool > credentials onnx python stats types > wire > posix > value > include",
     "server": "gateway worker > loaders > linker > call > devices > plugin ipc",
     "server/gateway": "main > transport > auth > session > bench > executor > state > limits"
     " > base",

@@ -10,11 +10,11 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(farcall_python NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN farcall
   ext/bench.cc ext/client.cc ext/convert.cc ext/module.cc ext/pool.cc ext/profile.cc ext/program.cc
-  ext/results.cc ext/session.cc ext/steps.cc ext/tune.cc ext/workload.cc)
+  ext/reference.cc ext/results.cc ext/session.cc ext/steps.cc ext/tune.cc ext/workload.cc)
 target_compile_options(nanobind-static PRIVATE -w)
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)
 target_compile_definitions(farcall_python PRIVATE FARCALL_VERSION="${PROJECT_VERSION}")
-target_link_libraries(farcall_python PRIVATE farcall_client)
+target_link_libraries(farcall_python PRIVATE farcall_client farcall_python_bridge)
 
 # Only the entry point is exported, so that nothing clashes with another package's copy of gRPC,
 # protobuf or abseil.

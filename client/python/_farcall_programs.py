@@ -21,8 +21,15 @@ def tvm_folders(name: str) -> list[str]:
     return [os.path.join(folder, name) for folder in _package_folders("tvm_ffi", "tvm")]
 
 
+def offer_python() -> None:
+    """Has this Python run the .py files of the programs that it starts, unless the user chose one."""
+    if sys.executable:
+        os.environ.setdefault("FARCALL_PYTHON", sys.executable)
+
+
 def offer_runtimes() -> None:
     """Lets a server that this process starts find the runtimes, after the user's choices."""
+    offer_python()
     chosen = os.environ.get("FARCALL_RUNTIME_PATH", "").split(":")
     installed = tvm_folders("lib") + _package_folders("ai_edge_litert")
     installed += [os.path.join(folder, "capi") for folder in _package_folders("onnxruntime")]

@@ -108,7 +108,7 @@ std::string AcceleratorText(const Conditions& now) {
 }
 
 std::string RuntimeText(const Conditions& now) {
-  return now.runtime ? Cat(*now.runtime, ", ", Count(now.threads.value_or(1), "thread")) : "";
+  return Cat(now.runtime.value_or(""), now.threads ? Cat(", ", Count(*now.threads, "thread")) : "");
 }
 
 std::string NoiseText(const Conditions& now) {

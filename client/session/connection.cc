@@ -50,6 +50,16 @@ Origin OriginOf(const v1::Operation& operation) {
                          !operation.has_new_tensor()};
 }
 
+// Gives the data that must follow the operation as chunks.
+std::string_view AnnounceData(v1::Operation& operation, std::string_view data) {
+  if (data.size() > wire::kMaxInlineData) {
+    operation.set_more_data(data.size());
+    return data;
+  }
+  if (!data.empty()) operation.mutable_data()->assign(data);
+  return {};
+}
+
 absl::Status CheckNotForked() {
   if (forks == 0) return absl::OkStatus();
   return Failure(ErrorKind::kUnavailable,
@@ -107,14 +117,12 @@ void Connection::Release(uint64_t handle, uint32_t part) {
 absl::Status Connection::Send(v1::Operation& operation, std::string_view data,
                               std::shared_ptr<PendingReply> pending, Pace pace) {
   FARCALL_RETURN_IF_ERROR(CheckNotForked());
-  if (data.size() > wire::kMaxInlineData) {
-    operation.set_more_data(data.size());
-  } else if (!data.empty()) {
-    operation.mutable_data()->assign(std::exchange(data, {}));
-  }
+  data = AnnounceData(operation, data);
   const PlainLock lock(&mutex_);
   FARCALL_RETURN_IF_ERROR(ending_);
   FARCALL_RETURN_IF_ERROR(CheckNotInCallback());
+  if (questioned_ != std::thread::id()) FARCALL_RETURN_IF_ERROR(AwaitEndOfQuestions());
+  if (pace == Pace::kQuestioned) questioned_ = std::this_thread::get_id();
   const bool was_empty = outbox_.empty();
   Enqueue(operation, data, std::move(pending));
   if (!data.empty()) {
@@ -154,6 +162,34 @@ void Connection::Enqueue(v1::Operation& operation, std::string_view chunks,
   }
   releases_.clear();
   add(operation, chunks, std::move(pending));
+}
+
+absl::Status Connection::AwaitEndOfQuestions() {
+  if (questioned_ == std::this_thread::get_id()) {
+    return BadArgument("a reference cannot use the session whose benchmark it checks; open another");
+  }
+  Await([this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return questioned_ == std::thread::id(); });
+  return ending_;
+}
+
+void Connection::AnswerQuestions(PendingReply& pending,
+                                 absl::FunctionRef<std::string(v1::Answer&)> answer) {
+  const PlainLock lock(&mutex_);
+  for (;;) {
+    Await([&] { return pending.done_ || pending.asked_; });
+    if (pending.done_ || !std::exchange(pending.asked_, false)) break;
+    v1::Operation operation;
+    operation.set_id(pending.id());
+    mutex_.Unlock();
+    const std::string data = answer(*operation.mutable_answer());
+    mutex_.Lock();
+    if (link_ == nullptr) break;
+    const std::string_view chunks = AnnounceData(operation, data);
+    outbox_.Add(operation, chunks);
+    if (!chunks.empty()) AwaitChunks(operation.id(), chunks.size());
+  }
+  questioned_ = {};
+  progressed_.NotifyAll();
 }
 
 void Connection::AwaitChunks(uint64_t id, uint64_t size) {
@@ -457,9 +493,15 @@ void Connection::TakeData(std::string_view piece) {
 }
 
 void Connection::EndReply() {
-  if (receiving_->status_.ok()) receiving_->status_ = receiving_->OnReply(*reply_);
-  receiving_ = nullptr;
-  ++answered_;
+  const bool is_question = reply_->has_question();
+  PendingReply& pending = *std::exchange(receiving_, nullptr);
+  if (pending.status_.ok()) pending.status_ = pending.OnReply(*reply_);
+  if (!is_question) {
+    ++answered_;
+    return;
+  }
+  const PlainLock lock(&mutex_);
+  pending.asked_ = pending.status_.ok();
 }
 
 }  // namespace farcall::client

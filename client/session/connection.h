@@ -57,6 +57,7 @@ class PendingReply {
 
   Origin origin_;
   bool done_ = false;
+  bool asked_ = false;  // OnReply has been given a question, which is not yet answered.
   mutable std::atomic<bool> seen_ = false;
   absl::Status status_;
   std::shared_ptr<UnseenErrors> unseen_;  // Set when it fails.
@@ -79,6 +80,8 @@ class Connection {
   enum class Pace {
     kPipelined,  // It is written soon, with whatever follows.
     kWaiting,    // The caller is about to Wait, which writes it.
+    // The caller is about to AnswerQuestions. Until then, no other operation can be sent.
+    kQuestioned,
   };
 
   // Gives the operation its id and the releases that are due, and queues it. It blocks until `data`
@@ -89,6 +92,10 @@ class Connection {
   // `scope`.
   absl::Status Wait(const PendingReply& pending,
                     UnseenErrors::Scope scope = UnseenErrors::Scope::kRelated);
+
+  // Until `pending` is done, calls `answer` on this thread for each question that has come for it.
+  // That fills in the answer, and gives its data. It must not throw.
+  void AnswerQuestions(PendingReply& pending, absl::FunctionRef<std::string(v1::Answer&)> answer);
 
   // Has the next operation release a handle. It never waits.
   void Release(uint64_t handle, uint32_t part);
@@ -109,6 +116,7 @@ class Connection {
   // Those that wait or drive give the lock up meanwhile.
   void Enqueue(v1::Operation& operation, std::string_view chunks,
                std::shared_ptr<PendingReply> pending) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status AwaitEndOfQuestions() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AwaitChunks(uint64_t id, uint64_t size) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Await(absl::FunctionRef<bool()> done) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Await(Clock::time_point& next_question, absl::FunctionRef<bool()> done)
@@ -158,6 +166,7 @@ class Connection {
   Duration cancel_patience_ ABSL_GUARDED_BY(mutex_){0};
   bool writable_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread::id driver_ ABSL_GUARDED_BY(mutex_);  // The thread that drives, if one does.
+  std::thread::id questioned_ ABSL_GUARDED_BY(mutex_);  // The one that answers, if one does.
   // The background thread will look again soon, without being told.
   bool in_burst_ ABSL_GUARDED_BY(mutex_) = false;
   int waiters_ ABSL_GUARDED_BY(mutex_) = 0;

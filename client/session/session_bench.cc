@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "client/session/kernel_device.h"
+#include "client/session/local_reference.h"
 #include "client/session/remote.h"
 #include "common/types/generate.h"
 #include "common/types/parser.h"
@@ -20,7 +21,15 @@ class BenchReply final : public client::WholeReply {
   explicit BenchReply(std::function<void(const BenchProgress&)> on_progress)
       : on_progress_(std::move(on_progress)) {}
 
+  // The data of the last question, which is then in `reply`.
+  std::string question_data;
+
  private:
+  absl::Status OnData(const v1::Reply& /*reply*/, std::string_view piece) override {
+    question_data.append(piece);
+    return absl::OkStatus();
+  }
+
   void OnProgress(const v1::BenchProgress& sent) override {
     if (!on_progress_ || !v1::BenchProgress::Phase_IsValid(sent.phase())) return;
     on_progress_({static_cast<BenchProgress::Phase>(sent.phase()), sent.samples(), sent.fraction(),
@@ -207,7 +216,11 @@ std::vector<CompareResult> client::RunBench(Session& session, const std::vector<
                         : bench.add_further());
     if (device) wire::Encode(*device, &(*bench.mutable_side_devices())[i]);
   }
-  if (options.reference.defined()) {
+  std::optional<client::LocalReference> local_reference;
+  if (options.reference.defined() && !options.reference.is_remote()) {
+    local_reference.emplace(options.reference, session.SignatureOf(function));
+    bench.set_client_reference(local_reference->name());
+  } else if (options.reference.defined()) {
     Handle::Of(*connection, options.reference).Write(bench.mutable_reference());
   }
   Encode(options, *bench.mutable_controls());
@@ -236,9 +249,21 @@ std::vector<CompareResult> client::RunBench(Session& session, const std::vector<
     (std::cmp_less(i, args.size()) ? bench.add_arguments() : bench.add_expect())->Swap(&encoded[i]);
   }
   const auto pending = std::make_shared<BenchReply>(options.on_progress);
-  ThrowIfError(connection->Send(operation, sent.data(), pending, Connection::Pace::kWaiting));
+  ThrowIfError(connection->Send(operation, sent.data(), pending,
+      local_reference ? Connection::Pace::kQuestioned : Connection::Pace::kWaiting));
   sent.Commit();
+  bool was_asked = false;
+  if (local_reference) {
+    connection->AnswerQuestions(*pending, [&](v1::Answer& answer) {
+      was_asked = true;
+      return local_reference->Answer(pending->reply.question(),
+                                     std::exchange(pending->question_data, {}), answer);
+    });
+  }
   ThrowIfError(connection->Wait(*pending));
+  if (local_reference && !was_asked) {
+    throw Error(ErrorKind::kUnsupported, "the server cannot use a reference on the client; upgrade it");
+  }
 
   const v1::BenchReport& report = pending->reply.bench();
   for (const v1::Timing& timing : report.timings()) {

@@ -1,6 +1,7 @@
 #include "client/tune/identity.h"
 
 #include "absl/strings/str_join.h"
+#include "client/session/local_reference.h"
 #include "client/compile/compile.h"
 #include "client/workload/sides.h"
 
@@ -83,7 +84,9 @@ Identity IdentityOf(const Workload& workload, const TuneOptions& options) {
       {"seed", Cat(seed)},
       {"launch", Cat(absl::StrJoin(function.grid, ","), "/", absl::StrJoin(function.block, ","))},
       {"reference",
-       check.reference ? CodeText(check.reference->module, check.reference->function) : "none"},
+       !check.reference ? "none"
+       : check.reference->local.defined() ? client::LocalReference(check.reference->local, "").name()
+       : CodeText(check.reference->module, check.reference->function)},
       {"expected result", ArgumentsText(check.expect, seed)},
       {"tolerance", Cat(NumberText(check.rtol ? check.rtol : bench.rtol), " ",
                         NumberText(check.atol ? check.atol : bench.atol))},

@@ -1,12 +1,19 @@
 #include "client/tune/reference.h"
 
 #include "client/workload/model.h"
+#include "client/workload/python_reference.h"
 
 namespace farcall::tune {
 
 Reference Reference::Make(Session& session, const Workload& job, const Workload& first) {
   const Implementation code = workload::Complete(*job.check.reference, job);
   const std::string& name = code.module.name;
+  if (PackedFunc local = workload::LocalReferenceOf(session, job, code); local.defined()) {
+    Reference made = {code};
+    if (!code.local.defined()) made.built.files = {name};
+    made.code.local = std::move(local);
+    return made;
+  }
   FunctionOptions options = workload::OptionsFor(name, {job.module.name, name}, first.options);
   const bool has_kernels = workload::DefaultDevice(name).device_type != kDLCPU;
   if (!has_kernels) {

@@ -13,7 +13,7 @@ struct Reference {
   // own file and that needs them. Then it has those of `first`, whose launch shape it always has.
   static Reference Make(Session& session, const Workload& job, const Workload& first);
 
-  Implementation code;
+  Implementation code;  // With `local`, if it runs on this machine.
   FunctionOptions options;
   workload::BuiltModule built;
 };

@@ -222,6 +222,14 @@ Workload Space::WorkloadOf(CandidateId id) const {
   variant.inputs.dims = DimsOf(id);
   for (std::string& size : variant.options.grid) size = Substitute(size, id);
   for (std::string& size : variant.options.block) size = Substitute(size, id);
+  // The size of local memory follows the block's. Any other name in a signature is a dimension.
+  std::string& signature = variant.options.signature;
+  for (size_t at = signature.find("local "); at != signature.npos; at = signature.find("local ", at + 1)) {
+    const size_t begin = signature.find_first_of("[,)", at);
+    if (begin == signature.npos || signature[begin] != '[') continue;
+    const size_t length = signature.find(']', begin) - begin;
+    signature.replace(begin, length, Substitute(signature.substr(begin, length), id));
+  }
   return variant;
 }
 

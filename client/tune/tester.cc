@@ -6,6 +6,7 @@
 #include <random>
 
 #include "absl/strings/match.h"
+#include "client/session/local_reference.h"
 #include "client/session/remote.h"
 #include "client/workload/expected.h"
 #include "client/workload/inputs.h"
@@ -98,6 +99,7 @@ PackedFunc Tester::Load(const Entrant& entrant, Duration limit) {
 }
 
 const PackedFunc& Tester::ReferenceFor(const PackedFunc& function) {
+  if (reference_->code.local.defined()) return reference_->code.local;
   if (reference_function_.defined()) return reference_function_;
   const bool blamed_job = std::exchange(blames_job_, true);
   const absl::Status status = Catch([&] {
@@ -134,7 +136,8 @@ void Tester::LearnTruth(const Workload& job, const PackedFunc& function, Inputs&
   const PackedFunc& reference = ReferenceFor(function);
   // Only with a signature do a function's results show all that it does.
   const std::string signature = session_.SignatureOf(function);
-  if (signature.empty() || session_.SignatureOf(reference) != signature) return;
+  const bool is_local = !reference.is_remote();
+  if (signature.empty() || (!is_local && session_.SignatureOf(reference) != signature)) return;
   // The server knows how to start a set-up afresh, and which parts of the results count.
   const Implementation& code = reference_->code;
   const bool has_own_call = code.signature || code.setup || !code.arguments.empty();
@@ -148,8 +151,11 @@ void Tester::LearnTruth(const Workload& job, const PackedFunc& function, Inputs&
   std::vector<RetValue> arguments = MakeArguments(
       job, function, has_kernels || job.check.reference_on_device ? DeviceOf(job) : kCpu);
   const SteadyClock::time_point began = SteadyClock::now();
-  const absl::StatusOr<RetValue> result =
-      Catch([&] { return reference.CallPacked(workload::Pack(arguments)); });
+  const absl::StatusOr<RetValue> result = Catch([&] {
+    if (!is_local) return reference.CallPacked(workload::Pack(arguments));
+    for (RetValue& argument : arguments) argument = workload::Fetch(session_, argument);
+    return client::LocalReference(reference, signature).Call(arguments);
+  });
   ThrowIfError(WithContext(result.status(), "the reference"));
   inputs.reference_call = SteadyClock::now() - began;
   if (!result->is_null()) inputs.truth = *result;

@@ -59,6 +59,13 @@ DLDevice ChooseDevice(Session& session, std::optional<DLDevice> chosen, const st
 }
 
 Implementation Complete(Implementation given, const Workload& job) {
+  std::string& file = given.module.name;
+  if (const size_t colon = file.rfind(':');
+      colon != file.npos && compile::ExtensionOf(file.substr(0, colon)) == ".py" &&
+      file.find('/', colon) == file.npos) {
+    given.function = file.substr(colon + 1);
+    file.resize(colon);
+  }
   if (given.function.empty()) given.function = job.function;
   if (!given.module.name.empty()) return given;
   given.module.name = job.module.name;

@@ -29,7 +29,7 @@ DLDevice DefaultDevice(const std::string& module);
 // `chosen`, once the server has shown that it has it, or else the module's default.
 DLDevice ChooseDevice(Session& session, std::optional<DLDevice> chosen, const std::string& module);
 
-// `given`, with what it leaves out taken from the workload.
+// `given`, with what it leaves out taken from the workload. "ref.py:f" names the function too.
 Implementation Complete(Implementation given, const Workload& job);
 
 // Throws kCancelled if the session's `interrupted` says so. It is for work that does not wait for

@@ -11,6 +11,7 @@
 #include "client/workload/inputs.h"
 #include "client/workload/load.h"
 #include "client/workload/model.h"
+#include "client/workload/python_reference.h"
 #include "client/workload/records.h"
 #include "client/workload/refuse.h"
 #include "client/workload/sides.h"
@@ -145,6 +146,8 @@ class TimingRun {
     if (!check.skip.empty()) options_.skip = check.skip;
     if (!check.lengths.empty()) options_.lengths = check.lengths;
     if (!reference) return;
+    options_.reference = LocalReferenceOf(session_, job_, *reference);
+    if (options_.reference.defined()) return;
     if (reference->module.name == job_.module.name && reference->function == job_.function) {
       Note(session_, Cat("the reference is ", job_.function, " in ", job_.module.name,
                          " itself, so the checks cannot show that it is right; ",

@@ -11,6 +11,10 @@ namespace farcall::types {
 // overflow, on division by zero, and for a size below zero.
 absl::StatusOr<Type> Substitute(const Type& type, const Bindings& bindings);
 
+// The value of a parameter that the caller does not pass: what follows its `=`, or else the
+// dimension that has its name.
+absl::StatusOr<RetValue> FilledValue(const Parameter& parameter, const Bindings& bindings);
+
 // A tensor type with nothing left open.
 struct TensorLayout {
   DLDataType dtype;

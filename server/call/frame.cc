@@ -92,15 +92,7 @@ absl::StatusOr<RetValue> Frame::Make(size_t index, DLDevice device) const {
           PlacedOutputs::FindOrMake(parameter.name, layout.shape, layout.dtype, device));
     });
   }
-  RetValue value;
-  if (const auto* number = std::get_if<double>(&parameter.fill)) {
-    value = *number;
-  } else if (!std::holds_alternative<std::nullptr_t>(parameter.fill)) {
-    const types::Expr expr = parameter.has_fill() ? std::get<types::Expr>(parameter.fill)
-                                                  : types::Variable(parameter.name);
-    FARCALL_ASSIGN_OR_RETURN(const int64_t size, types::Evaluate(expr, bindings_.dimensions));
-    value = size;
-  }
+  FARCALL_ASSIGN_OR_RETURN(RetValue value, types::FilledValue(parameter, bindings_));
   if (!types::Shortcut::For(parameter.type).Admits(value.raw())) {
     FARCALL_RETURN_IF_ERROR(types::CheckValue(parameter.type, value, bindings_));
   }

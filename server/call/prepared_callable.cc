@@ -105,6 +105,8 @@ class PreparedInvocation final : public Invocation {
     return seen_by_setup_.empty() ? call_->LoopOver(copies) : nullptr;
   }
 
+  absl::Status Deliver() override { return call_->Deliver(); }
+
   absl::StatusOr<RetValue> TakeResult() override {
     FARCALL_ASSIGN_OR_RETURN(RetValue returned, call_->TakeResult());
     if (!prepared_.inputs_signature) return returned;

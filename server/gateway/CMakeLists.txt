@@ -14,7 +14,7 @@ farcall_library(farcall_gateway
     session/session_control.cc session/session_files.cc session/session_log.cc
     session/session_registry.cc session/tensor_operations.cc
     bench/bench_report.cc bench/bench_request.cc bench/benchmark.cc bench/bound_function.cc
-    bench/checker.cc bench/conditions.cc bench/device_lease.cc bench/lineup.cc
+    bench/checker.cc bench/client_reference.cc bench/conditions.cc bench/device_lease.cc bench/lineup.cc
     bench/made_up_inputs.cc bench/probes.cc bench/result_content.cc bench/rounding.cc
     bench/profiling.cc bench/sample_stats.cc bench/sampler.cc
     executor/device_inventory.cc executor/device_scheduler.cc executor/executor.cc
@@ -33,7 +33,7 @@ set_source_files_properties(main/flags.cc session/gateway.cc PROPERTIES
 
 add_executable(farcall-server
   main/flags.cc main/grpc_probe.cc main/lifetime.cc main/main.cc main/metrics_exporter.cc
-  main/pool_membership.cc
+  main/pool_membership.cc main/python_grants.cc
   transport/grpc_authenticator.cc transport/grpc_reactor.cc
   transport/grpc_server.cc transport/grpc_stream.cc
   transport/listener.cc)

@@ -48,6 +48,8 @@ class ModuleInvocation final : public Invocation {
     };
   }
 
+  absl::Status Deliver() override { return inner_->Deliver(); }
+
   absl::StatusOr<RetValue> TakeResult() override {
     FARCALL_ASSIGN_OR_RETURN(RetValue result, inner_->TakeResult());
     return Catch([&] { return AdoptResult(std::move(result), owner_.library.get()); });

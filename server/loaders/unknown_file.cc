@@ -46,7 +46,7 @@ constexpr FileKind kFileKinds[] = {
      "source, a shared library or a model"},
     {".npy .npz ", "\x93NUMPY", "NumPy data, not code",
      "pass it as an argument, written @FILE, after the module and the function"},
-    {".py .sh ", "#!", "a script, and the server has no interpreter", kWhatLoads},
+    {".sh ", "#!", "a script, and of those only a .py file is a module", kWhatLoads},
     {".dll .exe ", "MZ", "built for Windows", kBuildForLinux},
     {".dylib ", "\xcf\xfa\xed\xfe", "built for macOS", kBuildForLinux},
     {".wasm ", nullptr, "WebAssembly, which this server cannot run", kBuildForLinux},

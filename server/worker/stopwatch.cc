@@ -98,7 +98,7 @@ absl::StatusOr<RetValue> Stopwatch::Bind(std::shared_ptr<const Callable> callabl
   FARCALL_RETURN_IF_ERROR(made->Pin(bind));
   const RuntimeInUse runtime = made->invocation_->Runtime();
   return RetValue(List::Of({made, List::Of(std::move(operands)), made->invocation_->Dimensions(),
-                            runtime.name, runtime.threads}));
+                            runtime.name, runtime.threads, runtime.is_slow_to_start}));
 }
 
 Stopwatch::~Stopwatch() {
@@ -192,6 +192,7 @@ absl::StatusOr<RetValue> Stopwatch::EndProfile() {
 }
 
 absl::StatusOr<RetValue> Stopwatch::Inspect(ipc::Lap& lap) {
+  FARCALL_RETURN_IF_ERROR(invocation_->Deliver());
   uint64_t digest = 0;
   for (const Operand& operand : operands_) digest = ipc::SparseDigest(operand.tensor, digest);
   FARCALL_ASSIGN_OR_RETURN(RetValue result, invocation_->TakeResult());

@@ -12,6 +12,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "client/python/ext/bindings.h"
+#include "client/python/ext/reference.h"
 #include "common/value/status.h"
 
 namespace farcall::python {
@@ -104,7 +105,11 @@ BenchOptions ReadOptions(const nb::dict& given, Converter& converter) {
   take("device", options.device, "a str such as 'cuda:0'");
   take("flops", options.flops, "a str such as '2*m*n*k'");
   take("bytes", options.bytes, "a str such as '8*n'");
-  take("reference", options.reference, "a farcall.Function");
+  if (const nb::object reference = left.attr("get")("reference");
+      PyCallable_Check(reference.ptr()) != 0 && !nb::isinstance<Callable>(reference)) {
+    options.reference = ReferenceOf(left.attr("pop")("reference"), converter);
+  }
+  take("reference", options.reference, "a farcall.Function or another callable");
   take("reference_on_device", options.reference_on_device, "a bool");
   take("rtol", options.rtol, "a number");
   take("atol", options.atol, "a number");

@@ -58,6 +58,8 @@ class Converter {
   RetValue Convert(nb::handle value) { return Convert(value, 0); }
   // Throws unless `value` is a local tensor.
   Tensor LocalTensor(nb::handle value);
+  // Keeps an object alive too, for code that cannot take the GIL to let go of it.
+  nb::handle Keep(nb::object value) { return kept_.emplace_back(std::move(value)); }
 
  private:
   RetValue Convert(nb::handle value, int depth);
@@ -65,6 +67,7 @@ class Converter {
   RetValue ConvertOther(nb::handle value, int depth);
 
   std::vector<nb::ndarray<nb::ro>> borrowed_;
+  std::vector<nb::object> kept_;
   size_t count_ = 0;
 };
 

@@ -9,6 +9,7 @@
 
 #include "client/python/ext/bench.h"
 #include "client/python/ext/bindings.h"
+#include "client/python/ext/reference.h"
 #include "client/python/ext/steps.h"
 #include "common/value/status.h"
 
@@ -92,7 +93,7 @@ Workload ReadWorkload(const nb::dict& fields, Converter& converter) {
 
   job.check.expect = ReadArguments(fields, "expect", converter);
   if (const nb::object reference = fields["reference"]; !reference.is_none()) {
-    job.check.reference = ReadImplementation(nb::cast<nb::dict>(reference), converter);
+    job.check.reference = nb::isinstance<nb::dict>(reference) ? ReadImplementation(nb::cast<nb::dict>(reference), converter) : Implementation{.local = ReferenceOf(reference, converter)};
   }
   ReadField(fields, "reference_on_device", job.check.reference_on_device);
   ReadField(fields, "rtol", job.check.rtol);

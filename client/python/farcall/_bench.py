@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
 from farcall import _core
@@ -37,7 +37,8 @@ class BenchOptions(TypedDict, total=False):
     device: The accelerator whose clock times it. By default, the one that has its tensors.
     flops, bytes: The work of one call, in the signature's dimensions: "2*m*n*k".
     expect: What a call should return. Anything else is a `WrongResultError`.
-    reference: A function that gives the right results. It runs in another worker.
+    reference: A function that gives the right results. A `Function` runs in another worker.
+        Any other callable runs here, on NumPy's arrays or PyTorch's tensors.
     reference_on_device: It gets its tensors on the CPU, unless it is a kernel or this is set.
     rtol, atol: A number is right if |actual - expected| <= atol + rtol * |expected|.
     skip: Results that no check looks at, and `expect` leaves out. Each is named by its parameter,
@@ -67,7 +68,7 @@ class BenchOptions(TypedDict, total=False):
     flops: str
     bytes: str
     expect: object
-    reference: _core.Callable | None
+    reference: Callable[..., object] | None
     reference_on_device: bool
     rtol: float | None
     atol: float | None

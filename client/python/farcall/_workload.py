@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, Unpack
 
+from _farcall_programs import offer_python
 from farcall import _core
 from farcall._bench import BenchOptions
 from farcall._errors import BadArgumentError
@@ -110,7 +111,7 @@ class Workload:
     expect: What a call should return, with several results as a tuple.
     reference, reference_function: For `bench` and `compare`, a module and function that give the
         right results. Each is by default the workload's own, if the other is given. The
-        reference may also be a `Side`.
+        reference may also be a `Side`; or any callable or "ref.py:function", which runs here.
     output_specs: For `call`, a JSON file of tensor specs that picks and checks the results.
 
     The rest are those of `Session.load`, `Module.function` and `BenchOptions`. The options for
@@ -146,7 +147,7 @@ class Workload:
     call_args: Sequence[object] = ()
 
     expect: object = None
-    reference: StrPath | Side | None = None
+    reference: StrPath | Side | Callable[..., object] | None = None
     reference_function: str | None = None
     reference_on_device: bool = False
     rtol: float | None = None
@@ -222,9 +223,14 @@ class Workload:
             "teardown": None if side.teardown is None else steps(side.teardown),
         }
 
-    def _reference(self) -> dict[str, Any] | None:
+    def _reference(self) -> dict[str, Any] | Callable[..., object] | None:
+        if isinstance(self.reference, _core.Callable):
+            raise BadArgumentError("a workload belongs to no session, so name its reference's file")
+        if callable(self.reference):
+            return self.reference
         if not self.reference and not self.reference_function:
             return None
+        offer_python()
         side = self.reference if isinstance(self.reference, Side) else Side(self.reference)
         function = self.reference_function or side.function
         return self._side(dataclasses.replace(side, function=function))

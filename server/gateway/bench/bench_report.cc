@@ -112,7 +112,7 @@ void WriteMethod(const Side& side, const Rounds& rounds, v1::Timing& timing) {
                                       side.bound->dimensions().end());
   if (const RuntimeInUse& runtime = side.bound->runtime(); !runtime.name.empty()) {
     timing.mutable_conditions()->set_runtime(runtime.name);
-    timing.mutable_conditions()->set_threads(runtime.threads);
+    if (runtime.threads != 0) timing.mutable_conditions()->set_threads(runtime.threads);
   }
 }
 

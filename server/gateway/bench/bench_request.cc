@@ -28,6 +28,9 @@ absl::Status CheckFunctions(const BenchRequest& request) {
     return BadArgument("a comparison may have ", kMostSides, " sides at most, but has ",
                        functions.size());
   }
+  if (request.values.reference && request.asks_client()) {
+    return BadArgument("a benchmark has one reference, on the device or on the client");
+  }
   if (request.values.reference) functions.push_back(*request.values.reference);
   for (const RetValue& function : functions) {
     const WorkerObject* record = WorkerObject::Of(function);
@@ -64,7 +67,7 @@ absl::Status CheckControls(const BenchRequest& request) {
     return BadArgument("a comparison needs a repeat of ", stats::kFewestForRatio, " or more");
   }
   const BenchValues& values = request.values;
-  if (controls.in_place() && (request.compares() || values.reference || !values.expected.empty() ||
+  if (controls.in_place() && (request.compares() || values.reference || request.asks_client() || !values.expected.empty() ||
                               controls.fresh_worker() || controls.threads() != 0 ||
                               controls.vary_inputs() || !request.sent.side_devices().empty())) {
     return BadArgument(

@@ -27,6 +27,7 @@ struct BenchRequest {
                                            Duration timeout);
 
   bool compares() const { return values.functions.size() > 1; }
+  bool asks_client() const { return !sent.client_reference().empty(); }
   // As in TVM's time_evaluator: the function is called as often as was asked, and once more.
   bool is_fixed() const { return controls.number() != 0 && controls.repeat() != 0; }
   bool restores() const {

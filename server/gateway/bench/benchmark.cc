@@ -56,7 +56,9 @@ class Benchmark {
         controls_(request.controls),
         lease_(hooks, request.DeviceToHold(), context, request.sent.progress()),
         checker_(home.budget(), request.tolerance, request.filter, random_()),
-        lineup_(request, home, lease_, checker_) {}
+        lineup_(request, home, lease_, checker_) {
+    if (request.asks_client()) checker_.SetReference(ClientReference(request, lease_, hooks));
+  }
 
   absl::StatusOr<v1::BenchReport> Run(const v1::ServerInfo& machine) {
     FARCALL_RETURN_IF_ERROR(checker_.Expect(request_.values.expected));
@@ -280,7 +282,7 @@ class Benchmark {
   }
 
   absl::Status MaybeCheck(double block_ns, double elapsed_ns) {
-    if (!checker_.has_reference() || checking_ns_ > kMostTimeInChecks * elapsed_ns ||
+    if (!checker_.has_reference() || checking_ns_ + checker_.client_ns() > kMostTimeInChecks * elapsed_ns ||
         !std::bernoulli_distribution(std::min(0.5, block_ns / kNsBetweenChecks))(random_)) {
       return absl::OkStatus();
     }

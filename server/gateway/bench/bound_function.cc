@@ -255,7 +255,7 @@ absl::Status BoundFunction::Bind(const std::vector<RetValue>& arguments, uint32_
     }
     dimensions_ = parts[2].As<std::map<std::string, int64_t>>();
     runtime_ = {absl::CHexEscape(parts[3].As<std::string>().substr(0, kLongestRuntimeName)),
-                parts[4].As<int>()};
+                parts[4].As<int>(), parts[5].As<bool>()};
   });
   const auto is_null = [](const Operand& operand) { return !operand.tensor.defined(); };
   if (!read.ok() || std::ranges::any_of(operands_, is_null)) {

@@ -85,12 +85,12 @@ absl::Status CheckEffort(const BoundFunction& function, double median_ns, Findin
 
 }  // namespace
 
-absl::StatusOr<Tensor> Checker::NewTensor(const Tensor& like) {
+absl::StatusOr<Tensor> Checker::NewTensor(const wire::Layout& layout) {
   if (private_arena_ == nullptr) {
     FARCALL_ASSIGN_OR_RETURN(private_arena_, Arena::Create(budget_));
   }
-  FARCALL_ASSIGN_OR_RETURN(const auto block, private_arena_->Allocate(like.byte_size()));
-  return Tensor::Wrap(wire::Layout::Of(like).View(block->data()), block);
+  FARCALL_ASSIGN_OR_RETURN(const auto block, private_arena_->Allocate(layout.byte_size));
+  return Tensor::Wrap(layout.View(block->data()), block);
 }
 
 absl::StatusOr<RetValue> Checker::Keep(ArgValue value) {
@@ -116,7 +116,7 @@ absl::Status Checker::Expect(const std::vector<RetValue>& expected) {
 }
 
 absl::Status Checker::TearDownReference() {
-  return has_reference() ? WithContext(reference_->TearDown(), "the reference") : absl::OkStatus();
+  return reference_ ? WithContext(reference_->TearDown(), "the reference") : absl::OkStatus();
 }
 
 Checker::Inputs Checker::KnownInputs(const BoundFunction& function) {
@@ -129,7 +129,7 @@ Checker::Inputs Checker::KnownInputs(const BoundFunction& function) {
 std::optional<types::Bounds> Checker::DeclaredBounds(const BoundFunction& function,
                                                      size_t input) const {
   const std::optional<types::Bounds>& own = function.inputs()[input].bounds;
-  return own ? own : reference_->inputs()[input].bounds;
+  return own || reference_ == nullptr ? own : reference_->inputs()[input].bounds;
 }
 
 absl::StatusOr<Checker::Inputs> Checker::FreshInputs(const BoundFunction& function, int source) {
@@ -147,14 +147,17 @@ absl::StatusOr<Checker::Inputs> Checker::FreshInputs(const BoundFunction& functi
   return fresh;
 }
 
+absl::StatusOr<RetValue> Checker::Filter(const BoundFunction& function, ArgValue result) const {
+  const absl::StatusOr<RetValue> trimmed = filter_.Trim(result);
+  FARCALL_RETURN_IF_ERROR(WithContext(trimmed.status(), function.name()));
+  return filter_.Skip(judges() ? function.WithDeclaredPrecision(*trimmed) : *trimmed);
+}
+
 absl::StatusOr<Checker::Outcome> Checker::Call(BoundFunction& function, const Inputs& inputs) {
   Outcome outcome = {.inputs = inputs.tensors};
   FARCALL_ASSIGN_OR_RETURN(outcome.result, function.Inspect(inputs.tensors, outcome.call_ns));
   outcome.own_scalar = function.OwnScalar(outcome.result);
-  const absl::StatusOr<RetValue> trimmed = filter_.Trim(outcome.result);
-  FARCALL_RETURN_IF_ERROR(WithContext(trimmed.status(), function.name()));
-  FARCALL_ASSIGN_OR_RETURN(
-      outcome.result, filter_.Skip(judges() ? function.WithDeclaredPrecision(*trimmed) : *trimmed));
+  FARCALL_ASSIGN_OR_RETURN(outcome.result, Filter(function, outcome.result));
   if (!judges()) return outcome;
   FARCALL_ASSIGN_OR_RETURN(outcome.result, Keep(outcome.result));
   for (size_t i = 0; i < inputs.tensors.size() && has_reference(); ++i) {
@@ -166,18 +169,36 @@ absl::StatusOr<Checker::Outcome> Checker::Call(BoundFunction& function, const In
   return outcome;
 }
 
-absl::StatusOr<Checker::Outcome> Checker::CallReference(const Inputs& inputs) {
+absl::StatusOr<Checker::Outcome> Checker::CallOnDevice(const Inputs& inputs) {
   absl::StatusOr<Outcome> truth = Call(*reference_, inputs);
   const absl::Status status =
       truth.ok() ? reference_->CheckOutputsWritten(inputs.tensors) : truth.status();
   reference_->Suspend();
-  FARCALL_RETURN_IF_ERROR(WithContext(status, "the reference"));
+  FARCALL_RETURN_IF_ERROR(status);
+  return truth;
+}
 
+// The client's reference has no signature of its own, but follows that of `function`.
+absl::StatusOr<Checker::Outcome> Checker::CallOnClient(const BoundFunction& function,
+                                                       const Inputs& inputs) {
+  const auto allocate = [this](const wire::Layout& layout) { return NewTensor(layout); };
+  FARCALL_ASSIGN_OR_RETURN(ClientReference::Answer answer,
+                           client_reference_->Call(inputs.tensors, allocate));
+  FARCALL_ASSIGN_OR_RETURN(RetValue result, Filter(function, answer.result));
+  return Outcome{.result = std::move(result), .inputs = std::move(answer.inputs)};
+}
+
+absl::StatusOr<Checker::Outcome> Checker::CallReference(const BoundFunction& function,
+                                                        const Inputs& inputs) {
+  absl::StatusOr<Outcome> truth = reference_ ? CallOnDevice(inputs) : CallOnClient(function, inputs);
+  FARCALL_RETURN_IF_ERROR(WithContext(truth.status(), "the reference"));
+
+  const BoundFunction& declared = reference_ ? *reference_ : function;
   std::vector<RetValue> written = {truth->result};
   int64_t returned_inputs = 0;
   bool changed_an_input = false;
   for (size_t i = 0; i < inputs.tensors.size(); ++i) {
-    const bool is_returned = reference_->inputs()[i].copy.role == Operand::Role::kInOut;
+    const bool is_returned = declared.inputs()[i].copy.role == Operand::Role::kInOut;
     const bool is_changed = truth->inputs[i].get() != inputs.tensors[i].get();
     if (is_changed && !is_returned) written.emplace_back(truth->inputs[i]);
     returned_inputs += is_returned;
@@ -218,7 +239,7 @@ std::vector<RetValue> Checker::Peers(BoundFunction& function, const Inputs& inpu
       FillResampled(resampled.tensors.back(), tensor, random_);
     }
     FARCALL_ASSIGN_OR_RETURN(
-        const Outcome peer, has_reference() ? CallReference(resampled) : Call(function, resampled));
+        const Outcome peer, has_reference() ? CallReference(function, resampled) : Call(function, resampled));
     peers.push_back(peer.part(part));
     return has_reference() ? absl::OkStatus() : function.Reset();
   };
@@ -279,7 +300,7 @@ absl::StatusOr<AnswerPair> Checker::CallOnStretch(BoundFunction& function, const
     FillStretch(cut.tensors[i], whole, stretch, DeclaredBounds(function, i));
   }
   FARCALL_ASSIGN_OR_RETURN(const Outcome actual, Call(function, cut));
-  FARCALL_ASSIGN_OR_RETURN(const Outcome truth, CallReference(cut));
+  FARCALL_ASSIGN_OR_RETURN(const Outcome truth, CallReference(function, cut));
   return AnswerPair{actual.part(part), truth.part(part)};
 }
 
@@ -295,13 +316,13 @@ absl::Status Checker::Agree(BoundFunction& function, const Inputs& inputs, const
     const absl::Status status = MatchPart(function, inputs, i, {got, wanted}, findings);
     if (status.ok()) continue;
     if (truth.is_idle) {
-      return Failure(ErrorKind::kWrongResult, "the reference: ", reference_->name(),
+      return Failure(ErrorKind::kWrongResult, "the reference: ", reference_name(),
                      " changed no tensor and gave no result, unlike ", function.name(), " (",
                      status.message(), ")");
     }
     if (const int64_t gaps = ResultContent::Of(wanted).unwritten - ResultContent::Of(got).unwritten;
         gaps > 0) {
-      return Failure(ErrorKind::kWrongResult, "the reference: ", reference_->name(),
+      return Failure(ErrorKind::kWrongResult, "the reference: ", reference_name(),
                      " did not write ", gaps, " of the elements that ", function.name(),
                      " wrote; check its loops' bounds");
     }
@@ -334,7 +355,7 @@ absl::StatusOr<double> Checker::CheckKnown(BoundFunction& function, Findings& fi
   bool compared = !expected_.empty();
   if (has_reference()) {
     if (!known_truth_) {
-      FARCALL_ASSIGN_OR_RETURN(known_truth_, CallReference(inputs));
+      FARCALL_ASSIGN_OR_RETURN(known_truth_, CallReference(function, inputs));
     }
     const Outcome truth = known_truth_.value_or(Outcome());
     FARCALL_RETURN_IF_ERROR(Agree(function, inputs, actual, truth, findings));
@@ -353,7 +374,7 @@ absl::StatusOr<Checker::Outcome> Checker::CompareWithReference(BoundFunction& fu
                                                                Findings& findings) {
   FARCALL_RETURN_IF_ERROR(CheckInputs(function, inputs, findings));
   FARCALL_RETURN_IF_ERROR(function.Reset());
-  FARCALL_ASSIGN_OR_RETURN(Outcome truth, CallReference(inputs));
+  FARCALL_ASSIGN_OR_RETURN(Outcome truth, CallReference(function, inputs));
   FARCALL_RETURN_IF_ERROR(Agree(function, inputs, actual, truth, findings));
   findings.checks += truth.can_be_compared();
   findings.fresh_checks += truth.can_be_compared();
@@ -402,7 +423,7 @@ absl::Status Checker::SeekOtherAnswers(BoundFunction& function, Findings& findin
 
 // A constant answer is to be expected of a function that only fills the tensors that it is given.
 absl::Status Checker::JudgeConstantAnswer(Findings& findings) const {
-  const std::string fault = Cat("the reference: ", reference_->name(),
+  const std::string fault = Cat("the reference: ", reference_name(),
                                 " gave the same answer on every input that was tried, so a "
                                 "function that ignores its inputs would pass");
   if (expected_.empty() && !std::ranges::includes(overwritten_inputs_, varied_inputs_)) {
@@ -415,7 +436,7 @@ absl::Status Checker::JudgeConstantAnswer(Findings& findings) const {
 absl::Status Checker::RefuseEmptyChecks() const {
   const bool is_idle = known_truth_ && known_truth_->is_idle;
   return BadArgument(
-      "the reference: ", reference_->name(),
+      "the reference: ", reference_name(),
       is_idle ? " changed no tensor and gave no result"
               : " gave a result with only NaN or infinity",
       " on every input that was tried, so there is nothing to compare; ",

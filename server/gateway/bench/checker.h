@@ -15,6 +15,7 @@
 #include "common/stats/match.h"
 #include "common/types/results.h"
 #include "server/gateway/bench/bound_function.h"
+#include "server/gateway/bench/client_reference.h"
 #include "server/gateway/bench/result_content.h"
 #include "server/gateway/bench/rounding.h"
 
@@ -49,8 +50,11 @@ class Checker {
   // Takes the expected results out of the worker's sight, unless the client still holds them.
   absl::Status Expect(const std::vector<RetValue>& expected);
   void SetReference(std::unique_ptr<BoundFunction> reference) { reference_ = std::move(reference); }
+  void SetReference(ClientReference reference) { client_reference_.emplace(std::move(reference)); }
   absl::Status TearDownReference();
-  bool has_reference() const { return reference_ != nullptr; }
+  bool has_reference() const { return reference_ != nullptr || client_reference_.has_value(); }
+  // The time that has gone on waiting for the client's reference, without the device.
+  double client_ns() const { return client_reference_ ? client_reference_->waited_ns() : 0; }
   // Whether there is anything to compare results with.
   bool judges() const { return has_reference() || !expected_.empty(); }
 
@@ -93,10 +97,17 @@ class Checker {
   static Inputs KnownInputs(const BoundFunction& function);
   std::optional<types::Bounds> DeclaredBounds(const BoundFunction& function, size_t input) const;
   absl::StatusOr<Inputs> FreshInputs(const BoundFunction& function, int source);
-  absl::StatusOr<Tensor> NewTensor(const Tensor& like);
+  const std::string& reference_name() const {
+    return client_reference_ ? client_reference_->name() : reference_->name();
+  }
+  absl::StatusOr<Tensor> NewTensor(const wire::Layout& layout);
+  absl::StatusOr<Tensor> NewTensor(const Tensor& like) { return NewTensor(wire::Layout::Of(like)); }
+  absl::StatusOr<RetValue> Filter(const BoundFunction& function, ArgValue result) const;
   absl::StatusOr<RetValue> Keep(ArgValue value);
   absl::StatusOr<Outcome> Call(BoundFunction& function, const Inputs& inputs);
-  absl::StatusOr<Outcome> CallReference(const Inputs& inputs);
+  absl::StatusOr<Outcome> CallReference(const BoundFunction& function, const Inputs& inputs);
+  absl::StatusOr<Outcome> CallOnDevice(const Inputs& inputs);
+  absl::StatusOr<Outcome> CallOnClient(const BoundFunction& function, const Inputs& inputs);
   absl::Status CheckInputs(const BoundFunction& function, const Inputs& inputs,
                            Findings& findings) const;
   absl::Status CheckExpected(BoundFunction& function, const Inputs& inputs, const Outcome& actual);
@@ -121,6 +132,7 @@ class Checker {
   std::shared_ptr<Arena> private_arena_;
   std::vector<RetValue> expected_;
   std::unique_ptr<BoundFunction> reference_;
+  std::optional<ClientReference> client_reference_;  // In place of that.
   std::optional<Outcome> known_truth_;
   std::optional<RetValue> first_answer_;  // The reference's first that could be compared.
   bool answer_varies_ = false;            // A later one was another.

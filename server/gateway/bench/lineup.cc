@@ -12,6 +12,11 @@ bool IsKernel(ArgValue function) {
   return source != nullptr && source->request.has_launch();
 }
 
+// A side whose runtime is slow to start keeps its worker for the whole benchmark.
+bool GetsNewWorkers(const Side& side) {
+  return side.options.own_worker && side.bound && !side.bound->runtime().is_slow_to_start;
+}
+
 std::string SideLabel(size_t index, size_t sides) {
   return sides > 2 ? Cat("side ", index + 1) : index == 0 ? "A" : "B";
 }
@@ -125,7 +130,7 @@ absl::Status Lineup::Renew(stats::Renewal renewal, uint64_t placement) {
   // comes, or each side would get its own pages back, round after round.
   std::vector<Side*> renewed;
   for (Side& side : sides_) {
-    if (renewal != stats::Renewal::kWorkers || !side.options.own_worker || !side.bound) continue;
+    if (renewal != stats::Renewal::kWorkers || !GetsNewWorkers(side)) continue;
     const absl::Status status = side.bound->TearDown();
     FARCALL_RETURN_IF_ERROR(request_.compares() ? WithContext(status, side.label) : status);
     renewed.push_back(&side);
@@ -181,9 +186,8 @@ absl::Status Lineup::SetUp(Side& side, uint64_t placement) {
 }
 
 stats::Renewal Lineup::MostRenewal() const {
-  const auto has_own_worker = [](const Side& side) { return side.options.own_worker; };
   const auto can_rebind = [](const Side& side) { return side.bound->can_rebind(); };
-  if (std::ranges::any_of(sides_, has_own_worker)) return stats::Renewal::kWorkers;
+  if (std::ranges::any_of(sides_, GetsNewWorkers)) return stats::Renewal::kWorkers;
   return std::ranges::any_of(sides_, can_rebind) ? stats::Renewal::kTensors
                                                  : stats::Renewal::kNothing;
 }

@@ -12,6 +12,7 @@
 #include "common/posix/file.h"
 #include "common/wire/address.h"
 #include "server/gateway/limits/capacity.h"
+#include "server/gateway/main/python_grants.h"
 
 namespace farcall::server {
 namespace {
@@ -202,6 +203,9 @@ void DefineFlags(CLI::App& app, Flags& flags) {
                  "A folder with the libraries of a runtime, such as TVM's")
       ->check(CLI::ExistingDirectory)
       ->option_text("DIR ...");
+  app.add_option("--python", flags.python,
+                 "The Python for .py modules, whose libraries workers may then read. By default, $FARCALL_PYTHON or the system's")
+      ->option_text("PATH");
   app.add_option("--worker-launcher", flags.launcher, "Run each worker under this command")
       ->option_text("'CMD ...'");
   DefineSandboxFlags(app, flags);
@@ -275,6 +279,7 @@ absl::Status CompleteConfig(Flags& flags) {
       return BadArgument("--module: the name '", name, "' is given twice");
     }
   }
+  GrantPython(flags.python, flags.is_private, config);
   if (!flags.runtime_folders.empty()) {
     for (std::string& folder : flags.runtime_folders) folder = fs::absolute(folder);
     setenv("FARCALL_RUNTIME_PATH", absl::StrJoin(flags.runtime_folders, ":").c_str(), 1);

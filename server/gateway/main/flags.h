@@ -31,6 +31,7 @@ struct Flags {
   std::string sandbox;  // Empty leaves it to the address.
   std::vector<std::string> modules;
   std::vector<std::string> runtime_folders;
+  std::string python;
 };
 
 // Gives an exit status if the program should end, having printed the help or a mistake.

@@ -118,7 +118,8 @@ void Session::Handle(const v1::Request& request) {
       stream_.Reject("the session has far more handles than its limit");
     if (stream_.ended()) break;
     stream_.BeginData(operation);
-    Handle(operation);
+    // Such an answer is to a question of a benchmark that has been cancelled.
+    if (!operation.has_answer()) Handle(operation);
     stream_.SkipData();
   }
   RunCalls();

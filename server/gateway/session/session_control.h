@@ -35,6 +35,8 @@ class SessionControl final : public ScheduledHooks {
   void OnWorkerLost(const ModuleSource* module, const absl::Status& why) override {
     log_.OnWorkerLost(module, why);
   }
+  absl::StatusOr<v1::Answer> Ask(uint64_t operation, const v1::InlineValues& question,
+                                 std::string_view data, AnswerRoom room) override;
   void BeforeSleep() override;
   int alarm() const override { return transport_.alarm(); }
 
