@@ -21,6 +21,14 @@ def tvm_folders(name: str) -> list[str]:
     return [os.path.join(folder, name) for folder in _package_folders("tvm_ffi", "tvm")]
 
 
+def _cuda_folders() -> list[str]:
+    """The libraries and headers of NVIDIA's packages for CUDA 13, which TVM's modules need."""
+    spec = importlib.util.find_spec("nvidia")
+    roots = (spec and spec.submodule_search_locations) or []
+    folders = [os.path.join(root, "cu13", part) for root in roots for part in ("lib", "include")]
+    return list(filter(os.path.isdir, folders))
+
+
 def offer_python() -> None:
     """Has this Python run the .py files of the programs that it starts, unless the user chose one."""
     if sys.executable:
@@ -31,7 +39,7 @@ def offer_runtimes() -> None:
     """Lets a server that this process starts find the runtimes, after the user's choices."""
     offer_python()
     chosen = os.environ.get("FARCALL_RUNTIME_PATH", "").split(":")
-    installed = tvm_folders("lib") + _package_folders("ai_edge_litert")
+    installed = tvm_folders("lib") + _cuda_folders() + _package_folders("ai_edge_litert")
     installed += [os.path.join(folder, "capi") for folder in _package_folders("onnxruntime")]
     if further := [folder for folder in installed if folder not in chosen]:
         os.environ["FARCALL_RUNTIME_PATH"] = ":".join(filter(None, chosen + further))

@@ -22,6 +22,13 @@ set_target_properties(fake_driver PROPERTIES
 file(MAKE_DIRECTORY ${folder})
 file(CREATE_LINK libcuda.so.1 ${folder}/libnvidia-ml.so.1 SYMBOLIC)
 
+# In a folder of its own, so that a test can do without it.
+add_library(fake_runtime SHARED fake_runtime.c)
+target_link_options(fake_runtime PRIVATE LINKER:--default-symver)
+set_target_properties(fake_runtime PROPERTIES
+  OUTPUT_NAME cudart SOVERSION 13 LIBRARY_OUTPUT_DIRECTORY ${folder}/runtime C_VISIBILITY_PRESET default)
+add_dependencies(fake_driver fake_runtime)
+
 farcall_test(device_test SOURCES conformance_test.cc cuda_test.cc kernel_test.cc
   DEPS farcall_client driver_headers)
 add_dependencies(device_test farcall-server farcall-worker farcall_plugins fake_driver

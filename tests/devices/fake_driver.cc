@@ -120,6 +120,11 @@ void Apply(float* y, Filter filter, Float2 bias) {
   y[1] = static_cast<float>(filter.taps[2] + filter.offset) + bias.x;
 }
 
+// That of tvm_modules.py.
+void AddOne(const float* a, float* b) {
+  for (unsigned i = 0; i < launch.blocks * launch.threads; ++i) b[i] = a[i] + 1;
+}
+
 void Fill(float* y) { std::fill_n(y, launch.blocks * launch.threads, 1.0F); }
 
 struct Span {
@@ -136,6 +141,7 @@ std::map<std::string, Kernel> kernels = {
     {"block_sums", Kernel(BlockSums)},
     {"_Z5applyPf6Filter6float2", Kernel(Apply)},
     {"fill", Kernel(Fill)},
+    {"add_one_kernel", Kernel(AddOne)},
     {"_ZN4demo5scaleIfLj2EEEvNS_4SpanIT_EE", Kernel(Scale<2>)},
     {"_ZN4demo5scaleIfLj3EEEvNS_4SpanIT_EE", Kernel(Scale<3>)},
     {"_ZN4demo5scaleIfLj5EEEvNS_4SpanIT_EE", Kernel(Scale<5>)},
@@ -286,6 +292,24 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned
   launch = {blocks, x, shared_bytes};
   kernel.run(kernel.function, parameters);
   return CUDA_SUCCESS;
+}
+
+
+// What TVM's runtime needs too. It must have compiled any source.
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  constexpr std::string_view kFatbin = "\x50\xed\x55\xba";
+  if (std::string_view(static_cast<const char*>(image)).starts_with(kFatbin)) {
+    return Give(module, new CUmod_st);
+  }
+  char log[64];
+  void* values[] = {log};
+  return cuModuleLoadDataEx(module, image, 1, nullptr, values);
+}
+CUresult cuLaunchKernelEx(const CUlaunchConfig* how, CUfunction function, void** parameters,
+                          void** extra) {
+  return cuLaunchKernel(function, how->gridDimX, how->gridDimY, how->gridDimZ, how->blockDimX,
+                        how->blockDimY, how->blockDimZ, how->sharedMemBytes, how->hStream,
+                        parameters, extra);
 }
 
 nvmlReturn_t nvmlInit_v2() { return NVML_SUCCESS; }

@@ -1,4 +1,4 @@
-farcall_loader(tvm SOURCES loader.cc DEPS farcall_plugin_support)
+farcall_loader(tvm SOURCES loader.cc nvrtc.cc DEPS farcall_plugin_support)
 
 # Its plug-in needs TVM-FFI's headers and none of its libraries, so the headers of this
 # machine's apache-tvm-ffi package serve a cross build too.

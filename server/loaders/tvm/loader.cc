@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "server/devices/registry.h"
 #include "server/loaders/packed_module.h"
+#include "server/loaders/tvm/nvrtc.h"
 #include "server/loaders/tvm/plugin.h"
 #include "server/plugin/plugin.h"
 
@@ -61,6 +63,19 @@ absl::StatusOr<Plugin*> Start(const std::string& name, bool needs_libtvm_runtime
   return plugin;
 }
 
+// Each embedded module has its kind before it, as a string with its length in 8 bytes.
+bool HasCudaModule(const ElfFile& library, std::string_view contents) {
+  constexpr std::string_view kKind("\4\0\0\0\0\0\0\0cuda", 12);
+  return library.variables.contains(kEmbeddedModules) && contents.find(kKind) != contents.npos;
+}
+
+absl::Status StartCuda(Plugin& plugin) {
+  FARCALL_RETURN_IF_ERROR(AcceleratorsOf(kDLCUDA).status());
+  return plugin.StartCuda(PackedFunc::FromTyped([](const std::string& source) {
+    return RetValue(Bytes{ValueOrThrow(CompileCuda(source))});
+  }));
+}
+
 bool Accepts(const ModuleFile& file) {
   if (file.path.empty()) return file.name == "tvm";
   const absl::StatusOr<ElfFile> library = ElfFile::Read(file.name, file.contents);
@@ -83,6 +98,9 @@ absl::StatusOr<std::unique_ptr<LoadedModule>> Load(const ModuleFile& file) {
   FARCALL_ASSIGN_OR_RETURN(const ElfFile elf, ElfFile::Read(file.name, file.contents));
   const bool is_generated = NeedsLibtvmRuntime(elf);
   FARCALL_ASSIGN_OR_RETURN(Plugin * plugin, Start(file.name, is_generated));
+  if (HasCudaModule(elf, file.contents)) {
+    FARCALL_RETURN_IF_ERROR(WithContext(StartCuda(*plugin), Cat(file.name, " is for CUDA")));
+  }
   // Generated code has no variables of the user's, but caches the functions that it calls in some.
   FARCALL_ASSIGN_OR_RETURN(
       auto library, SharedLibrary::Open(

@@ -19,6 +19,10 @@ class Plugin {
   // missing is kUnsupported. Modules that are built with TVM-FFI alone do without libtvm_runtime.
   virtual absl::Status Start(bool needs_libtvm_runtime) = 0;
 
+  // Fails, with the reason, unless TVM's CUDA runtime is open. From then on, TVM has `compile` turn
+  // CUDA source into the bytes of a cubin or of PTX.
+  virtual absl::Status StartCuda(const PackedFunc& compile) = 0;
+
   // The module in the library that dlopen has loaded as `path`. It lists those of `likely_names`
   // that it has. If `keep` is true, TVM never destroys it.
   virtual absl::StatusOr<Module> Load(const std::string& path,

@@ -5,6 +5,9 @@
 namespace farcall::server {
 namespace {
 
+// The runtime, NVRTC and the headers that it reads.
+constexpr const char* kCudaToolkits = "/usr/local/cuda*/{include,lib,lib64,targets}";
+
 // Returns whether there were any.
 bool AddMatches(const char* pattern, std::vector<std::string>& paths) {
   glob_t found = {};
@@ -25,12 +28,14 @@ DriverNeeds DriverNeeds::OfThisMachine() {
     AddMatches("/proc/{devices,modules,driver/nvidia*,sys/vm/mmap_min_addr}", needs.readable);
     AddMatches("/sys/{bus/pci,devices/{pci*,platform,soc0,system/memory},module/nvidia*}",
                needs.readable);
+    AddMatches(kCudaToolkits, needs.readable);
     needs.listens = true;
   }
   // Every maker's, under Windows's WSL 2. Their libraries are in /usr/lib/wsl.
   if (AddMatches("/dev/dxg", needs.writable)) {
     needs.writable.emplace_back("/proc/self/task");
     AddMatches("/proc/sys/vm/mmap_min_addr", needs.readable);
+    AddMatches(kCudaToolkits, needs.readable);
     needs.listens = true;
   }
   // Mesa, Intel and AMD. libdrm finds the render nodes by listing their folder.

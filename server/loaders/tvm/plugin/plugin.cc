@@ -40,6 +40,15 @@ class FfiPlugin final : public Plugin {
     });
   }
 
+  absl::Status StartCuda(const PackedFunc& compile) override {
+    return Catch([&] {
+      if (!Ffi().why_no_cuda.empty()) throw Error(ErrorKind::kUnsupported, Ffi().why_no_cuda);
+      constexpr std::string_view kName = "tvm_callback_cuda_compile";
+      const TVMFFIByteArray name = {kName.data(), kName.size()};
+      Check(Ffi().FunctionSetGlobal(&name, ToTvm(compile).raw().v_obj, /*allow_override=*/1));
+    });
+  }
+
   absl::StatusOr<Module> Load(const std::string& path, std::vector<std::string> likely_names,
                               bool keep) override {
     return Catch([&] {

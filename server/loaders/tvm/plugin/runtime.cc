@@ -7,7 +7,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "common/value/status.h"
-#include "server/plugin/runtime_library.h"
+#include "server/loaders/tvm/cuda_toolkit.h"
 
 namespace farcall::server::tvm {
 namespace {
@@ -37,6 +37,21 @@ void CheckVersion(const Runtime& runtime) {
                   "; install that version, or rebuild Farcall against this one"));
 }
 
+// Gives the reason why it cannot be opened, or nothing. The system does not look in the runtimes'
+// folders for what it needs, so those libraries are opened first, as its errors name them.
+std::string OpenCudaRuntime() {
+  for (std::string opened;;) {
+    const RuntimeLibrary cuda = Open("libtvm_runtime_cuda.so");
+    if (cuda.handle != nullptr) return "";
+    const std::string name = cuda.why_not.substr(0, cuda.why_not.find(':'));
+    if (!name.starts_with("libcuda") || name == opened) return cuda.Advice("apache-tvm", "tvm/lib");
+    const RuntimeLibrary needed = OpenFromToolkit(opened = name);
+    if (needed.handle != nullptr) continue;
+    if (name.starts_with("libcudart")) return needed.Advice("nvidia-cuda-runtime", "nvidia/cu13/lib");
+    return Cat("no NVIDIA driver is installed (", needed.why_not, ")");
+  }
+}
+
 Runtime OpenRuntime() {
   // libtvm_ffi may install a SIGSEGV handler, which would displace the worker's crash report.
   struct sigaction on_segfault = {};
@@ -59,7 +74,7 @@ Runtime OpenRuntime() {
     runtime.why_no_libtvm_runtime = core.Advice("apache-tvm", "tvm/lib");
   } else {
     Open("libtvm_runtime_extra.so");  // Optional: the tvm.contrib functions, such as sorting.
-    Open("libtvm_runtime_cuda.so");   // It opens only where there is an NVIDIA driver.
+    runtime.why_no_cuda = OpenCudaRuntime();
   }
   return runtime;
 }

@@ -27,6 +27,7 @@ namespace farcall::server::tvm {
   X(ErrorSetRaisedFromCStr)             \
   X(FunctionCreate)                     \
   X(FunctionGetGlobal)                  \
+  X(FunctionSetGlobal) \
   X(GetTypeInfo)                        \
   X(GetVersion)                         \
   X(ObjectDecRef)                       \
@@ -41,6 +42,7 @@ struct Runtime {
 
   // Why libtvm_runtime is not open; empty if it is. Modules built with TVM-FFI alone do without it.
   std::string why_no_libtvm_runtime;
+  std::string why_no_cuda;  // The same for libtvm_runtime_cuda.
 };
 
 // Thread-safe. Throws kUnsupported, saying what to install, if libtvm_ffi cannot be opened.
