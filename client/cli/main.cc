@@ -383,7 +383,9 @@ void AddTiming(CLI::App& app, TimingOptions& options) {
       ->description(
           "Make random inputs of this size from the signature; a list sweeps (repeatable)");
   CLI::Option* reference =
-      app.add_option("--reference", options.reference, "Check against it, on fresh inputs too. FILE.py[:FUNCTION] runs on this machine")
+      app.add_option(
+             "--reference", options.reference,
+             "Check against it, on fresh inputs too. FILE.py[:FUNCTION] runs on this machine")
           ->type_name("MODULE");
   app.add_option("--reference-function", options.reference_function, "By default, FUNCTION")
       ->type_name("NAME")

@@ -26,7 +26,8 @@ std::string NameOfNvcc(const Command& nvcc) {
 std::string InstancesOf(const std::vector<std::string>& kernels) {
   std::string code;
   for (const std::string& name : kernels) {
-    if (name.ends_with('>')) code += Cat("auto* farcall_instance_", code.size(), " = &", name, ";\n");
+    if (name.ends_with('>'))
+      code += Cat("auto* farcall_instance_", code.size(), " = &", name, ";\n");
   }
   return code;
 }
@@ -58,7 +59,8 @@ absl::StatusOr<Library> BuildCubin(const std::filesystem::path& source,
   };
   if (std::ranges::none_of(options.flags, names_gpu)) command.push_back("-arch=" + architecture);
   const std::filesystem::path rule = library.folder.path() / "headers.d";
-  if (options.lists_headers) command = command + Command{"-MMD", "-MT", "object", "-MF", rule.string()};
+  if (options.lists_headers)
+    command = command + Command{"-MMD", "-MT", "object", "-MF", rule.string()};
   command = command + options.flags;
   if (const std::string instances = InstancesOf(options.kernels); !instances.empty()) {
     const std::filesystem::path ending = library.folder.path() / "instances" / source.filename();
@@ -80,7 +82,8 @@ absl::StatusOr<Library> BuildCubin(const std::filesystem::path& source,
                    finished->output, "The command was: ", JoinWords(command));
   }
   for (std::filesystem::path& file : ParseDependencies(ReadFile(rule).value_or(""))) {
-    if (!file.native().starts_with(library.folder.path().native())) library.headers.push_back(std::move(file));
+    if (!file.native().starts_with(library.folder.path().native()))
+      library.headers.push_back(std::move(file));
   }
   library.commands = {std::move(command)};
   library.compiler = NameOfNvcc(nvcc);

@@ -154,7 +154,8 @@ class Expander {
 absl::StatusOr<ExpandedSource> ExpandIncludes(const std::filesystem::path& source,
                                               const IncludeSearch& search) {
   Expander expander(search);
-  for (const std::filesystem::path& file : search.first) FARCALL_RETURN_IF_ERROR(expander.Add(file));
+  for (const std::filesystem::path& file : search.first)
+    FARCALL_RETURN_IF_ERROR(expander.Add(file));
   FARCALL_RETURN_IF_ERROR(expander.Add(source));
   return std::move(expander).Finish(source);
 }

@@ -394,7 +394,10 @@ Module LoadFromDevice(Session& session, const std::string& path, const BuildOpti
 }
 
 compile::Options CompileOptionsOf(const BuildOptions& options) {
-  return {.compiler = options.compiler, .flags = options.flags, .sysroot = options.sysroot, .kernels = options.functions};
+  return {.compiler = options.compiler,
+          .flags = options.flags,
+          .sysroot = options.sysroot,
+          .kernels = options.functions};
 }
 
 }  // namespace farcall::prototypes

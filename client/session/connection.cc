@@ -166,9 +166,11 @@ void Connection::Enqueue(v1::Operation& operation, std::string_view chunks,
 
 absl::Status Connection::AwaitEndOfQuestions() {
   if (questioned_ == std::this_thread::get_id()) {
-    return BadArgument("a reference cannot use the session whose benchmark it checks; open another");
+    return BadArgument(
+        "a reference cannot use the session whose benchmark it checks; open another");
   }
-  Await([this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return questioned_ == std::thread::id(); });
+  Await([this]()
+            ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return questioned_ == std::thread::id(); });
   return ending_;
 }
 

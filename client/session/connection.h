@@ -165,7 +165,7 @@ class Connection {
   uint64_t to_cancel_ ABSL_GUARDED_BY(mutex_) = 0;
   Duration cancel_patience_ ABSL_GUARDED_BY(mutex_){0};
   bool writable_ ABSL_GUARDED_BY(mutex_) = false;
-  std::thread::id driver_ ABSL_GUARDED_BY(mutex_);  // The thread that drives, if one does.
+  std::thread::id driver_ ABSL_GUARDED_BY(mutex_);      // The thread that drives, if one does.
   std::thread::id questioned_ ABSL_GUARDED_BY(mutex_);  // The one that answers, if one does.
   // The background thread will look again soon, without being told.
   bool in_burst_ ABSL_GUARDED_BY(mutex_) = false;

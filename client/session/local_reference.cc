@@ -117,7 +117,8 @@ std::string LocalReference::Answer(const v1::InlineValues& question, std::string
       values.push_back(before.starts_with(after) ? RetValue() : RetValue(tensor));
       before.remove_prefix(after.size());
     }
-    const wire::InlineData encoded = ValueOrThrow(wire::EncodeInline(values, answer.mutable_values()));
+    const wire::InlineData encoded =
+        ValueOrThrow(wire::EncodeInline(values, answer.mutable_values()));
     std::string bytes(encoded.size(), '\0');
     encoded.CopyTo(bytes);
     return bytes;

@@ -22,8 +22,8 @@ class LocalReference {
 
   const std::string& name() const { return name_; }
 
-  // Gives what a call of the checked function should. The arguments are local, and their tensors may
-  // be changed. Failure is thrown as a farcall::Error.
+  // Gives what a call of the checked function should. The arguments are local, and their tensors
+  // may be changed. Failure is thrown as a farcall::Error.
   RetValue Call(std::vector<RetValue>& arguments) const;
 
   // Fills in `answer`, with an error if need be, and gives its data.

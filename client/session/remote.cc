@@ -138,7 +138,8 @@ void SendCall(const Handle& function, PackedArgs args, std::shared_ptr<PendingRe
   call->clear_arguments();
   function.Write(call->mutable_function());
   call->set_objects_only(pace == Pace::kWaiting);
-  EncodedArguments arguments(function.connection, args, call->mutable_arguments(), DeviceForCall(function.device, args), args.size());
+  EncodedArguments arguments(function.connection, args, call->mutable_arguments(),
+                             DeviceForCall(function.device, args), args.size());
   ThrowIfError(function.connection->Send(operation, arguments.data(), std::move(pending), pace));
   arguments.Commit();
   if (arguments.data().empty() && operation.GetCachedSize() <= kLargestKept)

@@ -189,7 +189,8 @@ CompareResult DecodeComparison(const v1::BenchReport& report) {
   return result;
 }
 
-// Where a call of `function` would upload `args` to, if that is not `shared`, and they are all local.
+// Where a call of `function` would upload `args` to, if that is not `shared`, and they are all
+// local.
 std::optional<DLDevice> OwnDevice(const Handle& function, PackedArgs args, DLDevice shared) {
   for (size_t i = 0; i < args.size(); ++i) {
     if (args[i].IsObjectRef<Tensor>() && args[i].As<Tensor>().is_remote()) return std::nullopt;
@@ -212,8 +213,8 @@ std::vector<CompareResult> client::RunBench(Session& session, const std::vector<
     std::optional<DLDevice> device = sides[i].device;
     if (!device && !options.device) device = OwnDevice(own, args, shared);
     own.Write(i == 0   ? bench.mutable_function()
-               : i == 1 ? bench.mutable_other()
-                        : bench.add_further());
+              : i == 1 ? bench.mutable_other()
+                       : bench.add_further());
     if (device) wire::Encode(*device, &(*bench.mutable_side_devices())[i]);
   }
   std::optional<client::LocalReference> local_reference;
@@ -244,12 +245,14 @@ std::vector<CompareResult> client::RunBench(Session& session, const std::vector<
   for (size_t i = 0; i < args.size(); ++i) values.push_back(args[i].raw());
   for (const RetValue& expected : options.expect) values.push_back(expected.raw());
   wire::Values encoded;
-  client::EncodedArguments sent(connection, {values.data(), values.size()}, &encoded, shared, args.size());
+  client::EncodedArguments sent(connection, {values.data(), values.size()}, &encoded, shared,
+                                args.size());
   for (int i = 0; i < encoded.size(); ++i) {
     (std::cmp_less(i, args.size()) ? bench.add_arguments() : bench.add_expect())->Swap(&encoded[i]);
   }
   const auto pending = std::make_shared<BenchReply>(options.on_progress);
-  ThrowIfError(connection->Send(operation, sent.data(), pending,
+  ThrowIfError(connection->Send(
+      operation, sent.data(), pending,
       local_reference ? Connection::Pace::kQuestioned : Connection::Pace::kWaiting));
   sent.Commit();
   bool was_asked = false;
@@ -262,7 +265,8 @@ std::vector<CompareResult> client::RunBench(Session& session, const std::vector<
   }
   ThrowIfError(connection->Wait(*pending));
   if (local_reference && !was_asked) {
-    throw Error(ErrorKind::kUnsupported, "the server cannot use a reference on the client; upgrade it");
+    throw Error(ErrorKind::kUnsupported,
+                "the server cannot use a reference on the client; upgrade it");
   }
 
   const v1::BenchReport& report = pending->reply.bench();

@@ -1,8 +1,8 @@
 #include "client/tune/identity.h"
 
 #include "absl/strings/str_join.h"
-#include "client/session/local_reference.h"
 #include "client/compile/compile.h"
+#include "client/session/local_reference.h"
 #include "client/workload/sides.h"
 
 namespace farcall::tune {
@@ -83,10 +83,10 @@ Identity IdentityOf(const Workload& workload, const TuneOptions& options) {
       {"list of arguments", ArgumentsText(workload.inputs.arguments, seed)},
       {"seed", Cat(seed)},
       {"launch", Cat(absl::StrJoin(function.grid, ","), "/", absl::StrJoin(function.block, ","))},
-      {"reference",
-       !check.reference ? "none"
-       : check.reference->local.defined() ? client::LocalReference(check.reference->local, "").name()
-       : CodeText(check.reference->module, check.reference->function)},
+      {"reference", !check.reference ? "none"
+                    : check.reference->local.defined()
+                        ? client::LocalReference(check.reference->local, "").name()
+                        : CodeText(check.reference->module, check.reference->function)},
       {"expected result", ArgumentsText(check.expect, seed)},
       {"tolerance", Cat(NumberText(check.rtol ? check.rtol : bench.rtol), " ",
                         NumberText(check.atol ? check.atol : bench.atol))},

@@ -224,7 +224,8 @@ Workload Space::WorkloadOf(CandidateId id) const {
   for (std::string& size : variant.options.block) size = Substitute(size, id);
   // The size of local memory follows the block's. Any other name in a signature is a dimension.
   std::string& signature = variant.options.signature;
-  for (size_t at = signature.find("local "); at != signature.npos; at = signature.find("local ", at + 1)) {
+  for (size_t at = signature.find("local "); at != signature.npos;
+       at = signature.find("local ", at + 1)) {
     const size_t begin = signature.find_first_of("[,)", at);
     if (begin == signature.npos || signature[begin] != '[') continue;
     const size_t length = signature.find(']', begin) - begin;

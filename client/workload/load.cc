@@ -60,9 +60,9 @@ DLDevice ChooseDevice(Session& session, std::optional<DLDevice> chosen, const st
 
 Implementation Complete(Implementation given, const Workload& job) {
   std::string& file = given.module.name;
-  if (const size_t colon = file.rfind(':');
-      colon != file.npos && compile::ExtensionOf(file.substr(0, colon)) == ".py" &&
-      file.find('/', colon) == file.npos) {
+  if (const size_t colon = file.rfind(':'); colon != file.npos &&
+                                            compile::ExtensionOf(file.substr(0, colon)) == ".py" &&
+                                            file.find('/', colon) == file.npos) {
     given.function = file.substr(colon + 1);
     file.resize(colon);
   }

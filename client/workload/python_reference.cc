@@ -30,7 +30,8 @@ class PythonProcess {
 
   static std::shared_ptr<PythonProcess> Start(const Implementation& code, Limits limits) {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0) ThrowIfError(ErrnoFailure("cannot start Python"));
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
+      ThrowIfError(ErrnoFailure("cannot start Python"));
     Fd near(ends[0]);
     const Fd far(ends[1]);
     for (const int end : ends) fcntl(end, F_SETFD, FD_CLOEXEC);
@@ -59,11 +60,13 @@ class PythonProcess {
     return Receive(Clock::time_point::max());
   }
 
-  // Between calls the process is stopped, or a BLAS's spinning threads would disturb a local server.
+  // Between calls the process is stopped, or a BLAS's spinning threads would disturb a local
+  // server.
   std::string Call(const std::string& request) {
     const absl::MutexLock lock(&mutex_);
-    const Clock::time_point end = limits_.timeout == Duration::zero() ? Clock::time_point::max()
-                                                                       : Clock::now() + limits_.timeout;
+    const Clock::time_point end = limits_.timeout == Duration::zero()
+                                      ? Clock::time_point::max()
+                                      : Clock::now() + limits_.timeout;
     process_.Signal(SIGCONT);
     uint64_t size = request.size();
     Transfer(POLLOUT, reinterpret_cast<char*>(&size), sizeof(size), end);
@@ -87,10 +90,11 @@ class PythonProcess {
     while (size > 0) {
       pollfd wanted = {.fd = socket_.get(), .events = direction};
       if (poll(&wanted, 1, kSliceMs) <= 0) {
-        if (limits_.interrupted && limits_.interrupted()) Abandon(ErrorKind::kCancelled, "cancelled by the client");
+        if (limits_.interrupted && limits_.interrupted())
+          Abandon(ErrorKind::kCancelled, "cancelled by the client");
         if (Clock::now() < end) continue;
-        Abandon(ErrorKind::kRaised,
-                Cat("it was stopped after ", absl::FormatDuration(absl::FromChrono(limits_.timeout))));
+        Abandon(ErrorKind::kRaised, Cat("it was stopped after ",
+                                        absl::FormatDuration(absl::FromChrono(limits_.timeout))));
       }
       const ssize_t moved = direction == POLLIN
                                 ? recv(socket_.get(), bytes, size, MSG_DONTWAIT)
@@ -110,7 +114,8 @@ class PythonProcess {
 
   [[noreturn]] void ExplainDeath() const {
     // Its descriptors close a moment before it can be seen to have ended.
-    for (const auto end = Clock::now() + std::chrono::seconds(1); !process_.Poll() && Clock::now() < end;) {
+    for (const auto end = Clock::now() + std::chrono::seconds(1);
+         !process_.Poll() && Clock::now() < end;) {
       usleep(1000);
     }
     process_.Signal(SIGKILL);
@@ -136,9 +141,11 @@ PackedFunc LocalReferenceOf(const Session& session, const Workload& job,
   const bool is_python_here = IsFileName(file) && compile::ExtensionOf(file) == ".py" &&
                               file != job.module.name && !job.check.reference_on_device;
   if (!reference.local.defined() && !is_python_here) return {};
-  if (reference.signature || !reference.arguments.empty() || reference.setup || reference.teardown) {
-    ThrowIfError(BadArgument("a reference on the client takes the workload's own arguments, and no ",
-                             "signature, set-up or tear-down"));
+  if (reference.signature || !reference.arguments.empty() || reference.setup ||
+      reference.teardown) {
+    ThrowIfError(
+        BadArgument("a reference on the client takes the workload's own arguments, and no ",
+                    "signature, set-up or tear-down"));
   }
   if (reference.local.defined()) return reference.local;
   const SessionOptions& options = client::ConnectionOf(session)->options();
@@ -146,8 +153,9 @@ PackedFunc LocalReferenceOf(const Session& session, const Workload& job,
     ThrowIfError(InputFile::Open(file).status());
     const std::shared_ptr<PythonProcess> python = PythonProcess::Start(
         reference, {job.options.timeout.value_or(options.timeout), options.interrupted});
-    return bridge::ReferenceFunction(
-        python->Description(), [python](const std::string& request) { return python->Call(request); });
+    return bridge::ReferenceFunction(python->Description(), [python](const std::string& request) {
+      return python->Call(request);
+    });
   });
   ThrowIfError(WithContext(function.status(), "the reference"));
   return *std::move(function);

@@ -33,8 +33,8 @@ RetValue Decode(std::string_view bytes);
 // Throws what bridge.py's `explain` gave.
 [[noreturn]] void ThrowExplained(ArgValue explanation);
 
-// A function that runs bridge.py's Reference. `description` is that one's, and `call` gives what its
-// `call` does. What Python writes to a tensor argument is copied back.
+// A function that runs bridge.py's Reference. `description` is that one's, and `call` gives what
+// its `call` does. What Python writes to a tensor argument is copied back.
 PackedFunc ReferenceFunction(std::string_view description,
                              std::function<std::string(const std::string&)> call);
 

@@ -73,7 +73,9 @@ def array_over(buffer, dtype, shape, for_torch):
         return torch.frombuffer(buffer, dtype=getattr(torch, dtype)).reshape(shape)
     if "numpy" not in sys.modules and importlib.util.find_spec("numpy") is None:
         if dtype not in FORMATS or 0 in shape:
-            raise Refusal("unsupported", f"{dtype}{list(shape)} needs NumPy; run 'pip install numpy'")
+            raise Refusal(
+                "unsupported", f"{dtype}{list(shape)} needs NumPy; run 'pip install numpy'"
+            )
         return memoryview(buffer).cast("B").cast(FORMATS[dtype], shape)
     import numpy
 
@@ -120,7 +122,11 @@ def encode(value):
         elif isinstance(value, int):
             if not -(2**63) <= value < 2**64:
                 raise Refusal("bad_argument", "an int is out of range for i64 and u64")
-            parts.append(struct.pack("<cq", b"i", value) if value < 2**63 else struct.pack("<cQ", b"u", value))
+            parts.append(
+                struct.pack("<cq", b"i", value)
+                if value < 2**63
+                else struct.pack("<cQ", b"u", value)
+            )
         elif isinstance(value, float):
             parts.append(struct.pack("<cd", b"f", value))
         elif isinstance(value, complex):
@@ -191,7 +197,9 @@ def parameters_of(function):
     """Those that can be passed by position. Empty if Python cannot tell."""
     with contextlib.suppress(TypeError, ValueError):
         found = inspect.signature(getattr(function, "forward", function)).parameters.values()
-        return [one for one in found if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)]
+        return [
+            one for one in found if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)
+        ]
     return []
 
 

@@ -107,7 +107,8 @@ absl::StatusOr<Type> Substitute(const Type& type, const Bindings& bindings) {
 absl::StatusOr<RetValue> FilledValue(const Parameter& parameter, const Bindings& bindings) {
   if (const auto* number = std::get_if<double>(&parameter.fill)) return RetValue(*number);
   if (std::holds_alternative<std::nullptr_t>(parameter.fill)) return RetValue();
-  const Expr expr = parameter.has_fill() ? std::get<Expr>(parameter.fill) : Variable(parameter.name);
+  const Expr expr =
+      parameter.has_fill() ? std::get<Expr>(parameter.fill) : Variable(parameter.name);
   FARCALL_ASSIGN_OR_RETURN(const int64_t size, Evaluate(expr, bindings.dimensions));
   return RetValue(size);
 }

@@ -53,9 +53,11 @@ Tensor NumbersIn(ArgValue value) {
 }
 
 bool HasExactly(DLDataType integer, double number) {
-  const int bits = integer.code == internal::kBool ? 1 : integer.bits - (integer.code == kDLInt ? 1 : 0);
+  const int bits =
+      integer.code == internal::kBool ? 1 : integer.bits - (integer.code == kDLInt ? 1 : 0);
   const double end = std::ldexp(1, bits);
-  return number == std::floor(number) && number < end && number >= (integer.code == kDLInt ? -end : 0);
+  return number == std::floor(number) && number < end &&
+         number >= (integer.code == kDLInt ? -end : 0);
 }
 
 }  // namespace
@@ -68,9 +70,8 @@ absl::StatusOr<std::vector<size_t>> ChooseParameters(const Signature& signature,
   std::vector<size_t> all = ParametersFrom(signature, {kCaller, kOut, kDimension, kFill});
   std::vector<size_t> named;
   for (const std::string& name : required) {
-    const auto found = std::ranges::find(all, name, [&](size_t index) {
-      return signature.function().parameters[index].name;
-    });
+    const auto found = std::ranges::find(
+        all, name, [&](size_t index) { return signature.function().parameters[index].name; });
     if (!name.empty() && found != all.end()) named.push_back(*found);
   }
   if (named.size() == required.size()) return named;
@@ -97,7 +98,8 @@ absl::StatusOr<UntypedResults> UntypedResults::Of(const Signature& signature,
   } else if (!returned.is_null()) {
     items = {RetValue(returned)};
   }
-  for (const std::span<const size_t> outputs : {std::span(all), std::span(std::as_const(missing))}) {
+  for (const std::span<const size_t> outputs :
+       {std::span(all), std::span(std::as_const(missing))}) {
     if (items.size() != own + outputs.size()) continue;
     UntypedResults results = {own != 0 ? items[0] : RetValue()};
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -123,7 +125,8 @@ absl::Status StoreByValue(ArgValue value, const Tensor& to) {
   const DLDataType given = ScalarType(from.dtype());
   const DLDataType wanted = ScalarType(to.dtype());
   const auto count = static_cast<int64_t>(to.byte_size() / (wanted.bits / 8));
-  const bool is_one_number = from.size() * from.dtype().lanes == 1 && to.size() * to.dtype().lanes == 1;
+  const bool is_one_number =
+      from.size() * from.dtype().lanes == 1 && to.size() * to.dtype().lanes == 1;
   if (!is_one_number && AxesAndLanes(from) != AxesAndLanes(to)) return refuse("");
   // As in C, integers of one width differ only in how their bits are read.
   if (given.bits == wanted.bits &&

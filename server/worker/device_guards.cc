@@ -89,7 +89,8 @@ absl::Status CheckCanariesOf(const GuardedMemory& memory, std::string_view funct
   const ipc::Damage damage = is_intact(before)  ? ipc::Damage::kAfter
                              : is_intact(after) ? ipc::Damage::kBefore
                                                 : ipc::Damage::kBothSides;
-  if (is_intact(std::span(before).first(kFarWords)) && is_intact(std::span(after).last(kFarWords))) {
+  if (is_intact(std::span(before).first(kFarWords)) &&
+      is_intact(std::span(after).last(kFarWords))) {
     FARCALL_RETURN_IF_ERROR(memory.Set());
   } else {
     AbandonAccelerators(WithContext(
@@ -112,8 +113,9 @@ absl::StatusOr<Tensor> AllocateGuarded(const wire::Layout& layout) {
   std::shared_ptr<const GuardedMemory> memory;
   {
     const absl::MutexLock lock(&table.mutex);
-    memory.reset(new GuardedMemory{device, std::move(whole), tensor, ipc::CanaryPattern(++table.made)},
-                 DeleteGuarded);
+    memory.reset(
+        new GuardedMemory{device, std::move(whole), tensor, ipc::CanaryPattern(++table.made)},
+        DeleteGuarded);
     table.live[KeyOf(tensor)] = memory;
     table.fresh.insert(KeyOf(tensor));
   }
@@ -129,10 +131,10 @@ absl::Status CheckDeviceGuards(std::string_view function, std::span<const Operan
     std::set<GuardKey> seen;
     const auto watch = [&](const GuardKey& key, const std::string& name)
                            ABSL_EXCLUSIVE_LOCKS_REQUIRED(table.mutex) {
-      const auto found = table.live.find(key);
-      if (found == table.live.end() || !seen.insert(key).second) return;
-      watched.emplace_back(found->second.lock(), name);
-    };
+                             const auto found = table.live.find(key);
+                             if (found == table.live.end() || !seen.insert(key).second) return;
+                             watched.emplace_back(found->second.lock(), name);
+                           };
     for (const Operand& operand : operands) watch(KeyOf(operand.tensor), operand.name);
     for (const GuardKey& key : std::exchange(table.fresh, {})) {
       watch(key, "a tensor that it allocated");

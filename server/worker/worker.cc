@@ -224,9 +224,10 @@ absl::Status Worker::List(const ipc::Task& task, ipc::Answer& answer) {
 absl::StatusOr<Tensor> Worker::Allocate(const wire::Layout& layout) {
   FARCALL_ASSIGN_OR_RETURN(Device * device, FindDevice(layout.device));
   // Writing canaries in a batch would be timed.
-  FARCALL_ASSIGN_OR_RETURN(Tensor tensor, device == &Cpu()    ? tensors_.Allocate(layout)
-                                          : tensors_.timing() ? device->Allocate(layout.shape, layout.dtype)
-                                                              : AllocateGuarded(layout));
+  FARCALL_ASSIGN_OR_RETURN(Tensor tensor, device == &Cpu() ? tensors_.Allocate(layout)
+                                          : tensors_.timing()
+                                              ? device->Allocate(layout.shape, layout.dtype)
+                                              : AllocateGuarded(layout));
   // What a function leaves unwritten must not pass for a result.
   if (!tensors_.timing()) FARCALL_RETURN_IF_ERROR(device->Fill(tensor, ipc::kPoison));
   return tensor;

@@ -137,18 +137,20 @@ void Scale(Span x) {
   for (int i = 0; i < x.size; ++i) OnHost<float>(x.data)[i] *= kFactor;
 }
 
-std::map<std::string, Kernel> kernels = {
-    {"block_sums", Kernel(BlockSums)},
-    {"_Z5applyPf6Filter6float2", Kernel(Apply)},
-    {"fill", Kernel(Fill)},
-    {"add_one_kernel", Kernel(AddOne)},
-    {"_ZN4demo5scaleIfLj2EEEvNS_4SpanIT_EE", Kernel(Scale<2>)},
-    {"_ZN4demo5scaleIfLj3EEEvNS_4SpanIT_EE", Kernel(Scale<3>)},
-    {"_ZN4demo5scaleIfLj5EEEvNS_4SpanIT_EE", Kernel(Scale<5>)},
-    {"vector_sum", Kernel(vector_sum)},  {"matmul", Kernel(matmul)},
-    {"add_to", Kernel(add_to)},          {"skip_last", Kernel(skip_last)},
-    {"write_to", Kernel(WriteTo)},       {"await_change", Kernel(await_change)},
-    {"change_once", Kernel(change_once)}};
+std::map<std::string, Kernel> kernels = {{"block_sums", Kernel(BlockSums)},
+                                         {"_Z5applyPf6Filter6float2", Kernel(Apply)},
+                                         {"fill", Kernel(Fill)},
+                                         {"add_one_kernel", Kernel(AddOne)},
+                                         {"_ZN4demo5scaleIfLj2EEEvNS_4SpanIT_EE", Kernel(Scale<2>)},
+                                         {"_ZN4demo5scaleIfLj3EEEvNS_4SpanIT_EE", Kernel(Scale<3>)},
+                                         {"_ZN4demo5scaleIfLj5EEEvNS_4SpanIT_EE", Kernel(Scale<5>)},
+                                         {"vector_sum", Kernel(vector_sum)},
+                                         {"matmul", Kernel(matmul)},
+                                         {"add_to", Kernel(add_to)},
+                                         {"skip_last", Kernel(skip_last)},
+                                         {"write_to", Kernel(WriteTo)},
+                                         {"await_change", Kernel(await_change)},
+                                         {"change_once", Kernel(change_once)}};
 
 template <typename T, typename Value>
 CUresult Give(T* out, Value value) {
@@ -293,7 +295,6 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned
   kernel.run(kernel.function, parameters);
   return CUDA_SUCCESS;
 }
-
 
 // What TVM's runtime needs too. It must have compiled any source.
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {

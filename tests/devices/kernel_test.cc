@@ -16,7 +16,8 @@ constexpr const char* kApply =
 class Kernels : public DeviceTest {
  protected:
   PackedFunc BlockSums(const std::string& local) {
-    return Kernel("block_sums", {Cat("(x: f32[n], out sums: f32[(n+63)/64], ", local, ", n: i32)")});
+    return Kernel("block_sums",
+                  {Cat("(x: f32[n], out sums: f32[(n+63)/64], ", local, ", n: i32)")});
   }
   PackedFunc Apply(const std::string& signature) {
     return Kernel("apply", {.signature = signature, .grid = {"1"}, .block = {"1"}});
@@ -45,14 +46,20 @@ TEST_P(Kernels, TakeStructsAndVectors) {
   const List bias = List::Of({0.25, 0.5});
   EXPECT_THAT(Read(Apply(kApply)(filter, bias)), ElementsAre(-45.5, 1009.25));
   EXPECT_THAT(Read(Apply(kApply)(Map::Of({{"offset", 3}}), bias)), ElementsAre(0.5, 3.25));
-  EXPECT_THAT([&] { Apply(kApply)(Map::Of({{"ofset", 3}}), bias); },
-              Fails(ErrorKind::kBadArgument, "has the key 'ofset', but its fields are sign, "));
+  EXPECT_THAT(
+      [&] {
+        Apply(kApply)(Map::Of({{"ofset", 3}}), bias);
+      },
+      Fails(ErrorKind::kBadArgument, "has the key 'ofset', but its fields are sign, "));
   EXPECT_THAT([&] { Apply(kApply)(filter, List::Of({1})); },
               Fails(ErrorKind::kBadArgument, "pass a list of 2 f32"));
   EXPECT_THAT([&] { Apply("(out y: f32[2], filter: {sign: i8}, bias: f32x2)")(Map::Of({}), bias); },
               Fails(ErrorKind::kBadArgument, "parameter 1 (Filter"));
-  EXPECT_THAT([&] { Apply(absl::StrReplaceAll(kApply, {{"f32x2", "f64"}}))(filter, 1); },
-              Fails(ErrorKind::kBadArgument, "is given f64"));
+  EXPECT_THAT(
+      [&] {
+        Apply(absl::StrReplaceAll(kApply, {{"f32x2", "f64"}}))(filter, 1);
+      },
+      Fails(ErrorKind::kBadArgument, "is given f64"));
 }
 
 TEST_P(Kernels, TakeLocalTensors) {
@@ -66,11 +73,12 @@ TEST_P(Kernels, TakeLocalTensors) {
 
 TEST_P(Kernels, FailIfTheyOverrunATensor) {
   const Tensor y = Place({0, 0, 0});
-  EXPECT_THAT([&] { Fill("n")(y); }, Fails(ErrorKind::kWrongResult, "fill wrote past the end of y"));
+  EXPECT_THAT([&] { Fill("n")(y); },
+              Fails(ErrorKind::kWrongResult, "fill wrote past the end of y"));
   EXPECT_THAT([&] { session().Bench(Fill("n"), {.repeat = 3}, y); },
               Fails(ErrorKind::kWrongResult, "fill wrote past the end of y"));
-  const PackedFunc write_to =
-      Kernel("write_to", {.signature = "(inout x: f32[n], index: i64)", .grid = {"1"}, .block = {"1"}});
+  const PackedFunc write_to = Kernel(
+      "write_to", {.signature = "(inout x: f32[n], index: i64)", .grid = {"1"}, .block = {"1"}});
   EXPECT_THAT([&] { write_to(y, -2); }, Fails(ErrorKind::kWrongResult, "before the start of x"));
   // No later call is blamed.
   EXPECT_THAT(Read(Kernel("vector_sum", {kSum})(y, y)), ElementsAre(2, 2, 2));

@@ -20,7 +20,9 @@ def export(path, dtype="float32"):
     function = te.create_prim_func([a, b]).with_attr("global_symbol", "add_one")
     schedule = tvm.s_tir.Schedule(tvm.IRModule({"add_one": function}))
     (loop,) = schedule.get_loops(schedule.get_sblock("b", func_name="add_one"))
-    for part, axis in zip(schedule.split(loop, [None, 64]), ["blockIdx.x", "threadIdx.x"], strict=True):
+    for part, axis in zip(
+        schedule.split(loop, [None, 64]), ["blockIdx.x", "threadIdx.x"], strict=True
+    ):
         schedule.bind(part, axis)
     with tvm.target.Target({"kind": "cuda", "arch": "sm_80"}, host="llvm") as target:
         tvm.compile(schedule.mod, target=target).export_library(str(path))

@@ -165,7 +165,18 @@ if __name__ == "__main__": raise SystemExit(1)
 """
     (tmp_path / "my ref.py").write_text(text, "utf-8-sig", newline="\r\n")
     words = ["bench", ROOT / "examples/kernels.cl", "matmul", "--signature", PRODUCT, "--repeat", 3]
-    words += ["--grid", "n,m", "--block", "16,16", "--dim", "m=20", "--dim", "k=20", "--dim", "n=20"]
+    words += [
+        "--grid",
+        "n,m",
+        "--block",
+        "16,16",
+        "--dim",
+        "m=20",
+        "--dim",
+        "k=20",
+        "--dim",
+        "n=20",
+    ]
     ran = cli(*words, "--reference", "my ref.py", "--json")
     assert ran.returncode == 0, ran.stderr
     assert json.loads(ran.stdout)["checks"] > 3 and "loaded" in ran.stderr

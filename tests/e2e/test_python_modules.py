@@ -1,6 +1,9 @@
 """A .py file as a module, in the device's own Python."""
 
 import json
+import os
+import re
+import shlex
 import subprocess
 import sys
 
@@ -144,3 +147,13 @@ def test_a_device_without_python_says_what_to_install(start_server):
         with pytest.raises(farcall.UnsupportedError, match=r"/absent/python3.*install Python 3\.8"):
             session.load(ROOT / "examples/reference.py")
         assert session.load("builtin")["echo"](1) == 1
+
+
+def test_the_manuals_commands_run(server):
+    page = (ROOT / "docs/python-functions.md").read_text().replace("\\\n", "")
+    commands = re.findall(r"^farcall (.*)", page, re.MULTILINE)
+    assert len(commands) == 2
+    for command in commands:
+        words = [*shlex.split(command), "--repeat", 8, "--server", server.address]
+        ran = run_farcall(*words, cwd=ROOT, env={**os.environ, "FARCALL_PYTHON": sys.executable})
+        assert ran.returncode == 0, ran.stderr

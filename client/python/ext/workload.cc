@@ -93,7 +93,9 @@ Workload ReadWorkload(const nb::dict& fields, Converter& converter) {
 
   job.check.expect = ReadArguments(fields, "expect", converter);
   if (const nb::object reference = fields["reference"]; !reference.is_none()) {
-    job.check.reference = nb::isinstance<nb::dict>(reference) ? ReadImplementation(nb::cast<nb::dict>(reference), converter) : Implementation{.local = ReferenceOf(reference, converter)};
+    job.check.reference = nb::isinstance<nb::dict>(reference)
+                              ? ReadImplementation(nb::cast<nb::dict>(reference), converter)
+                              : Implementation{.local = ReferenceOf(reference, converter)};
   }
   ReadField(fields, "reference_on_device", job.check.reference_on_device);
   ReadField(fields, "rtol", job.check.rtol);

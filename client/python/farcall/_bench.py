@@ -6,8 +6,6 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
-from farcall import _core
-
 # A result shows its mean beside its median when they differ by more than this fraction.
 _NOTABLE = 0.02
 

@@ -22,7 +22,10 @@ std::string WithoutComments(std::string_view ptx) {
   std::string text;
   for (size_t at = 0; at < ptx.size();) {
     const std::string_view next = ptx.substr(at, 2);
-    const std::string_view end = next == "//" ? "\n" : next == "/*" ? "*/" : next[0] == '"' ? "\"" : "";
+    const std::string_view end = next == "//"     ? "\n"
+                                 : next == "/*"   ? "*/"
+                                 : next[0] == '"' ? "\""
+                                                  : "";
     text += end.empty() ? next[0] : ' ';
     at = end.empty() ? at + 1 : std::min(ptx.find(end, at + end.size()), ptx.size()) + end.size();
   }

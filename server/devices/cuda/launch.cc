@@ -114,7 +114,9 @@ class StreamLaunch final : public Launch {
     const double registers = std::ceil(resources.registers.value_or(0) / 8.0) * 8 * threads;
     const double shared = static_cast<double>(resources.local_bytes.value_or(0)) +
                           Ask(CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK);
-    const auto room = [](double has, double takes) { return std::floor(has / std::max(takes, 1.0)); };
+    const auto room = [](double has, double takes) {
+      return std::floor(has / std::max(takes, 1.0));
+    };
     const std::pair<double, const char*> limits[] = {
         {std::min<double>(room(most_threads, threads),
                           Ask(CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR)),

@@ -128,7 +128,8 @@ class CudaDevice final : public Accelerator {
                  "empty the cache");
   }
 
-  absl::StatusOr<std::unique_ptr<Program>> Build(const std::string& code, const std::string& /*options*/) override {
+  absl::StatusOr<std::unique_ptr<Program>> Build(const std::string& code,
+                                                 const std::string& /*options*/) override {
     return LoadModule({id_, context_, stream_}, code);
   }
 

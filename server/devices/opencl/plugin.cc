@@ -42,9 +42,8 @@ class OpenClDevice final : public Accelerator {
   // A buffer lasts for as long as its sub-buffers do.
   absl::StatusOr<Tensor> PartOf(const Tensor& whole, uint64_t offset, const Shape& shape,
                                 DLDataType dtype) override {
-    const cl_buffer_region region = {
-        static_cast<size_t>(offset),
-        std::max<size_t>(internal::CheckedByteSize(shape, dtype), 1)};
+    const cl_buffer_region region = {static_cast<size_t>(offset),
+                                     std::max<size_t>(internal::CheckedByteSize(shape, dtype), 1)};
     cl_int code = CL_SUCCESS;
     const std::shared_ptr<void> part =
         Owned<cl_mem>(api.clCreateSubBuffer(BufferOf(whole), CL_MEM_READ_WRITE,
@@ -104,7 +103,8 @@ class OpenClDevice final : public Accelerator {
     return queue_.Finish();
   }
 
-  absl::StatusOr<std::unique_ptr<Program>> Build(const std::string& code, const std::string& options) override {
+  absl::StatusOr<std::unique_ptr<Program>> Build(const std::string& code,
+                                                 const std::string& options) override {
     return BuildProgram(queue_, id_, code, options);
   }
 

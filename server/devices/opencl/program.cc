@@ -49,8 +49,9 @@ absl::Status SetArgument(cl_kernel kernel, cl_uint index, const KernelCall::Argu
   }
   if (code == CL_SUCCESS) return absl::OkStatus();
   const KernelParameter parameter = ParameterOf(kernel, index);
-  return Check(code, Cat("set parameter ", index, " (", parameter.type, " ", parameter.name, ")",
-                         argument.bytes.empty() ? "" : Cat(" to ", argument.bytes.size(), " bytes")));
+  return Check(code,
+               Cat("set parameter ", index, " (", parameter.type, " ", parameter.name, ")",
+                   argument.bytes.empty() ? "" : Cat(" to ", argument.bytes.size(), " bytes")));
 }
 
 class QueuedLaunch final : public Launch {

@@ -7,7 +7,8 @@
 namespace farcall::server::opencl {
 
 absl::StatusOr<std::unique_ptr<Program>> BuildProgram(Queue& queue, cl_device_id device,
-                                                      const std::string& source, const std::string& options);
+                                                      const std::string& source,
+                                                      const std::string& options);
 
 }  // namespace farcall::server::opencl
 

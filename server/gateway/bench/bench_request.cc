@@ -67,9 +67,10 @@ absl::Status CheckControls(const BenchRequest& request) {
     return BadArgument("a comparison needs a repeat of ", stats::kFewestForRatio, " or more");
   }
   const BenchValues& values = request.values;
-  if (controls.in_place() && (request.compares() || values.reference || request.asks_client() || !values.expected.empty() ||
-                              controls.fresh_worker() || controls.threads() != 0 ||
-                              controls.vary_inputs() || !request.sent.side_devices().empty())) {
+  if (controls.in_place() &&
+      (request.compares() || values.reference || request.asks_client() ||
+       !values.expected.empty() || controls.fresh_worker() || controls.threads() != 0 ||
+       controls.vary_inputs() || !request.sent.side_devices().empty())) {
     return BadArgument(
         "in_place cannot go with a comparison, a check, varied inputs, a thread count or a fresh "
         "worker, which all need copies of the tensors");

@@ -282,7 +282,8 @@ class Benchmark {
   }
 
   absl::Status MaybeCheck(double block_ns, double elapsed_ns) {
-    if (!checker_.has_reference() || checking_ns_ + checker_.client_ns() > kMostTimeInChecks * elapsed_ns ||
+    if (!checker_.has_reference() ||
+        checking_ns_ + checker_.client_ns() > kMostTimeInChecks * elapsed_ns ||
         !std::bernoulli_distribution(std::min(0.5, block_ns / kNsBetweenChecks))(random_)) {
       return absl::OkStatus();
     }

@@ -190,7 +190,8 @@ absl::StatusOr<Checker::Outcome> Checker::CallOnClient(const BoundFunction& func
 
 absl::StatusOr<Checker::Outcome> Checker::CallReference(const BoundFunction& function,
                                                         const Inputs& inputs) {
-  absl::StatusOr<Outcome> truth = reference_ ? CallOnDevice(inputs) : CallOnClient(function, inputs);
+  absl::StatusOr<Outcome> truth =
+      reference_ ? CallOnDevice(inputs) : CallOnClient(function, inputs);
   FARCALL_RETURN_IF_ERROR(WithContext(truth.status(), "the reference"));
 
   const BoundFunction& declared = reference_ ? *reference_ : function;
@@ -238,8 +239,9 @@ std::vector<RetValue> Checker::Peers(BoundFunction& function, const Inputs& inpu
       FARCALL_ASSIGN_OR_RETURN(resampled.tensors.emplace_back(), NewTensor(tensor));
       FillResampled(resampled.tensors.back(), tensor, random_);
     }
-    FARCALL_ASSIGN_OR_RETURN(
-        const Outcome peer, has_reference() ? CallReference(function, resampled) : Call(function, resampled));
+    FARCALL_ASSIGN_OR_RETURN(const Outcome peer, has_reference()
+                                                     ? CallReference(function, resampled)
+                                                     : Call(function, resampled));
     peers.push_back(peer.part(part));
     return has_reference() ? absl::OkStatus() : function.Reset();
   };

@@ -72,15 +72,16 @@ absl::StatusOr<std::vector<RetValue>> ClientReference::Ask(std::span<const RetVa
     FARCALL_ASSIGN_OR_RETURN(buffer, allocate(layout));
     return BytesOf(buffer);
   };
-  const auto contents = [&] { return std::string_view(BytesOf(buffer).data(), BytesOf(buffer).size()); };
+  const auto contents = [&] {
+    return std::string_view(BytesOf(buffer).data(), BytesOf(buffer).size());
+  };
 
   v1::InlineValues question;
   FARCALL_ASSIGN_OR_RETURN(const wire::InlineData data, wire::EncodeInline(arguments, &question));
   FARCALL_ASSIGN_OR_RETURN(const std::span<char> room, make_room(data.size()));
   data.CopyTo(room);
-  FARCALL_ASSIGN_OR_RETURN(
-      const v1::Answer answer,
-      hooks_.Ask(lease_.ContextFor(name_).operation, question, contents(), make_room));
+  FARCALL_ASSIGN_OR_RETURN(const v1::Answer answer, hooks_.Ask(lease_.ContextFor(name_).operation,
+                                                               question, contents(), make_room));
   if (answer.has_error()) return wire::Decode(answer.error());
   return wire::DecodeInline(answer.values(), contents(), allocate);
 }

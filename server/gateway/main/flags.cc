@@ -204,7 +204,8 @@ void DefineFlags(CLI::App& app, Flags& flags) {
       ->check(CLI::ExistingDirectory)
       ->option_text("DIR ...");
   app.add_option("--python", flags.python,
-                 "The Python for .py modules, whose libraries workers may then read. By default, $FARCALL_PYTHON or the system's")
+                 "The Python for .py modules, whose libraries workers may then read. By default, "
+                 "$FARCALL_PYTHON or the system's")
       ->option_text("PATH");
   app.add_option("--worker-launcher", flags.launcher, "Run each worker under this command")
       ->option_text("'CMD ...'");

@@ -51,11 +51,13 @@ Extent ExtentOf(DLDataType dtype, DLDeviceType language) {
 
 absl::StatusOr<Extent> ExtentOf(const Type& type, DLDeviceType language) {
   if (type.As<types::EnumType>()) return ExtentOf(DataTypeOf<int32_t>(), language);
-  if (const auto* number = type.As<types::PrimitiveType>()) return ExtentOf(number->dtype, language);
+  if (const auto* number = type.As<types::PrimitiveType>())
+    return ExtentOf(number->dtype, language);
   if (IsPointer(type) && language == kDLCUDA) return ExtentOf(DataTypeOf<uint64_t>(), language);
   if (IsPointer(type)) {
-    return BadArgument("OpenCL allows no pointer in a struct; for an array there, write a tuple "
-                       "such as (f32, f32, f32)");
+    return BadArgument(
+        "OpenCL allows no pointer in a struct; for an array there, write a tuple "
+        "such as (f32, f32, f32)");
   }
   const auto* tuple = type.As<types::TupleType>();
   if (tuple == nullptr || tuple->fields.empty()) {
@@ -76,7 +78,8 @@ absl::StatusOr<Extent> ExtentOf(const Type& type, DLDeviceType language) {
 // Undefined for a null pointer.
 absl::StatusOr<Tensor> TensorAt(ArgValue value, DLDevice place) {
   if (value.is_null()) return Tensor();
-  if (!value.IsObjectRef<Tensor>()) return BadArgument("must be a tensor or null, but is ", value.TypeName());
+  if (!value.IsObjectRef<Tensor>())
+    return BadArgument("must be a tensor or null, but is ", value.TypeName());
   auto tensor = value.As<Tensor>();
   if (tensor.is_on(place)) return tensor;
   return BadArgument("is on ", ToString(tensor.device()), ", but the kernel runs on ",
@@ -106,7 +109,8 @@ absl::Status StoreFields(const types::TupleType& type, ArgValue value, DLDevice 
 }
 
 absl::Status StoreValue(const Type& type, ArgValue value, DLDevice place, char* out) {
-  if (const auto* tuple = type.As<types::TupleType>()) return StoreFields(*tuple, value, place, out);
+  if (const auto* tuple = type.As<types::TupleType>())
+    return StoreFields(*tuple, value, place, out);
   if (IsPointer(type)) {
     FARCALL_ASSIGN_OR_RETURN(const Tensor tensor, TensorAt(value, place));
     const void* address = tensor.defined() ? tensor.data() : nullptr;

@@ -79,7 +79,7 @@ class KernelInvocation final : public Frame {
   }
 
   const Kernel& kernel_;
-  std::unique_ptr<Launch> launch_;        // Null if the grid is empty.
+  std::unique_ptr<Launch> launch_;       // Null if the grid is empty.
   std::optional<size_t> block_threads_;  // Unless the driver picks the block.
 };
 
@@ -127,8 +127,8 @@ absl::StatusOr<Kernel> MakeKernel(std::shared_ptr<KernelFile> file,
     const std::string takes = prototype.Text();
     return BadArgument("a kernel needs a signature and a grid, such as --signature ",
                        "'(x: f32[n], out y: f32[n], n: i32)' --grid n ",
-                       "(signature= and grid= in Python)",
-                       takes.empty() ? "" : "; this one takes ", takes);
+                       "(signature= and grid= in Python)", takes.empty() ? "" : "; this one takes ",
+                       takes);
   }
   if (sizes.grid.size() > kMostAxes ||
       (!sizes.block.empty() && sizes.block.size() != sizes.grid.size())) {

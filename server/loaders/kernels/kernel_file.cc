@@ -10,13 +10,15 @@
 namespace farcall::server::kernels {
 namespace {
 
-// A demangled name has the type of a template's number in it, as in reduce<256u>. Nobody writes that.
+// A demangled name has the type of a template's number in it, as in reduce<256u>. Nobody writes
+// that.
 std::string WithoutSuffixes(const std::string& name) {
   std::string plain;
   bool in_number = false;
   for (const char c : name) {
     if (in_number && (c == 'u' || c == 'l')) continue;
-    const bool begins_word = plain.empty() || !(absl::ascii_isalnum(plain.back()) || plain.back() == '_');
+    const bool begins_word =
+        plain.empty() || !(absl::ascii_isalnum(plain.back()) || plain.back() == '_');
     in_number = absl::ascii_isdigit(c) && (in_number || begins_word);
     plain += c;
   }

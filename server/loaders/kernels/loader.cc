@@ -54,7 +54,9 @@ absl::StatusOr<std::unique_ptr<LoadedModule>> Load(const ModuleFile& file) {
     }
     if (code.starts_with("\xEF\xBB\xBF")) code.remove_prefix(3);
   }
-  FARCALL_ASSIGN_OR_RETURN(auto kernels, KernelFile::Build(file.name, DeviceTypeOf(file).value_or(kDLCPU), std::string(code)));
+  FARCALL_ASSIGN_OR_RETURN(
+      auto kernels,
+      KernelFile::Build(file.name, DeviceTypeOf(file).value_or(kDLCPU), std::string(code)));
   return std::make_unique<KernelModule>(std::move(kernels));
 }
 

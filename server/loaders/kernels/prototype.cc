@@ -21,13 +21,19 @@ std::optional<DLDataType> NumberIn(const std::string& type) {
       {"longlong", {kDLInt, 64, 1}}, {"half", {kDLFloat, 16, 1}},
       {"__half", {kDLFloat, 16, 1}}, {"float", {kDLFloat, 32, 1}},
       {"double", {kDLFloat, 64, 1}}, {"__nv_bfloat16", {kDLBfloat, 16, 1}}};
-  std::string word = absl::StrReplaceAll(
-      type, {{"unsigned", ""}, {"signed", ""}, {"const", ""}, {"volatile", ""}, {"restrict", ""}, {" ", ""}});
+  std::string word = absl::StrReplaceAll(type, {{"unsigned", ""},
+                                                {"signed", ""},
+                                                {"const", ""},
+                                                {"volatile", ""},
+                                                {"restrict", ""},
+                                                {" ", ""}});
   if (word.ends_with('*')) word.pop_back();
   if (word.starts_with('u')) word.erase(0, 1);
   for (auto [name, dtype] : kNumbers) {
     uint32_t lanes = 1;
-    if (word != name && (!word.starts_with(name) || !absl::SimpleAtoi(word.substr(name.size()), &lanes))) continue;
+    if (word != name &&
+        (!word.starts_with(name) || !absl::SimpleAtoi(word.substr(name.size()), &lanes)))
+      continue;
     dtype.lanes = lanes;
     return dtype;
   }
@@ -86,16 +92,17 @@ std::string FindFault(const KernelParameter& wanted, const types::Parameter& giv
   }
   if (wanted.kind != kUnknown && wanted.kind != passing.kind) {
     return Cat(" is ",
-               passing.kind == kLocal               ? "local"
-               : passing.kind == kPointer           ? "a tensor"
+               passing.kind == kLocal              ? "local"
+               : passing.kind == kPointer          ? "a tensor"
                : given.type.As<types::TupleType>() ? "a struct"
-                                                    : "a number",
+                                                   : "a number",
                " in the signature");
   }
   if (wanted.is_const && given.type.As<types::ReferenceType>()) {
     return " is const, but the signature has it as out or inout";
   }
-  if (const std::optional<DLDataType> number = NumberIn(wanted.type); number && passing.kind == kValue) {
+  if (const std::optional<DLDataType> number = NumberIn(wanted.type);
+      number && passing.kind == kValue) {
     const auto* primitive = given.type.As<types::PrimitiveType>();
     DLDataType dtype = primitive != nullptr ? primitive->dtype : DataTypeOf<int32_t>();
     if (dtype.code == kDLComplex) dtype = {kDLFloat, ScalarType(dtype).bits, 2};

@@ -56,7 +56,8 @@ class BareInvocation final : public Invocation {
   }
 
   std::vector<Operand> Operands() const override {
-    return OperandsOf(nullptr, {reinterpret_cast<const FarcallValue*>(arguments_.data()), arguments_.size()});
+    return OperandsOf(
+        nullptr, {reinterpret_cast<const FarcallValue*>(arguments_.data()), arguments_.size()});
   }
   RuntimeInUse Runtime() const override { return PythonRuntime(); }
 
@@ -102,7 +103,8 @@ class FramedInvocation final : public Frame {
                              types::UntypedResults::Of(signature(), chosen_, returned));
     for (const auto& [index, output] : results.outputs) {
       const absl::Status stored = Store(output, ArgValue(values()[index]).As<Tensor>());
-      if (!stored.ok()) return Failure(KindOf(stored), signature().Describe(index), " ", stored.message());
+      if (!stored.ok())
+        return Failure(KindOf(stored), signature().Describe(index), " ", stored.message());
     }
     FARCALL_ASSIGN_OR_RETURN(RetValue own, types::AsDeclared(signature(), bindings(), results.own));
     FarcallRelease(&result_);
@@ -113,7 +115,8 @@ class FramedInvocation final : public Frame {
   static absl::Status Store(ArgValue value, const Tensor& to) {
     if (IsOnHost(to)) return types::StoreByValue(value, to);
     FARCALL_ASSIGN_OR_RETURN(Device * device, FindDevice(to.device()));
-    FARCALL_ASSIGN_OR_RETURN(const Tensor host, Catch([&] { return Tensor::Empty(to.shape(), to.dtype()); }));
+    FARCALL_ASSIGN_OR_RETURN(const Tensor host,
+                             Catch([&] { return Tensor::Empty(to.shape(), to.dtype()); }));
     FARCALL_RETURN_IF_ERROR(types::StoreByValue(value, host));
     return device->Copy(host, to);
   }
@@ -127,7 +130,9 @@ class PythonCallable final : public Callable {
  public:
   PythonCallable(Function function, std::optional<types::Signature> signature,
                  std::vector<size_t> chosen)
-      : function_(std::move(function)), signature_(std::move(signature)), chosen_(std::move(chosen)) {}
+      : function_(std::move(function)),
+        signature_(std::move(signature)),
+        chosen_(std::move(chosen)) {}
 
   absl::StatusOr<std::unique_ptr<Invocation>> Bind(PackedArgs args) const override {
     if (signature_) {
@@ -174,7 +179,8 @@ absl::StatusOr<std::shared_ptr<const Callable>> MakePythonCallable(Function func
     FARCALL_RETURN_IF_ERROR(CheckOutputs(*parsed));
     FARCALL_ASSIGN_OR_RETURN(chosen, types::ChooseParameters(*parsed, function.required));
   }
-  return std::make_shared<PythonCallable>(std::move(function), std::move(parsed), std::move(chosen));
+  return std::make_shared<PythonCallable>(std::move(function), std::move(parsed),
+                                          std::move(chosen));
 }
 
 }  // namespace farcall::server::python

@@ -36,31 +36,31 @@ struct MethodDefinition {
 };
 
 // What is called of the stable ABI. Each `void*` is a PyObject*.
-#define FARCALL_PYTHON_FUNCTIONS(X)                               \
-  X(Py_CompileString, void*, const char*, const char*, int)       \
-  X(Py_DecRef, void, void*)                                       \
-  X(Py_DecodeLocale, wchar_t*, const char*, size_t*)              \
-  X(Py_IncRef, void, void*)                                       \
-  X(Py_InitializeEx, void, int)                                   \
-  X(Py_SetProgramName, void, const wchar_t*)                      \
-  X(PyBytes_AsStringAndSize, int, void*, char**, ssize_t*)        \
-  X(PyBytes_FromStringAndSize, void*, const char*, ssize_t)       \
-  X(PyCFunction_NewEx, void*, MethodDefinition*, void*, void*)    \
-  X(PyCapsule_GetPointer, void*, void*, const char*)              \
-  X(PyCapsule_IsValid, int, void*, const char*)                   \
-  X(PyCapsule_New, void*, void*, const char*, void (*)(void*))    \
-  X(PyErr_Fetch, void, void**, void**, void**)                    \
-  X(PyErr_NormalizeException, void, void**, void**, void**)       \
-  X(PyErr_Print, void, void)                                      \
-  X(PyEval_SaveThread, void*, void)                               \
-  X(PyException_SetTraceback, int, void*, void*)                  \
-  X(PyGILState_Ensure, int, void)                                 \
-  X(PyGILState_Release, void, int)                                \
-  X(PyImport_ExecCodeModule, void*, const char*, void*)           \
+#define FARCALL_PYTHON_FUNCTIONS(X)                                   \
+  X(Py_CompileString, void*, const char*, const char*, int)           \
+  X(Py_DecRef, void, void*)                                           \
+  X(Py_DecodeLocale, wchar_t*, const char*, size_t*)                  \
+  X(Py_IncRef, void, void*)                                           \
+  X(Py_InitializeEx, void, int)                                       \
+  X(Py_SetProgramName, void, const wchar_t*)                          \
+  X(PyBytes_AsStringAndSize, int, void*, char**, ssize_t*)            \
+  X(PyBytes_FromStringAndSize, void*, const char*, ssize_t)           \
+  X(PyCFunction_NewEx, void*, MethodDefinition*, void*, void*)        \
+  X(PyCapsule_GetPointer, void*, void*, const char*)                  \
+  X(PyCapsule_IsValid, int, void*, const char*)                       \
+  X(PyCapsule_New, void*, void*, const char*, void (*)(void*))        \
+  X(PyErr_Fetch, void, void**, void**, void**)                        \
+  X(PyErr_NormalizeException, void, void**, void**, void**)           \
+  X(PyErr_Print, void, void)                                          \
+  X(PyEval_SaveThread, void*, void)                                   \
+  X(PyException_SetTraceback, int, void*, void*)                      \
+  X(PyGILState_Ensure, int, void)                                     \
+  X(PyGILState_Release, void, int)                                    \
+  X(PyImport_ExecCodeModule, void*, const char*, void*)               \
   X(PyObject_CallMethod, void*, void*, const char*, const char*, ...) \
-  X(PyObject_CallObject, void*, void*, void*)                     \
-  X(PyObject_GetAttrString, void*, void*, const char*)            \
-  X(PyTuple_New, void*, ssize_t)                                  \
+  X(PyObject_CallObject, void*, void*, void*)                         \
+  X(PyObject_GetAttrString, void*, void*, const char*)                \
+  X(PyTuple_New, void*, ssize_t)                                      \
   X(PyTuple_SetItem, int, void*, ssize_t, void*)
 
 struct Api {
@@ -127,9 +127,9 @@ std::string FindProgram() {
   for (const char* path : {"/usr/bin/python3", "/usr/local/bin/python3"}) {
     if (access(path, X_OK) == 0) return path;
   }
-  throw Error(ErrorKind::kUnsupported,
-              Cat("the device has no /usr/bin/python3; install python3 and libpython3, or ",
-                  kHowToChoose));
+  throw Error(
+      ErrorKind::kUnsupported,
+      Cat("the device has no /usr/bin/python3; install python3 and libpython3, or ", kHowToChoose));
 }
 
 // Python's own extension modules need its symbols to be global.
@@ -156,8 +156,8 @@ RuntimeLibrary OpenLibrary(const std::string& program) {
 Interpreter StartInterpreter() {
   const std::string program = FindProgram();
   const RuntimeLibrary library = OpenLibrary(program);
-#define FARCALL_PYTHON_FIND(function, ...)                                       \
-  if (!library.Find(#function, api.function)) {                                  \
+#define FARCALL_PYTHON_FIND(function, ...)                                        \
+  if (!library.Find(#function, api.function)) {                                   \
     throw Error(ErrorKind::kUnsupported, Cat(library.name, " lacks " #function)); \
   }
   FARCALL_PYTHON_FUNCTIONS(FARCALL_PYTHON_FIND)
@@ -166,7 +166,8 @@ Interpreter StartInterpreter() {
   api.Py_SetProgramName(api.Py_DecodeLocale(program.c_str(), nullptr));
   api.Py_InitializeEx(/*with signal handlers=*/0);
   const Object code(api.Py_CompileString(bridge::Source(), "<farcall>", kFileInput));
-  bridge_module = code.empty() ? nullptr : api.PyImport_ExecCodeModule("_farcall_bridge", code.get());
+  bridge_module =
+      code.empty() ? nullptr : api.PyImport_ExecCodeModule("_farcall_bridge", code.get());
   if (bridge_module == nullptr) api.PyErr_Print();
   api.PyEval_SaveThread();
   if (bridge_module == nullptr) {
@@ -206,7 +207,8 @@ Object Object::OfExports(std::span<const Tensor> tensors) {
         Checked(api.PyCapsule_New(new Tensor(tensors[i]), kTensorCapsule, [](void* capsule) {
           delete static_cast<Tensor*>(api.PyCapsule_GetPointer(capsule, kTensorCapsule));
         })));
-    api.PyTuple_SetItem(tuple.raw_, i, Checked(api.PyCFunction_NewEx(&method, owner.raw_, nullptr)));
+    api.PyTuple_SetItem(tuple.raw_, i,
+                        Checked(api.PyCFunction_NewEx(&method, owner.raw_, nullptr)));
   }
   return tuple;
 }

@@ -12,7 +12,8 @@ class GlobalsWatch final : public ChangeDetector {
   explicit GlobalsWatch(Object module) : module_(std::move(module)) {}
 
   Change Poll() override {
-    const auto changed = Catch([&] { return module_.CallMethod("has_changed").Decoded().As<bool>(); });
+    const auto changed =
+        Catch([&] { return module_.CallMethod("has_changed").Decoded().As<bool>(); });
     if (!changed.ok()) return Change::kPossible;
     return *changed ? Change::kCertain : Change::kNone;
   }
@@ -24,12 +25,15 @@ class GlobalsWatch final : public ChangeDetector {
 class PythonModule final : public LoadedModule {
  public:
   PythonModule(const ModuleFile& file, Object module)
-      : name_(file.name), module_(std::move(module)), watch_(std::make_shared<GlobalsWatch>(module_)) {
+      : name_(file.name),
+        module_(std::move(module)),
+        watch_(std::make_shared<GlobalsWatch>(module_)) {
     file.context->Watch(watch_);
   }
 
   absl::StatusOr<std::vector<std::string>> FunctionNames() const override {
-    return Catch([&] { return module_.CallMethod("names").Decoded().As<std::vector<std::string>>(); });
+    return Catch(
+        [&] { return module_.CallMethod("names").Decoded().As<std::vector<std::string>>(); });
   }
 
   std::string SignatureOf(const std::string& function) const override {
@@ -72,7 +76,8 @@ absl::StatusOr<std::unique_ptr<LoadedModule>> Load(const ModuleFile& file) {
   }
   FARCALL_ASSIGN_OR_RETURN(Object module, Catch([&] {
                              return (*python)->bridge.CallMethod(
-                                 "Module", {Object::OfBytes(file.name), Object::OfBytes(file.contents)});
+                                 "Module",
+                                 {Object::OfBytes(file.name), Object::OfBytes(file.contents)});
                            }));
   return std::make_unique<PythonModule>(file, std::move(module));
 }

@@ -57,7 +57,8 @@ absl::StatusOr<Nvrtc> OpenNvrtc() {
       !library.Find("nvrtcVersion", nvrtc.version)) {
     return Failure(ErrorKind::kUnsupported,
                    "it holds CUDA source, because TVM built it on a machine with no NVIDIA driver, "
-                   "and ", library.Advice("nvidia-cuda-nvrtc", "nvidia/cu13/lib"));
+                   "and ",
+                   library.Advice("nvidia-cuda-nvrtc", "nvidia/cu13/lib"));
   }
   // NVRTC opens this by its bare name, which would not find it in a runtime's folder.
   int major = 0;
@@ -103,9 +104,11 @@ absl::StatusOr<std::string> CompileCuda(const std::string& source) {
   std::set<int> capabilities;
   for (const Accelerator* gpu : gpus) {
     int number = 0;
-    if (absl::SimpleAtoi(gpu->Describe().architecture.substr(3), &number)) capabilities.insert(number);
+    if (absl::SimpleAtoi(gpu->Describe().architecture.substr(3), &number))
+      capabilities.insert(number);
   }
-  if (capabilities.empty()) return Failure(ErrorKind::kUnsupported, "no GPU tells its architecture");
+  if (capabilities.empty())
+    return Failure(ErrorKind::kUnsupported, "no GPU tells its architecture");
   // A cubin suits one architecture, and PTX every later one too.
   const bool is_cubin = capabilities.size() == 1;
   // TVM's own callback gives NVRTC these, so the results are the same.
@@ -124,8 +127,8 @@ absl::StatusOr<std::string> CompileCuda(const std::string& source) {
   if (code == 0) code = nvrtc.compile(program, static_cast<int>(words.size()), words.data());
   if (code == 0) return ProductOf(nvrtc, program, is_cubin ? "CUBIN" : "PTX");
   const std::string log = ProductOf(nvrtc, program, "ProgramLog");
-  return Failure(ErrorKind::kBadModule, "NVRTC cannot compile its CUDA source (error ", code, "):\n",
-                 log.substr(0, log.find('\0')),
+  return Failure(ErrorKind::kBadModule, "NVRTC cannot compile its CUDA source (error ", code,
+                 "):\n", log.substr(0, log.find('\0')),
                  log.find("open source file") == log.npos
                      ? ""
                      : "Give the server the folder of CUDA's headers, with --runtime-dir");

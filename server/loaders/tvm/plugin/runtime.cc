@@ -47,7 +47,8 @@ std::string OpenCudaRuntime() {
     if (!name.starts_with("libcuda") || name == opened) return cuda.Advice("apache-tvm", "tvm/lib");
     const RuntimeLibrary needed = OpenFromToolkit(opened = name);
     if (needed.handle != nullptr) continue;
-    if (name.starts_with("libcudart")) return needed.Advice("nvidia-cuda-runtime", "nvidia/cu13/lib");
+    if (name.starts_with("libcudart"))
+      return needed.Advice("nvidia-cuda-runtime", "nvidia/cu13/lib");
     return Cat("no NVIDIA driver is installed (", needed.why_not, ")");
   }
 }

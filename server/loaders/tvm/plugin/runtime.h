@@ -27,7 +27,7 @@ namespace farcall::server::tvm {
   X(ErrorSetRaisedFromCStr)             \
   X(FunctionCreate)                     \
   X(FunctionGetGlobal)                  \
-  X(FunctionSetGlobal) \
+  X(FunctionSetGlobal)                  \
   X(GetTypeInfo)                        \
   X(GetVersion)                         \
   X(ObjectDecRef)                       \
