@@ -30,7 +30,7 @@ def _cuda_folders() -> list[str]:
 
 
 def offer_python() -> None:
-    """Has this Python run the .py files of the programs that it starts, unless the user chose one."""
+    """Lets the programs that this process starts use its Python, unless the user chose one."""
     if sys.executable:
         os.environ.setdefault("FARCALL_PYTHON", sys.executable)
 
