@@ -1,5 +1,5 @@
-/* What Farcall and Debian's static libraries use of glibc, and version 2.28 lacks. Only the packages
- * link it; see Static.cmake. */
+/* What Farcall and Debian's static libraries use of glibc, and version 2.28 lacks. Only the
+ * packages link it; see Static.cmake. */
 #define _GNU_SOURCE
 #include <dirent.h>
 #include <dlfcn.h>
@@ -19,7 +19,7 @@
 #define HIDDEN __attribute__((visibility("hidden")))
 
 /* Defines a symbol without its C name, which a header may declare differently, or rename. */
-#define SUPPLY(result, symbol, parameters)                 \
+#define SUPPLY(result, symbol, parameters)                \
   HIDDEN result own_##symbol parameters __asm__(#symbol); \
   result own_##symbol parameters
 
@@ -52,22 +52,22 @@ HIDDEN char __libc_single_threaded = 0;
 #else
 #define STAT_LAYOUT 0
 #endif
-#define SUPPLY_STATS(width)                                                                      \
-  int __xstat##width(int, const char*, void*);                                                   \
-  int __lxstat##width(int, const char*, void*);                                                  \
-  int __fxstat##width(int, int, void*);                                                          \
-  int __fxstatat##width(int, int, const char*, void*, int);                                      \
-  SUPPLY(int, stat##width, (const char* path, void* about)) {                                    \
-    return __xstat##width(STAT_LAYOUT, path, about);                                             \
-  }                                                                                              \
-  SUPPLY(int, lstat##width, (const char* path, void* about)) {                                   \
-    return __lxstat##width(STAT_LAYOUT, path, about);                                            \
-  }                                                                                              \
-  SUPPLY(int, fstat##width, (int file, void* about)) {                                           \
-    return __fxstat##width(STAT_LAYOUT, file, about);                                            \
-  }                                                                                              \
-  SUPPLY(int, fstatat##width, (int folder, const char* path, void* about, int flags)) {          \
-    return __fxstatat##width(STAT_LAYOUT, folder, path, about, flags);                           \
+#define SUPPLY_STATS(width)                                                             \
+  int __xstat##width(int, const char*, void*);                                          \
+  int __lxstat##width(int, const char*, void*);                                         \
+  int __fxstat##width(int, int, void*);                                                 \
+  int __fxstatat##width(int, int, const char*, void*, int);                             \
+  SUPPLY(int, stat##width, (const char* path, void* about)) {                           \
+    return __xstat##width(STAT_LAYOUT, path, about);                                    \
+  }                                                                                     \
+  SUPPLY(int, lstat##width, (const char* path, void* about)) {                          \
+    return __lxstat##width(STAT_LAYOUT, path, about);                                   \
+  }                                                                                     \
+  SUPPLY(int, fstat##width, (int file, void* about)) {                                  \
+    return __fxstat##width(STAT_LAYOUT, file, about);                                   \
+  }                                                                                     \
+  SUPPLY(int, fstatat##width, (int folder, const char* path, void* about, int flags)) { \
+    return __fxstatat##width(STAT_LAYOUT, folder, path, about, flags);                  \
   }
 SUPPLY_STATS()
 SUPPLY_STATS(64)
@@ -79,9 +79,11 @@ SUPPLY(int, tgkill, (pid_t process, pid_t thread, int number)) {
   return (int)syscall(SYS_tgkill, process, thread, number);
 }
 
-/* Only an old glibc gets the second way, in which setting the date lengthens or shortens the wait. */
+/* Only an old glibc gets the second way, in which setting the date lengthens or shortens the wait.
+ */
 SUPPLY(int, pthread_cond_clockwait,
-       (pthread_cond_t* condition, pthread_mutex_t* mutex, clockid_t clock, const struct timespec* end)) {
+       (pthread_cond_t * condition, pthread_mutex_t* mutex, clockid_t clock,
+        const struct timespec* end)) {
   __typeof__(&pthread_cond_clockwait) real = dlsym(RTLD_NEXT, "pthread_cond_clockwait");
   if (real != NULL) return real(condition, mutex, clock, end);
   const int64_t second = 1000000000;
@@ -109,7 +111,8 @@ SUPPLY(const char*, sigdescr_np, (int number)) { return strsignal(number); }
 
 /* From 2.34. The second way misses a descriptor that another thread opens meanwhile without
  * O_CLOEXEC, which Farcall never does. */
-SUPPLY(int, posix_spawn_file_actions_addclosefrom_np, (posix_spawn_file_actions_t* actions, int first)) {
+SUPPLY(int, posix_spawn_file_actions_addclosefrom_np,
+       (posix_spawn_file_actions_t * actions, int first)) {
   __typeof__(&posix_spawn_file_actions_addclosefrom_np) real =
       dlsym(RTLD_NEXT, "posix_spawn_file_actions_addclosefrom_np");
   if (real != NULL) return real(actions, first);
@@ -140,8 +143,10 @@ SUPPLY(uint32_t, arc4random, (void)) {
 }
 
 /* From 2.38, for Debian 13's libraries. These differ from the old ones only in reading "0b1". */
-#define SUPPLY_PARSER(result, name) \
-  SUPPLY(result, __isoc23_##name, (const char* text, char** end, int base)) { return name(text, end, base); }
+#define SUPPLY_PARSER(result, name)                                           \
+  SUPPLY(result, __isoc23_##name, (const char* text, char** end, int base)) { \
+    return name(text, end, base);                                             \
+  }
 #if !__GLIBC_PREREQ(2, 38)
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 SUPPLY_PARSER(long, strtol)

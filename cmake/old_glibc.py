@@ -50,7 +50,9 @@ def main(version, compiler, folder):
         (folder / library.name).write_bytes(aged(library, numbers(version)))
     loader = re.search(r"\[(ld-.*)\]", output("readelf", "-d", library))[1]
     (folder / "libm.so").write_text("INPUT(libm.so.6)\n")
-    (folder / "libc.so").write_text(f"GROUP(libc.so.6 -l:libc_nonshared.a AS_NEEDED(-l:{loader}))\n")
+    (folder / "libc.so").write_text(
+        f"GROUP(libc.so.6 -l:libc_nonshared.a AS_NEEDED(-l:{loader}))\n"
+    )
 
 
 if __name__ == "__main__":

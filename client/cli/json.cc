@@ -21,7 +21,8 @@ RetValue ErrorFields(const Error& error) {
 
 RetValue BuildFields(const std::optional<BuildInfo>& build) {
   if (!build) return {};
-  return Map::Of({{"commands", build->commands}, {"cached", build->cached}, {"compiler", build->compiler}});
+  return Map::Of(
+      {{"commands", build->commands}, {"cached", build->cached}, {"compiler", build->compiler}});
 }
 
 }  // namespace farcall::cli

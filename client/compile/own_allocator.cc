@@ -36,7 +36,9 @@ OwnAllocators FindOwnAllocators(std::string_view library) {
       name = name.substr(0, name.find('\0'));
       found.has_malloc |= name == "malloc" || name == "free";
       if (name.ends_with("St11align_val_t")) name = name.substr(0, name.rfind("St"));
-      found.has_new |= name == (is_wide ? "_Znwm" : "_Znwj") || name == (is_wide ? "_Znam" : "_Znaj") || name == "_ZdlPv" || name == "_ZdaPv";
+      found.has_new |= name == (is_wide ? "_Znwm" : "_Znwj") ||
+                       name == (is_wide ? "_Znam" : "_Znaj") || name == "_ZdlPv" ||
+                       name == "_ZdaPv";
     }
   }
   return found;

@@ -138,7 +138,9 @@ Command SpellFeatures(const Toolchain& toolchain, const std::string& architectur
     flags.push_back("-march=armv8-a+" + absl::StrJoin(features, "+"));
   } else if (architecture == "arm") {
     flags.emplace_back(has("idiv") ? "-march=armv7ve" : "-march=armv7-a");
-    flags.emplace_back(!has("neon") ? "-mfpu=vfpv3-d16" : has("vfpv4") ? "-mfpu=neon-vfpv4" : "-mfpu=neon");
+    flags.emplace_back(!has("neon")   ? "-mfpu=vfpv3-d16"
+                       : has("vfpv4") ? "-mfpu=neon-vfpv4"
+                                      : "-mfpu=neon");
   } else if (architecture == "riscv64") {
     flags.push_back("-march=rv64gc_" + absl::StrJoin(features, "_"));
   }
@@ -209,8 +211,7 @@ absl::StatusOr<Toolchain> FindToolchain(Driver driver, const ServerInfo& server,
     return Failure(ErrorKind::kUnsupported, "the server's target, '", server.triple,
                    "', is not a target triple");
   }
-  FARCALL_ASSIGN_OR_RETURN(const Compiler compiler,
-                           Choose(driver, server.triple, options));
+  FARCALL_ASSIGN_OR_RETURN(const Compiler compiler, Choose(driver, server.triple, options));
   Toolchain toolchain = {compiler.command, IdentityOf(compiler),
                          compiler.version.substr(0, compiler.version.find('\n')),
                          compiler.is_clang(), compiler.is_zig};

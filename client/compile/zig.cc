@@ -32,8 +32,8 @@ bool IsPlainZig(const Command& command) {
 std::string ZigTarget(const ServerInfo& server) {
   const std::vector<std::string> words = absl::StrSplit(server.libc, absl::ByAnyChar(" ."));
   unsigned minor = 0;
-  const bool is_glibc =
-      words.size() >= 3 && words[0] == "glibc" && words[1] == "2" && absl::SimpleAtoi(words[2], &minor);
+  const bool is_glibc = words.size() >= 3 && words[0] == "glibc" && words[1] == "2" &&
+                        absl::SimpleAtoi(words[2], &minor);
   return is_glibc ? Cat(server.triple, ".2.", minor) : server.triple;
 }
 

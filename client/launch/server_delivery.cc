@@ -37,8 +37,9 @@ constexpr char kChooseScript[] =
 }  // namespace
 
 std::string FindServerScript() {
-  return kReceiveFunction + absl::StrReplaceAll(kChooseScript, {{"@VERSION@", Cat(OwnVersion())},
-                                                                {"@DESCRIPTION@", kDescribeDevice}});
+  return kReceiveFunction +
+         absl::StrReplaceAll(
+             kChooseScript, {{"@VERSION@", Cat(OwnVersion())}, {"@DESCRIPTION@", kDescribeDevice}});
 }
 
 absl::Status DeliverServer(const SshScript& script) {
@@ -51,12 +52,14 @@ absl::Status DeliverServer(const SshScript& script) {
       architecture.ok() ? FindArchive(*architecture) : architecture.status();
   if (!path.ok()) {
     if (has_other_version) return script.Send("\n");
-    return script.Explain(Cat("farcall-server is not installed there, and ", path.status().message()));
+    return script.Explain(
+        Cat("farcall-server is not installed there, and ", path.status().message()));
   }
   FARCALL_ASSIGN_OR_RETURN(const Mapping archive, Mapping::OfFile(*path));
   const std::string digest = absl::BytesToHexString(Sha256().Add(archive.view()).Finish());
-  FARCALL_RETURN_IF_ERROR(script.Send(Cat(ReleaseName(*architecture), "-",
-                                          digest.substr(0, kDigitsOfDigest), " ", archive.size(), "\n")));
+  FARCALL_RETURN_IF_ERROR(
+      script.Send(Cat(ReleaseName(*architecture), "-", digest.substr(0, kDigitsOfDigest), " ",
+                      archive.size(), "\n")));
   FARCALL_ASSIGN_OR_RETURN(const std::string answer, script.AwaitLine("farcall-archive "));
   return answer == "wanted" ? script.Send(archive.view()) : absl::OkStatus();
 }

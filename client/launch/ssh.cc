@@ -141,7 +141,8 @@ absl::Status SshScript::AwaitReadable(const Fd& fd, bool logged_in) const {
 }
 
 absl::Status SshScript::Await(std::span<pollfd> wanted, bool logged_in) const {
-  for (std::chrono::milliseconds waited{0}; poll(wanted.data(), wanted.size(), kInterruptCheckMs) <= 0;) {
+  for (std::chrono::milliseconds waited{0};
+       poll(wanted.data(), wanted.size(), kInterruptCheckMs) <= 0;) {
     waited += std::chrono::milliseconds(kInterruptCheckMs);
     if (logged_in && options_.patience.count() != 0 && waited >= options_.patience) {
       return Explain(Cat("it has not answered for ", options_.patience.count(), " s"));

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "absl/strings/str_join.h"
+#include "client/compile/compile.h"
 #include "client/profile/formats.h"
 #include "client/profile/remarks.h"
 #include "client/profile/roofline.h"

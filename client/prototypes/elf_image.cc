@@ -100,7 +100,8 @@ std::vector<ElfImage::Symbol> ElfImage::SymbolsIn(uint32_t table_type) const {
       GElf_Versym version = 0;
       gelf_getversym(versions, i, &version);
       if (name == nullptr || row.st_shndx == SHN_UNDEF || (version & kHiddenVersion) != 0) continue;
-      const uint64_t address = GELF_ST_TYPE(row.st_info) == STT_FUNC ? CodeAddress(elf_, row.st_value) : row.st_value;
+      const uint64_t address =
+          GELF_ST_TYPE(row.st_info) == STT_FUNC ? CodeAddress(elf_, row.st_value) : row.st_value;
       symbols.push_back({name, address, row.st_size, GELF_ST_TYPE(row.st_info), row.st_shndx});
     }
   }
@@ -114,7 +115,8 @@ std::optional<ElfImage::Symbol> ElfImage::TargetOf(std::string_view variable) co
   const std::optional<GElf_Rela> row = RelocationAt(*this, pointer->address);
   Elf_Data* symbols = elf_getdata(Section(".dynsym"), nullptr);
   GElf_Sym symbol;
-  if (!row || gelf_getsym(symbols, GELF_R_SYM(row->r_info), &symbol) == nullptr) return std::nullopt;
+  if (!row || gelf_getsym(symbols, GELF_R_SYM(row->r_info), &symbol) == nullptr)
+    return std::nullopt;
   const char* name = elf_strptr(elf_, elf_ndxscn(Section(".dynstr")), symbol.st_name);
   return Symbol{name == nullptr ? "" : name, CodeAddress(elf_, symbol.st_value + row->r_addend)};
 }
@@ -151,7 +153,8 @@ std::string ElfImage::Compilers() const {
   constexpr size_t kMostRead = 1024;
   const Elf_Data* notes = elf_getdata(Section(".comment"), nullptr);
   if (notes == nullptr || notes->d_buf == nullptr) return "";
-  const std::string text(static_cast<const char*>(notes->d_buf), std::min(notes->d_size, kMostRead));
+  const std::string text(static_cast<const char*>(notes->d_buf),
+                         std::min(notes->d_size, kMostRead));
   return absl::CHexEscape(absl::StrJoin(absl::StrSplit(text, '\0', absl::SkipEmpty()), "; "));
 }
 

@@ -65,7 +65,7 @@ std::vector<Record> TimePrograms(Session& session, const std::vector<Program>& g
   }
   std::vector<Record> records = workload::StartRecords(
       session, {.device = ToString(kCpu), .arguments = programs[0].arguments}, sides);
-  workload::TimeInto(records, session, timed, options, {});
+  workload::TimeInto(records, session, timed, options, PackedArgs(nullptr, 0));
   for (size_t i = 0; i < records.size(); ++i) {
     for (RecordSide& side : records[i].sides) {
       side.result.peak_memory_bytes = peaks[&side == records[i].sides.data() ? 0 : i + 1];

@@ -72,7 +72,8 @@ bool AddLeaves(const CType& type, uint64_t offset, std::vector<Leaf>& leaves) {
     const uint64_t at = offset + member.offset();
     if (member.bit_size() != 0) {
       leaves.push_back({at, 1, false, &member.type(), true});
-      leaves.push_back({at + (member.bit_offset() + member.bit_size() - 1) / 8, 1, false, &member.type(), true});
+      leaves.push_back(
+          {at + (member.bit_offset() + member.bit_size() - 1) / 8, 1, false, &member.type(), true});
     } else if (!AddLeaves(member.type(), at, leaves)) {
       return false;
     }
@@ -83,7 +84,8 @@ bool AddLeaves(const CType& type, uint64_t offset, std::vector<Leaf>& leaves) {
 ffi_type* NumberTypeOf(DLDataType dtype) {
   if (dtype.code == kDLComplex) {
 #ifdef FFI_TARGET_HAS_COMPLEX_TYPE
-    if (dtype.bits >= 64) return dtype.bits == 64 ? &ffi_type_complex_float : &ffi_type_complex_double;
+    if (dtype.bits >= 64)
+      return dtype.bits == 64 ? &ffi_type_complex_float : &ffi_type_complex_double;
 #endif
     return nullptr;
   }
@@ -102,13 +104,16 @@ bool IsRealType(const ffi_type* type) {
 }
 
 // RISC-V passes a struct of two numbers as it would pass each, if one of them is a real. The result
-// is empty if it passes this one as integers, and null if that cannot be told from the type, as with a
-// bit-field. A union and a pointer do not count as numbers.
-std::optional<std::vector<ffi_type*>> FieldsOnRiscV(const CType& type, std::span<const Leaf> leaves) {
+// is empty if it passes this one as integers, and null if that cannot be told from the type, as
+// with a bit-field. A union and a pointer do not count as numbers.
+std::optional<std::vector<ffi_type*>> FieldsOnRiscV(const CType& type,
+                                                    std::span<const Leaf> leaves) {
   std::vector<ffi_type*> fields;
-  if (type.size() > kMostBytesInRegisters || std::ranges::none_of(leaves, &Leaf::is_real)) return fields;
+  if (type.size() > kMostBytesInRegisters || std::ranges::none_of(leaves, &Leaf::is_real))
+    return fields;
   if (std::ranges::any_of(leaves, &Leaf::is_bit_field)) return std::nullopt;
-  if (leaves.size() > 2 || (leaves.size() == 2 && leaves[0].offset == leaves[1].offset)) return fields;
+  if (leaves.size() > 2 || (leaves.size() == 2 && leaves[0].offset == leaves[1].offset))
+    return fields;
   for (const Leaf& leaf : leaves) {
     if (leaf.type->kind() == CType::POINTER) return std::vector<ffi_type*>();
     fields.push_back(NumberTypeOf(ScalarType(types::DataTypeOfNumber(*leaf.type))));
@@ -123,7 +128,8 @@ std::vector<ffi_type*> IntegersFor(const CType& type, std::span<const Leaf> leav
   const auto is_wide = [](const Leaf& leaf) {
     return (leaf.is_bit_field ? leaf.type->size() : leaf.size) == kWordBytes;
   };
-  if (kConvention == Convention::kArm && type.alignment() < kWordBytes && std::ranges::none_of(leaves, is_wide)) {
+  if (kConvention == Convention::kArm && type.alignment() < kWordBytes &&
+      std::ranges::none_of(leaves, is_wide)) {
     return std::vector(static_cast<size_t>(type.size() + 3) / 4, &ffi_type_uint32);
   }
   return std::vector(static_cast<size_t>(WordsOf(type.size())), &ffi_type_uint64);

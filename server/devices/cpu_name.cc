@@ -17,8 +17,9 @@ namespace {
 // A core that is not one of Arm's own well-known designs is named by its numbers.
 std::string NameOfArmCore(const std::string& implementer, const std::string& part) {
   constexpr std::pair<const char*, const char*> kArmParts[] = {
-      {"0xc05", "Cortex-A5"}, {"0xc07", "Cortex-A7"}, {"0xc08", "Cortex-A8"}, {"0xc09", "Cortex-A9"},
-      {"0xc0e", "Cortex-A17"}, {"0xc0f", "Cortex-A15"}, {"0xd03", "Cortex-A53"},   {"0xd04", "Cortex-A35"},  {"0xd05", "Cortex-A55"},
+      {"0xc05", "Cortex-A5"},    {"0xc07", "Cortex-A7"},   {"0xc08", "Cortex-A8"},
+      {"0xc09", "Cortex-A9"},    {"0xc0e", "Cortex-A17"},  {"0xc0f", "Cortex-A15"},
+      {"0xd03", "Cortex-A53"},   {"0xd04", "Cortex-A35"},  {"0xd05", "Cortex-A55"},
       {"0xd07", "Cortex-A57"},   {"0xd08", "Cortex-A72"},  {"0xd09", "Cortex-A73"},
       {"0xd0a", "Cortex-A75"},   {"0xd0b", "Cortex-A76"},  {"0xd0c", "Neoverse-N1"},
       {"0xd0d", "Cortex-A77"},   {"0xd40", "Neoverse-V1"}, {"0xd41", "Cortex-A78"},

@@ -62,7 +62,8 @@ decltype(Own) NextDefinition(const char* name) {
 
 // Before glibc 2.34 the first dlsym calls calloc, and does without if that fails.
 decltype(&::calloc) NextCalloc() {
-  static constinit thread_local volatile bool is_looking __attribute__((tls_model("local-exec"))) = false;
+  static constinit thread_local volatile bool is_looking __attribute__((tls_model("local-exec"))) =
+      false;
   if (is_looking) return [](size_t, size_t) noexcept -> void* { return nullptr; };
   is_looking = true;
   const auto next = NextDefinition<::calloc>("calloc");

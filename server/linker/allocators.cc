@@ -69,7 +69,8 @@ Allocator AllocatorOf(std::string_view symbol) {
 bool Replaces(const ElfFile& elf, Allocator allocator) {
   // Placement new, which is inline, allocates nothing.
   return std::ranges::any_of(elf.functions, [&](const std::string& name) {
-    return AllocatorOf(name) == allocator && !name.ends_with(sizeof(size_t) == 8 ? "mPv" : "jPv") && !name.ends_with("PvS_");
+    return AllocatorOf(name) == allocator && !name.ends_with(sizeof(size_t) == 8 ? "mPv" : "jPv") &&
+           !name.ends_with("PvS_");
   });
 }
 

@@ -119,7 +119,8 @@ void FindSlots(void* library, const NameSet& names, void* module,
   const ElfW(Sym)* const symbols = tables.symbols();
   const char* const strings = tables.Text(0);
   for (const std::span<const Relocation> rows :
-       {tables.Relocations(kRelocationTags.first, kRelocationTags.second), tables.Relocations(DT_JMPREL, DT_PLTRELSZ)}) {
+       {tables.Relocations(kRelocationTags.first, kRelocationTags.second),
+        tables.Relocations(DT_JMPREL, DT_PLTRELSZ)}) {
     for (const Relocation& row : rows) {
       const uint32_t type = TypeOf(row);
       if (type != kCallSlot && type != kCodeSlot && type != kDataSlot) continue;

@@ -163,7 +163,8 @@ absl::Status Worker::Time(const ipc::Task& task, std::string& data, ipc::Answer&
                                          ? stopwatch->EndProfile()
                                          : stopwatch->Run(task.batch(), *answer.mutable_lap()));
     if (AnyAcceleratorInUse() && !task.batch().end_profile()) {
-      FARCALL_RETURN_IF_ERROR(stopwatch->CheckGuards(objects_.FunctionName(task.subject()), *answer.mutable_lap()));
+      FARCALL_RETURN_IF_ERROR(
+          stopwatch->CheckGuards(objects_.FunctionName(task.subject()), *answer.mutable_lap()));
     }
   }
   return objects_.Encode(result, answer.mutable_value(), data);

@@ -72,7 +72,9 @@ def test_a_waiter_names_the_holder_and_goes_on_when_that_dies(source):
         assert run_farcall("call", "builtin", "echo", 7).stdout == "7\n"
         with bench(source, "nap", "0", "--number=1", "--repeat=1") as waiter:
             note = waiter.stderr.readline()
-            named = re.search(rf"another private server .*process (\d+) of user {os.getuid()}", note)
+            named = re.search(
+                rf"another private server .*process (\d+) of user {os.getuid()}", note
+            )
             assert named, note
             with open(f"/proc/{named[1]}/stat") as about:
                 assert int(about.read().rsplit(")")[-1].split()[1]) == holder.pid

@@ -17,15 +17,15 @@ int main(int, char** argv) {
       mmap(nullptr, sizeof(ipc::Control), PROT_READ | PROT_WRITE, MAP_SHARED, ipc::kControlFd, 0);
   if (memory == MAP_FAILED) return EXIT_FAILURE;
   auto& control = *static_cast<ipc::Control*>(memory);
-  std::memcpy(control.worker.ring, kHello, sizeof(kHello));
+  std::memcpy(control.worker.bytes, kHello, sizeof(kHello));
   control.worker.asleep = 1;
   control.worker.written = sizeof(kHello);
   char ring = 0;
   if (write(ipc::kDoorbellFd, &ring, 1) != 1) return EXIT_FAILURE;
   if (control.gateway.written == 0 && read(ipc::kDoorbellFd, &ring, 1) != 1) return EXIT_FAILURE;
 
-  const ssize_t size = read(open(argv[1], O_RDONLY), control.worker.ring + sizeof(kHello),
-                            ipc::Lane::kRingSize - sizeof(kHello));
+  const ssize_t size = read(open(argv[1], O_RDONLY), control.worker.bytes + sizeof(kHello),
+                            ipc::Ring::kSize - sizeof(kHello));
   if (size < 0) return EXIT_FAILURE;
   control.worker.written += size;
   _exit(EXIT_SUCCESS);

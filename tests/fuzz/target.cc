@@ -10,7 +10,8 @@
 namespace farcall::fuzz {
 
 std::vector<Target> AllTargets() {
-  return {ArchiveTarget(), ArgumentTarget(), LaneTarget(), NpyTarget(), OnnxTarget(), SessionTarget(), SignatureTarget(), WorkerTarget()};
+  return {ArchiveTarget(), ArgumentTarget(), LaneTarget(),      NpyTarget(),
+          OnnxTarget(),    SessionTarget(),  SignatureTarget(), WorkerTarget()};
 }
 
 void Demand(bool holds, std::string_view rule) {

@@ -137,7 +137,9 @@ def booted(target, work, folder):
 
 
 @pytest.mark.parametrize("target", BOARDS)
-def test_a_c_file_becomes_a_checked_time_with_nothing_else_installed(target, laptop, work, tmp_path):
+def test_a_c_file_becomes_a_checked_time_with_nothing_else_installed(
+    target, laptop, work, tmp_path
+):
     def farcall(command, *words, status=0):
         return laptop("farcall", command, "--server=ssh://pi@board", *words, status=status)
 

@@ -102,7 +102,20 @@ def test_a_size_is_not_cut_to_32_bits(session):
 
 def test_every_call_of_a_timed_loop_gets_its_arguments(module):
     numbers = np.array([8, 9], "float32")
-    arguments = (1.5, -2, 3.25, -(2**40), 5.5, 2**32 - 16, 7.5, 2**64 - 1, numbers, -10, 11.75, 2**50)
+    arguments = (
+        1.5,
+        -2,
+        3.25,
+        -(2**40),
+        5.5,
+        2**32 - 16,
+        7.5,
+        2**64 - 1,
+        numbers,
+        -10,
+        11.75,
+        2**50,
+    )
     assert module["crowd"].bench(*arguments, number=5, repeat=2).median_ns > 0
 
 

@@ -28,10 +28,11 @@ constexpr std::chrono::seconds kTrialTime{5};
 // Describes the device, and then runs the install.sh of the bundle on its stdin: all in one login,
 // so that a password is asked for once.
 std::string ReceiveScript() {
-  return Cat(R"(umask 077; test -d "$HOME/.farcall/credentials" && keys=yes || keys=no; )",
-             "echo farcall-device $keys ", client::kDescribeDevice, "; ",
-             R"(bundle=$(mktemp -d "$HOME/.farcall-XXXXXX") || exit; trap : HUP PIPE; )"
-             R"(cd "$bundle" && tar -xof - && sh install; cd /; rm -rf "$bundle"; echo farcall-done)");
+  return Cat(
+      R"(umask 077; test -d "$HOME/.farcall/credentials" && keys=yes || keys=no; )",
+      "echo farcall-device $keys ", client::kDescribeDevice, "; ",
+      R"(bundle=$(mktemp -d "$HOME/.farcall-XXXXXX") || exit; trap : HUP PIPE; )"
+      R"(cd "$bundle" && tar -xof - && sh install; cd /; rm -rf "$bundle"; echo farcall-done)");
 }
 
 struct DeviceFacts {

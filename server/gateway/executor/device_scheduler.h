@@ -6,7 +6,8 @@
 // the CPU. Between two turns those sessions get as long as the last turn took, if they have work to
 // do.
 //
-// On a private server a turn also needs the MachineLock, so that two such servers never time at once.
+// On a private server a turn also needs the MachineLock, so that two such servers never time at
+// once.
 #ifndef FARCALL_SERVER_GATEWAY_EXECUTOR_DEVICE_SCHEDULER_H_
 #define FARCALL_SERVER_GATEWAY_EXECUTOR_DEVICE_SCHEDULER_H_
 

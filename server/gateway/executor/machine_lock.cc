@@ -9,7 +9,8 @@
 namespace farcall::server {
 namespace {
 
-// Calls `bind` or `connect` on a new socket. If it fails, the result is not valid, and errno is set.
+// Calls `bind` or `connect` on a new socket. If it fails, the result is not valid, and errno is
+// set.
 Fd OpenAbstractSocket(const std::string& name, int (*attach)(int, const sockaddr*, socklen_t)) {
   sockaddr_un address = {.sun_family = AF_UNIX};
   const size_t length = 1 + name.copy(address.sun_path + 1, sizeof(address.sun_path) - 1);
@@ -24,7 +25,8 @@ Fd OpenAbstractSocket(const std::string& name, int (*attach)(int, const sockaddr
   return opened;
 }
 
-// The result is not valid if another has the name. It listens only so that others can ask who it is.
+// The result is not valid if another has the name. It listens only so that others can ask who it
+// is.
 absl::StatusOr<Fd> TakeName(const std::string& name) {
   Fd taken = OpenAbstractSocket(name, bind);
   if (taken.valid() ? listen(taken.get(), SOMAXCONN) == 0 : errno == EADDRINUSE) return taken;

@@ -19,7 +19,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A worker maps more than twice --max-memory in one piece. A 32-bit one has 2 or 3 GiB of addresses.
+// A worker maps more than twice --max-memory in one piece. A 32-bit one has 2 or 3 GiB of
+// addresses.
 constexpr bool kIs32Bit = sizeof(void*) == 4;
 constexpr uint64_t kLargestSize = uint64_t{1} << 44;
 constexpr uint64_t kMostTensorMemory = kIs32Bit ? 1 << 30 : kLargestSize;
@@ -112,7 +113,8 @@ void DefineLimitFlags(CLI::App& app, Config& config) {
   constexpr int kMostPids = 1 << 22;  // Of Linux.
   SetDefaultLimits(config);
   AddCount(app, "--max-sessions", config.max_sessions, "Sessions at once");
-  AddSize(app, "--max-memory", config.max_memory, "For the tensors of all sessions together", 1 << 10, kMostTensorMemory);
+  AddSize(app, "--max-memory", config.max_memory, "For the tensors of all sessions together",
+          1 << 10, kMostTensorMemory);
   AddSize(app, "--max-worker-memory", config.max_worker_memory,
           "For all else that one worker and its children hold");
   AddSize(app, "--max-total-memory", config.max_total_memory,

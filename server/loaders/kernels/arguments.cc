@@ -9,6 +9,7 @@
 #include "common/types/check.h"
 #include "common/types/print.h"
 #include "common/types/substitute.h"
+#include "farcall/containers.h"
 #include "server/call/c_numbers.h"
 
 namespace farcall::server::kernels {

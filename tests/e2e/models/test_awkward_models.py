@@ -141,7 +141,16 @@ def divisor():
 
 
 STATEFUL = [lstm, rnn, svdf, unique_with_state]
-MODELS = [*STATEFUL, strings, vocabulary, where, embedding, float_embedding, rows_of_an_input, divisor]
+MODELS = [
+    *STATEFUL,
+    strings,
+    vocabulary,
+    where,
+    embedding,
+    float_embedding,
+    rows_of_an_input,
+    divisor,
+]
 
 
 def invoke(interpreter, inputs):
@@ -220,5 +229,7 @@ def test_the_signature_says_what_is_valid(load, make, parameters):
 def test_strings_of_the_wrong_shape_are_refused(load):
     main = load(vocabulary()[0])["main"]
     assert main(np.array(["bb", "a", "?"])).numpy().tolist() == [20, 10, -1]
-    with pytest.raises(farcall.BadArgumentError, match=r"must be string\[3\], but its shape is \[2\]"):
+    with pytest.raises(
+        farcall.BadArgumentError, match=r"must be string\[3\], but its shape is \[2\]"
+    ):
         main(["a", "b"])

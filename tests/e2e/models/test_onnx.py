@@ -143,7 +143,9 @@ def with_external_weights(folder, weights, location="data/weights.bin"):
 
 
 def test_external_weights_go_with_their_own_model(session, tmp_path):
-    paths = [with_external_weights(tmp_path / name, k * WEIGHTS) for name, k in (("a", 1), ("b", 2))]
+    paths = [
+        with_external_weights(tmp_path / name, k * WEIGHTS) for name, k in (("a", 1), ("b", 2))
+    ]
     a, b = (session.load(path).function("main", outputs="negated") for path in paths)
     for _ in range(2):
         assert_agrees(a(X), VALUES["negated"])
@@ -168,7 +170,9 @@ def test_a_registered_model_finds_its_weights_beside_it(start_server, tmp_path):
         ("/absolute.bin", "must be in the model's own folder"),
     ],
 )
-def test_weights_that_are_not_in_the_models_folder_are_refused(session, tmp_path, location, message):
+def test_weights_that_are_not_in_the_models_folder_are_refused(
+    session, tmp_path, location, message
+):
     path = with_external_weights(tmp_path / "a", WEIGHTS)
     model = onnx.load(path, load_external_data=False)
     model.graph.initializer[0].external_data[0].value = location
@@ -192,7 +196,9 @@ def test_strings_and_maps(load):
     assert main([], {"b": 2}, p)[0] == []
     with pytest.raises(farcall.BadArgumentError, match=r"\(text\) must be .* lengths agree"):
         main([["a", "b"], ["c"]], {}, p)
-    with pytest.raises(farcall.BadArgumentError, match=r"\(counts\) needs float32 where it has str"):
+    with pytest.raises(
+        farcall.BadArgumentError, match=r"\(counts\) needs float32 where it has str"
+    ):
         main([], {"a": "b"}, p)
 
 

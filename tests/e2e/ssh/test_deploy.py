@@ -14,8 +14,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from e2e.ssh.archives import RELEASE, pack, stand_in
 from e2e.models.builder import network, network_values
+from e2e.ssh.archives import RELEASE, pack, stand_in
 from support import ROOT, module_path, run_farcall, wait_until
 
 import farcall
