@@ -10,7 +10,7 @@ test_gpu() {
     return 1
   fi
   rm -rf "$bundle"
-  mkdir -p "$bundle"/lib/{bundled,runtimes} dist
+  mkdir -p "$bundle"/lib/{bundled,runtimes/include} dist
   (cd build && cp --parents -t "../$bundle" bin/farcall{,-server,-worker} \
     lib/farcall/{cuda,opencl,tvm}.so tests/device_test tests/modules/{streams.so,device_kernels.*} \
     tests/fake_driver/{*.so.1,runtime/*.so.13})
@@ -20,6 +20,7 @@ test_gpu() {
   cp -t "$bundle/lib/runtimes" "${packages[0]}"/tvm_ffi/lib/libtvm_ffi.so \
     "${packages[0]}"/tvm/lib/libtvm_runtime{,_cuda}.so "$toolkit"/lib{cudart,nvrtc}.so.13 \
     "$toolkit"/libnvrtc-builtins.so.13.?
+  cp -rL -t "$bundle/lib/runtimes/include" "$toolkit"/../include/{cuda_*.h*,cccl}
   cp tests/devices/run_gpu "$bundle/run"
   strip "$bundle"/bin/* "$bundle/tests/device_test"
   ldd "$bundle"/bin/* "$bundle/tests/device_test" | grep -oP '=> \K/\S+' |

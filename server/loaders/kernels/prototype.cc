@@ -4,7 +4,6 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "common/types/print.h"
@@ -30,12 +29,12 @@ std::optional<DLDataType> NumberIn(const std::string& type) {
   if (word.ends_with('*')) word.pop_back();
   if (word.starts_with('u')) word.erase(0, 1);
   for (auto [name, dtype] : kNumbers) {
-    uint32_t lanes = 1;
-    if (word != name &&
-        (!word.starts_with(name) || !absl::SimpleAtoi(word.substr(name.size()), &lanes)))
-      continue;
-    dtype.lanes = lanes;
-    return dtype;
+    if (word == name) return dtype;
+    // Any other count is a typedef's, such as int32.
+    for (const int lanes : {1, 2, 3, 4, 8, 16}) {
+      dtype.lanes = lanes;
+      if (word == Cat(name, lanes)) return dtype;
+    }
   }
   return std::nullopt;
 }

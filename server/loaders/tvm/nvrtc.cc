@@ -7,6 +7,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "common/posix/file.h"
 #include "server/devices/registry.h"
 #include "server/loaders/tvm/cuda_toolkit.h"
@@ -14,25 +15,30 @@
 namespace farcall::server::tvm {
 namespace {
 
-// What TVM's source takes from the host's headers, which NVRTC does not have.
+// What TVM's source takes from the host's cuda.h and math.h, which NVRTC cannot read.
 constexpr const char* kPreamble = R"(
-typedef signed char int8_t;
-typedef short int16_t;
-typedef int int32_t;
-typedef long int64_t;
-typedef unsigned char uint8_t;
-typedef unsigned short uint16_t;
-typedef unsigned int uint32_t;
-typedef unsigned long uint64_t;
+#include <cuda/std/limits>
 struct alignas(64) CUtensorMap_st { unsigned long long opaque[16]; };
 typedef struct CUtensorMap_st CUtensorMap;
-#define INFINITY __int_as_float(0x7f800000)
-#define __asm__ asm
-#define __volatile__ volatile
+#define INFINITY (::cuda::std::numeric_limits<float>::infinity())
 #line 1
 )";
-constexpr const char* kHostHeaders[] = {"cuda.h", "cstdint", "stdint.h"};
-constexpr const char* kEmptyHeaders[] = {"", "", ""};
+constexpr const char* kHostHeaders[] = {"cuda.h"};
+constexpr const char* kEmptyHeaders[] = {""};
+// TVM's own callback gives NVRTC these, so the code is the same.
+constexpr const char* kOptions[] = {"-default-device",
+                                    "--device-int128",
+                                    "--use_fast_math",
+                                    "--ptxas-options=--register-usage-level=10",
+                                    "-D__NV_SILENCE_DEPRECATION_BEGIN=",
+                                    "-D__NV_SILENCE_DEPRECATION_END=",
+                                    "-D__NV_SILENCE_HOST_DEPRECATION_BEGIN=",
+                                    "-D__NV_SILENCE_HOST_DEPRECATION_END="};
+// From this compute capability on, a GPU has instructions that only its own sm_NNa may use.
+constexpr int kFirstWithOwnInstructions = 90;
+
+constexpr const char* kWhySource =
+    "it holds CUDA source, because TVM built it on a machine with no NVIDIA driver, and ";
 
 // Each gives 0 for success. A `void*` is an nvrtcProgram.
 struct Nvrtc {
@@ -55,9 +61,7 @@ absl::StatusOr<Nvrtc> OpenNvrtc() {
       !library.Find("nvrtcCompileProgram", nvrtc.compile) ||
       !library.Find("nvrtcDestroyProgram", nvrtc.destroy) ||
       !library.Find("nvrtcVersion", nvrtc.version)) {
-    return Failure(ErrorKind::kUnsupported,
-                   "it holds CUDA source, because TVM built it on a machine with no NVIDIA driver, "
-                   "and ",
+    return Failure(ErrorKind::kUnsupported, kWhySource,
                    library.Advice("nvidia-cuda-nvrtc", "nvidia/cu13/lib"));
   }
   // NVRTC opens this by its bare name, which would not find it in a runtime's folder.
@@ -82,42 +86,53 @@ std::string ProductOf(const Nvrtc& nvrtc, void* program, const char* kind) {
   return product;
 }
 
-// Half-precision kernels include the toolkit's headers.
-void AddHeaderFolders(const Nvrtc& nvrtc, std::vector<std::string>& options) {
+// All of TVM's source includes libcu++, which CUDA 13 keeps in a folder of its own.
+absl::StatusOr<std::string> FindHeaders(const Nvrtc& nvrtc) {
   const char* chosen = std::getenv("FARCALL_RUNTIME_PATH");
   std::vector<std::string> folders = absl::StrSplit(chosen ? chosen : "", ':', absl::SkipEmpty());
   if (Dl_info about = {}; dladdr(reinterpret_cast<void*>(nvrtc.version), &about) != 0) {
-    folders.push_back(std::filesystem::path(about.dli_fname).parent_path() / "../include");
+    const std::filesystem::path beside = std::filesystem::path(about.dli_fname).parent_path();
+    folders.insert(folders.end(), {beside / "include", beside / "../include"});
   }
   for (const std::string& folder : folders) {
-    if (!InputFile::Open(folder + "/cuda_fp16.h").ok()) continue;
-    options.insert(options.end(), {Cat("-I", folder), Cat("-I", folder, "/cccl")});
-    return;
+    const auto has = [&](const char* file) { return InputFile::Open(Cat(folder, "/", file)).ok(); };
+    if (has("cuda_fp16.h") && (has("cccl/cuda/std/cstdint") || has("cuda/std/cstdint"))) {
+      return folder;
+    }
   }
+  return Failure(ErrorKind::kUnsupported, kWhySource,
+                 "the server cannot read CUDA's headers. Install nvidia-cuda-runtime, "
+                 "nvidia-cuda-cccl and nvidia-cuda-crt from PyPI on the device, and start "
+                 "farcall-server with --runtime-dir DIR, where DIR holds them "
+                 "(nvidia/cu13/include in the packages)");
+}
+
+// A cubin suits one architecture, and PTX every later one too.
+absl::StatusOr<std::string> ChooseArchitecture() {
+  FARCALL_ASSIGN_OR_RETURN(const std::vector<Accelerator*> gpus, AcceleratorsOf(kDLCUDA));
+  std::set<int> capabilities;
+  for (const Accelerator* gpu : gpus) {
+    const std::string name = gpu->Describe().architecture;
+    int number = 0;
+    if (absl::SimpleAtoi(absl::StripPrefix(name, "sm_"), &number)) capabilities.insert(number);
+  }
+  if (capabilities.empty()) {
+    return Failure(ErrorKind::kUnsupported, "no GPU tells its architecture");
+  }
+  const int oldest = *capabilities.begin();
+  if (capabilities.size() > 1) return Cat("compute_", oldest);
+  return Cat("sm_", oldest, oldest >= kFirstWithOwnInstructions ? "a" : "");
 }
 
 }  // namespace
 
 absl::StatusOr<std::string> CompileCuda(const std::string& source) {
   FARCALL_ASSIGN_OR_RETURN(const Nvrtc nvrtc, OpenNvrtc());
-  FARCALL_ASSIGN_OR_RETURN(const std::vector<Accelerator*> gpus, AcceleratorsOf(kDLCUDA));
-  std::set<int> capabilities;
-  for (const Accelerator* gpu : gpus) {
-    int number = 0;
-    if (absl::SimpleAtoi(gpu->Describe().architecture.substr(3), &number))
-      capabilities.insert(number);
-  }
-  if (capabilities.empty())
-    return Failure(ErrorKind::kUnsupported, "no GPU tells its architecture");
-  // A cubin suits one architecture, and PTX every later one too.
-  const bool is_cubin = capabilities.size() == 1;
-  // TVM's own callback gives NVRTC these, so the results are the same.
-  std::vector<std::string> options = {
-      Cat("--gpu-architecture=", is_cubin ? "sm_" : "compute_", *capabilities.begin()),
-      "-default-device", "--device-int128", "--use_fast_math"};
-  AddHeaderFolders(nvrtc, options);
-  std::vector<const char*> words;
-  words.reserve(options.size());
+  FARCALL_ASSIGN_OR_RETURN(const std::string headers, FindHeaders(nvrtc));
+  FARCALL_ASSIGN_OR_RETURN(const std::string architecture, ChooseArchitecture());
+  const std::string options[] = {Cat("--gpu-architecture=", architecture), Cat("-I", headers),
+                                 Cat("-I", headers, "/cccl")};
+  std::vector<const char*> words(std::begin(kOptions), std::end(kOptions));
   for (const std::string& option : options) words.push_back(option.c_str());
 
   void* program = nullptr;
@@ -125,13 +140,12 @@ absl::StatusOr<std::string> CompileCuda(const std::string& source) {
                           std::size(kHostHeaders), kEmptyHeaders, kHostHeaders);
   const absl::Cleanup destroy = [&] { nvrtc.destroy(&program); };
   if (code == 0) code = nvrtc.compile(program, static_cast<int>(words.size()), words.data());
-  if (code == 0) return ProductOf(nvrtc, program, is_cubin ? "CUBIN" : "PTX");
+  if (code == 0) {
+    return ProductOf(nvrtc, program, architecture.starts_with("sm_") ? "CUBIN" : "PTX");
+  }
   const std::string log = ProductOf(nvrtc, program, "ProgramLog");
   return Failure(ErrorKind::kBadModule, "NVRTC cannot compile its CUDA source (error ", code,
-                 "):\n", log.substr(0, log.find('\0')),
-                 log.find("open source file") == log.npos
-                     ? ""
-                     : "Give the server the folder of CUDA's headers, with --runtime-dir");
+                 "):\n", log.substr(0, log.find('\0')));
 }
 
 }  // namespace farcall::server::tvm

@@ -18,6 +18,7 @@ pytestmark = [pytest.mark.plain_build, pytest.mark.skipif(not NVCC, reason="ther
 DRIVER = BUILD / "tests/fake_driver"
 CUDART = DRIVER / "runtime"
 TOOLKIT = Path(NVCC or "").resolve().parent.parent
+NVRTC, HEADERS = TOOLKIT / "lib64", TOOLKIT / "include"
 ADD_ONE = "(a: f32[n], out b: f32[n])"
 
 
@@ -40,7 +41,7 @@ def connect(start_server, runtime_folders):
 
 
 @pytest.mark.parametrize(
-    ("name", "further"), [("tvm_compiled.so", []), ("tvm_source.so", [TOOLKIT / "lib64"])]
+    ("name", "further"), [("tvm_compiled.so", []), ("tvm_source.so", [NVRTC, HEADERS])]
 )
 def test_both_kinds_of_module_run_and_are_timed(modules, connect, name, further):
     with connect(DRIVER, CUDART, *further) as session:
@@ -52,15 +53,9 @@ def test_both_kinds_of_module_run_and_are_timed(modules, connect, name, further)
         assert timed.checks > 3 and timed.conditions.accelerator == "Stand-in"
 
 
-def test_half_precision_source_needs_the_toolkits_headers(modules, connect):
-    folders = [DRIVER, CUDART, TOOLKIT / "lib64"]
-    with connect(*folders, TOOLKIT / "include") as session:
+def test_half_precision_source_compiles(modules, connect):
+    with connect(DRIVER, CUDART, NVRTC, HEADERS) as session:
         assert "add_one" in list(session.load(modules / "tvm_source_f16.so"))
-    with connect(*folders) as session:
-        if session.info().sandbox != "full" or list(Path("/dev").glob("nvidia*")):
-            pytest.skip("a worker can read the headers unasked")
-        with pytest.raises(farcall.BadModuleError, match=r"(?s)cuda_fp16\.h.*--runtime-dir"):
-            session.load(modules / "tvm_source_f16.so")
 
 
 @pytest.mark.parametrize(
@@ -69,8 +64,9 @@ def test_half_precision_source_needs_the_toolkits_headers(modules, connect):
         ([], "is for CUDA: the server has no device cuda:0: no NVIDIA driver"),
         ([DRIVER], "cannot open libcudart.so.13.*Install nvidia-cuda-runtime"),
         ([DRIVER, CUDART], "holds CUDA source.*Install nvidia-cuda-nvrtc"),
+        ([DRIVER, CUDART, NVRTC], "holds CUDA source.*headers.*nvidia-cuda-cccl"),
     ],
-    ids=["driver", "cudart", "nvrtc"],
+    ids=["driver", "cudart", "nvrtc", "headers"],
 )
 def test_what_is_missing_is_named(modules, connect, folders, words):
     with connect(*folders) as session:
