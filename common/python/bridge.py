@@ -213,6 +213,7 @@ def is_torchs(value):
     """Whether it is PyTorch itself, a part of it, or made from one of its classes."""
     if "torch" not in sys.modules:
         return False
+    value = getattr(value, "__objclass__", value)  # The class of a method that is written in C.
     own = getattr(value, "__name__" if inspect.ismodule(value) else "__module__", None)
     homes = [own, *(base.__module__ for base in type(value).__mro__)]
     return any(str(home).partition(".")[0] == "torch" for home in homes)

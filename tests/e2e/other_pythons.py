@@ -39,6 +39,7 @@ def through_numpy(x):
     "reference",
     [
         torch.relu,
+        torch.Tensor.relu,
         torch.nn.functional.relu,
         torch.nn.ReLU(),
         torch.nn.PReLU(init=0),  # Its result has a gradient.
