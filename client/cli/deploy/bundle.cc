@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 
 struct Runtime {
   std::vector<std::string> requirements;
-  std::vector<fs::path> libraries;  // In its wheels.
+  std::vector<fs::path> libraries;  // In its wheels. One may be a folder of headers.
 };
 
 Runtime RuntimeNamed(const std::string& name) {
@@ -29,7 +29,19 @@ Runtime RuntimeNamed(const std::string& name) {
             {"tvm_ffi/lib/libtvm_ffi.so", "tvm/lib/libtvm_runtime.so",
              "tvm/lib/libtvm_runtime_extra.so"}};
   }
-  if (name != "litert") Refuse("--with: '", name, "' is not tvm or litert");
+  if (name == "tvm-cuda") {
+    Runtime runtime = RuntimeNamed("tvm");
+    // TVM's wheel links CUDA 13, and NVRTC 13.0 makes code that every driver for that can load.
+    for (const char* part : {"runtime", "nvrtc", "cccl", "crt"}) {
+      runtime.requirements.push_back(Cat("nvidia-cuda-", part, "==13.0.*"));
+    }
+    runtime.libraries.insert(runtime.libraries.end(),
+                             {"tvm/lib/libtvm_runtime_cuda.so", "nvidia/cu13/lib/libcudart.so.13",
+                              "nvidia/cu13/lib/libnvrtc.so.13",
+                              "nvidia/cu13/lib/libnvrtc-builtins.so.13.0", "nvidia/cu13/include"});
+    return runtime;
+  }
+  if (name != "litert") Refuse("--with: '", name, "' is not tvm, tvm-cuda or litert");
   return {{Cat("ai-edge-litert==", kLiteRtVersion)}, {"ai_edge_litert/libLiteRt.so"}};
 }
 
@@ -95,6 +107,7 @@ void Bundle::AddRuntime(const std::string& name, const std::string& architecture
                                   "--python-version=3.11",
                                   Cat("--platform=manylinux_2_27_", architecture),
                                   Cat("--platform=manylinux_2_28_", architecture),
+                                  Cat("--platform=manylinux2014_", architecture),
                                   Cat("--target=", wheels.path().string())};
   pip.insert(pip.end(), runtime.requirements.begin(), runtime.requirements.end());
   ShowStatus(Cat("fetching ", name, " for ", architecture));

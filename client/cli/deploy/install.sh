@@ -14,7 +14,7 @@ fail() {
 copy() {
   to=$1
   shift
-  [ ! -e "$1" ] || cp "$@" "$to"
+  [ ! -e "$1" ] || cp -R "$@" "$to"
 }
 
 # The tier in the last `started` event of a log.
@@ -48,7 +48,7 @@ copy new/settings settings/*
 copy new/runtimes "$root"/current/runtimes/*
 copy new/runtimes runtimes/*
 for library in new/runtimes/*; do
-  [ ! -e "$library" ] || ln -f "$library" new/lib/farcall
+  [ ! -e "$library" ] || cp -Rlf "$library" new/lib/farcall
 done
 
 # Before the old server is touched, see that the new one runs here, and with which sandbox.

@@ -184,7 +184,7 @@ def test_bad_input_changes_nothing_on_the_device(device, archive, tmp_path):
     (tmp_path / "cut.tar.gz").write_bytes(archive.read_bytes()[:100_000])
     for source, flags, message in [
         (tmp_path / "absent", [], "does not exist"),
-        (archive, ["--with", "tvm,onnx"], "'onnx' is not tvm or litert"),
+        (archive, ["--with", "tvm,onnx"], "'onnx' is not tvm, tvm-cuda or litert"),
         (archive, ["--sandbox", "some"], "--sandbox"),
         (archive, ["--server-flags", "'a\nb'"], "newline"),
         (device.home, [], f"the device needs {RELEASE}.tar.gz"),
@@ -208,7 +208,7 @@ def wheels(tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_FIND_LINKS", str(folder))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     wanted = {"METADATA", "WHEEL", "libLiteRt.so"}
-    wanted |= {f"libtvm_{part}.so" for part in ("ffi", "runtime", "runtime_extra")}
+    wanted |= {f"libtvm_{part}.so" for part in ("ffi", "runtime", "runtime_extra", "runtime_cuda")}
     for name in ("ai_edge_litert", "apache_tvm", "apache_tvm_ffi"):
         package = importlib.metadata.distribution(name)
         tag = package.read_text("WHEEL").split("Tag: ")[-1].split()[0]
@@ -217,6 +217,7 @@ def wheels(tmp_path, monkeypatch):
             for file in package.files:
                 if file.name in wanted:
                     wheel.write(file.locate(), str(file))
+    return folder
 
 
 @pytest.mark.usefixtures("wheels")
@@ -227,6 +228,32 @@ def test_runtimes_come_from_wheels_and_outlast_an_upgrade(device, archive, tmp_p
         assert session.load(module_path("tvm_ffi_only"))["echo"](1) == 1
         scores, _ = session.load(network().save(tmp_path))["serving_default"](x)
         np.testing.assert_allclose(scores.numpy(), network_values(x)["scores"], rtol=1e-5)
+
+
+def test_tvm_for_cuda_brings_libraries_and_headers(device, archive, wheels):
+    # NVIDIA's wheels are 95 MB, so these have only their names, tags and layout.
+    contents = {
+        "runtime": ["lib/libcudart.so.13", "include/cuda_fp16.h"],
+        "nvrtc": ["lib/libnvrtc.so.13", "lib/libnvrtc-builtins.so.13.0"],
+        "cccl": ["include/cccl/cuda/std/cstdint"],
+        "crt": ["include/crt/mma.h"],
+    }
+    for part, files in contents.items():
+        name, tag = f"nvidia_cuda_{part}", f"py3-none-manylinux2014_{platform.machine()}"
+        with zipfile.ZipFile(wheels / f"{name}-13.0.1-{tag}.whl", "w") as wheel:
+            about = f"{name}-13.0.1.dist-info"
+            wheel.writestr(f"{about}/RECORD", "")
+            wheel.writestr(f"{about}/WHEEL", f"Wheel-Version: 1.0\nTag: {tag}")
+            wheel.writestr(f"{about}/METADATA", f"Name: {name}\nVersion: 13.0.1")
+            for file in files:
+                wheel.writestr(f"nvidia/cu13/{file}", file)
+    deploy(device, archive, "--with", "tvm-cuda")
+    with connect(deploy(device, archive)) as session:
+        assert session.load(module_path("tvm_ffi_only"))["echo"](1) == 1
+    installed = device.home / ".farcall/current/lib/farcall"
+    assert (installed / "libtvm_runtime_cuda.so").exists()
+    for files in contents.values():
+        assert [(installed / file.removeprefix("lib/")).read_text() for file in files] == files
 
 
 @pytest.mark.usefixtures("wheels")
