@@ -55,7 +55,8 @@ class Planner {
 
   absl::StatusOr<Plan> Run() {
     for (const Parameter& parameter : function_.parameters) {
-      (IsOut(parameter.type) || parameter.is_local ? needed_ : given_).Add(parameter.type);
+      if (parameter.is_local) continue;
+      (IsOut(parameter.type) ? needed_ : given_).Add(parameter.type);
       if (const auto* expr = std::get_if<Expr>(&parameter.fill)) needed_.sizes.push_back(*expr);
       if (!parameter.range) continue;
       for (const Range::End& end : {parameter.range->low, parameter.range->high}) {
@@ -64,6 +65,11 @@ class Planner {
     }
     for (const Type& relation : function_.relations) needed_.Add(relation);
     if (function_.result) result_.Add(function_.result);
+    // The size of local memory may name a macro that the tuner fills in, so a call checks it.
+    const Mentions required = needed_;
+    for (const Parameter& parameter : function_.parameters) {
+      if (parameter.is_local) needed_.Add(parameter.type);
+    }
 
     Learn(given_);
     for (const Parameter& parameter : function_.parameters) {
@@ -72,7 +78,7 @@ class Planner {
     for (size_t i = 0; i < function_.parameters.size(); ++i) FARCALL_RETURN_IF_ERROR(Place(i));
     Learn(given_);
     FARCALL_RETURN_IF_ERROR(RequireKnown(given_));
-    FARCALL_RETURN_IF_ERROR(RequireKnown(needed_));
+    FARCALL_RETURN_IF_ERROR(RequireKnown(required));
     Learn(result_);
     FARCALL_RETURN_IF_ERROR(RequireKnown(result_));
 

@@ -13,6 +13,7 @@ pytestmark = pytest.mark.plain_build
 
 KERNELS = ROOT / "examples/kernels.cl"
 SUMS = "(x: f32[n], out sums: f32[(n+63)/64], local t: f32[64], n: i32)"
+ONE = np.ones(1, np.float32)
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="there is no nvcc")
 
 
@@ -104,13 +105,31 @@ def test_code_for_the_cpu_shares_a_signature_that_has_local_memory(session, tmp_
     [
         ("t: f32[64]", r"\(local float\* t\) is local memory, which a signature writes like local"),
         ("local t: f32[?]", "local needs a dtype and every size"),
-        ("local t: f32[q]", "no argument gives q a value"),
+        ("local t: f32[q]", "has no size: the dimension q has no value"),
     ],
 )
 def test_local_memory_that_is_declared_wrongly_is_explained(session, local, words):
     signature = SUMS.replace("local t: f32[64]", local)
     with pytest.raises(farcall.BadArgumentError, match=words):
-        session.load(KERNELS).function("block_sums", signature=signature, grid="n")(1)
+        session.load(KERNELS).function("block_sums", signature=signature, grid="n")(ONE)
+
+
+def test_the_size_of_a_struct_or_typedef_is_checked(load):
+    source = """
+    typedef int int32;
+    struct pair { float a; long b; };
+    kernel void f(global int32* y, struct pair p, int32 n) { *y = p.b + n; }"""
+    module = load(source, "k.cl")
+
+    def find(b, n):
+        signature = f"(out y: i32[1], p: {{a: f32, b: {b}}}, n: {n})"
+        return module.function("f", signature=signature, grid=1)
+
+    assert find("i64", "i32")({"b": 40}, 2).numpy()[0] == 42
+    with pytest.raises(farcall.BadArgumentError, match=r"pair p\) takes 16 bytes, but 8 in the"):
+        find("i32", "i32")({}, 2)
+    with pytest.raises(farcall.BadArgumentError, match=r"int32 n\) takes 4 bytes, but 8 in the"):
+        find("i64", "i64")({}, 2)
 
 
 def test_a_pointer_may_be_null(session, tmp_path):

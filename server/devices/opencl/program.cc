@@ -109,52 +109,18 @@ class QueuedLaunch final : public Launch {
   uint64_t local_bytes_ = 0;
 };
 
-class BuiltProgram final : public Program {
- public:
-  BuiltProgram(Queue& queue, cl_device_id device, Owned<cl_program> program)
-      : queue_(queue), device_(device), program_(std::move(program)) {}
-
-  std::vector<std::string> Names() const override {
-    return absl::StrSplit(TextOf(api.clGetProgramInfo, program_.get(), CL_PROGRAM_KERNEL_NAMES),
-                          ';', absl::SkipEmpty());
+// Whether OpenCL C itself has this type, so that its size follows from its name.
+bool IsBuiltIn(const std::string& type) {
+  for (const char* number : {"char", "short", "int", "long", "half", "float", "double"}) {
+    for (const char* lanes : {"", "2", "3", "4", "8", "16"}) {
+      if (type == Cat(number, lanes) || type == Cat("u", number, lanes)) return true;
+    }
   }
+  return type.empty() || type == "sampler_t";
+}
 
-  std::optional<std::vector<KernelParameter>> Parameters(const std::string& name) const override {
-    const absl::StatusOr<Owned<cl_kernel>> kernel = Find(name);
-    if (!kernel.ok()) return std::nullopt;
-    std::vector<KernelParameter> parameters(
-        NumberOf<cl_uint>(api.clGetKernelInfo, kernel->get(), CL_KERNEL_NUM_ARGS));
-    for (cl_uint i = 0; i < parameters.size(); ++i) parameters[i] = ParameterOf(kernel->get(), i);
-    return parameters;
-  }
-
-  absl::StatusOr<std::unique_ptr<Launch>> Prepare(KernelCall call) override {
-    FARCALL_ASSIGN_OR_RETURN(Owned<cl_kernel> kernel, Find(call.name));
-    auto launch =
-        std::make_unique<QueuedLaunch>(queue_, device_, std::move(kernel), std::move(call));
-    FARCALL_RETURN_IF_ERROR(launch->SetArguments());
-    return launch;
-  }
-
- private:
-  absl::StatusOr<Owned<cl_kernel>> Find(const std::string& name) const {
-    cl_int code = CL_SUCCESS;
-    Owned<cl_kernel> kernel(api.clCreateKernel(program_.get(), name.c_str(), &code),
-                            api.clReleaseKernel);
-    FARCALL_RETURN_IF_ERROR(Check(code, "find it"));
-    return kernel;
-  }
-
-  Queue& queue_;
-  const cl_device_id device_;
-  const Owned<cl_program> program_;
-};
-
-}  // namespace
-
-absl::StatusOr<std::unique_ptr<Program>> BuildProgram(Queue& queue, cl_device_id device,
-                                                      const std::string& source,
-                                                      const std::string& options) {
+absl::StatusOr<Owned<cl_program>> Compile(const Queue& queue, cl_device_id device,
+                                          const std::string& source, const std::string& options) {
   const char* text = source.c_str();
   cl_int code = CL_SUCCESS;
   Owned<cl_program> program(
@@ -172,7 +138,88 @@ absl::StatusOr<std::unique_ptr<Program>> BuildProgram(Queue& queue, cl_device_id
     return Failure(ErrorKind::kBadModule, absl::StripAsciiWhitespace(log));
   }
   FARCALL_RETURN_IF_ERROR(Check(code, "build it"));
-  return std::make_unique<BuiltProgram>(queue, device, std::move(program));
+  return program;
+}
+
+absl::StatusOr<Owned<cl_kernel>> KernelOf(cl_program program, const std::string& name) {
+  cl_int code = CL_SUCCESS;
+  Owned<cl_kernel> kernel(api.clCreateKernel(program, name.c_str(), &code), api.clReleaseKernel);
+  FARCALL_RETURN_IF_ERROR(Check(code, "find it"));
+  return kernel;
+}
+
+class BuiltProgram final : public Program {
+ public:
+  BuiltProgram(Queue& queue, cl_device_id device, Owned<cl_program> program, std::string source,
+               std::string options)
+      : queue_(queue),
+        device_(device),
+        program_(std::move(program)),
+        source_(std::move(source)),
+        options_(std::move(options)) {}
+
+  std::vector<std::string> Names() const override {
+    return absl::StrSplit(TextOf(api.clGetProgramInfo, program_.get(), CL_PROGRAM_KERNEL_NAMES),
+                          ';', absl::SkipEmpty());
+  }
+
+  std::optional<std::vector<KernelParameter>> Parameters(const std::string& name) const override {
+    const absl::StatusOr<Owned<cl_kernel>> kernel = KernelOf(program_.get(), name);
+    if (!kernel.ok()) return std::nullopt;
+    std::vector<KernelParameter> parameters(
+        NumberOf<cl_uint>(api.clGetKernelInfo, kernel->get(), CL_KERNEL_NUM_ARGS));
+    for (cl_uint i = 0; i < parameters.size(); ++i) parameters[i] = ParameterOf(kernel->get(), i);
+    AddSizes(parameters);
+    return parameters;
+  }
+
+  absl::StatusOr<std::unique_ptr<Launch>> Prepare(KernelCall call) override {
+    FARCALL_ASSIGN_OR_RETURN(Owned<cl_kernel> kernel, KernelOf(program_.get(), call.name));
+    auto launch =
+        std::make_unique<QueuedLaunch>(queue_, device_, std::move(kernel), std::move(call));
+    FARCALL_RETURN_IF_ERROR(launch->SetArguments());
+    return launch;
+  }
+
+ private:
+  // No driver tells the size of a struct or a typedef, and PoCL takes any number of bytes for one.
+  // So the source is built again, with an empty kernel for each, whose block must have that size.
+  // If the compiler refuses that, the sizes stay unknown.
+  void AddSizes(std::vector<KernelParameter>& parameters) const {
+    std::string probes;
+    for (size_t i = 0; i < parameters.size(); ++i) {
+      if (parameters[i].kind != Kind::kValue || IsBuiltIn(parameters[i].type)) continue;
+      probes += Cat("\n\n__kernel __attribute__((reqd_work_group_size(sizeof(", parameters[i].type,
+                    "), 1, 1))) void farcall_size_", i, "(void) {}");
+    }
+    if (probes.empty()) return;
+    const absl::StatusOr<Owned<cl_program>> built =
+        Compile(queue_, device_, source_ + probes, options_);
+    for (size_t i = 0; built.ok() && i < parameters.size(); ++i) {
+      const absl::StatusOr<Owned<cl_kernel>> probe =
+          KernelOf(built->get(), Cat("farcall_size_", i));
+      if (!probe.ok()) continue;
+      size_t block[3] = {};
+      api.clGetKernelWorkGroupInfo(probe->get(), device_, CL_KERNEL_COMPILE_WORK_GROUP_SIZE,
+                                   sizeof(block), block, nullptr);
+      parameters[i].size = block[0];
+    }
+  }
+
+  Queue& queue_;
+  const cl_device_id device_;
+  const Owned<cl_program> program_;
+  const std::string source_;
+  const std::string options_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Program>> BuildProgram(Queue& queue, cl_device_id device,
+                                                      const std::string& source,
+                                                      const std::string& options) {
+  FARCALL_ASSIGN_OR_RETURN(Owned<cl_program> program, Compile(queue, device, source, options));
+  return std::make_unique<BuiltProgram>(queue, device, std::move(program), source, options);
 }
 
 }  // namespace farcall::server::opencl
