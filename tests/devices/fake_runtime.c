@@ -14,7 +14,6 @@ const char* cudaGetErrorString(void) { return "the stand-in says no"; }
 #define UNSUPPORTED(name) \
   int name(void) { return kNotSupported; }
 
-UNSUPPORTED(cuTensorMapEncodeTiled)
 UNSUPPORTED(cudaDeviceGetAttribute)
 UNSUPPORTED(cudaEventCreate)
 UNSUPPORTED(cudaEventDestroy)

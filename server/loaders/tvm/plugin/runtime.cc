@@ -38,19 +38,16 @@ void CheckVersion(const Runtime& runtime) {
 }
 
 // Gives the reason why it cannot be opened, or nothing. The system does not look in the runtimes'
-// folders for what it needs, so those libraries are opened first, as its errors name them.
+// folders for the libraries that it needs, so those are opened first.
 std::string OpenCudaRuntime() {
-  for (std::string opened;;) {
-    const RuntimeLibrary cuda = Open("libtvm_runtime_cuda.so");
-    if (cuda.handle != nullptr) return "";
-    const std::string name = cuda.why_not.substr(0, cuda.why_not.find(':'));
-    if (!name.starts_with("libcuda") || name == opened) return cuda.Advice("apache-tvm", "tvm/lib");
-    const RuntimeLibrary needed = OpenFromToolkit(opened = name);
-    if (needed.handle != nullptr) continue;
-    if (name.starts_with("libcudart"))
-      return needed.Advice("nvidia-cuda-runtime", "nvidia/cu13/lib");
-    return Cat("no NVIDIA driver is installed (", needed.why_not, ")");
-  }
+  const RuntimeLibrary driver = RuntimeLibrary::Open("libcuda.so.1", RTLD_LOCAL);
+  if (driver.handle == nullptr) return Cat("no NVIDIA driver is installed (", driver.why_not, ")");
+  const RuntimeLibrary cudart = OpenFromToolkit("libcudart.so.13");
+  const RuntimeLibrary cuda = Open("libtvm_runtime_cuda.so");
+  if (cuda.handle != nullptr) return "";
+  return cudart.handle == nullptr && cuda.why_not.find(cudart.name) != std::string::npos
+             ? cudart.Advice("nvidia-cuda-runtime", "nvidia/cu13/lib")
+             : cuda.Advice("apache-tvm", "tvm/lib");
 }
 
 Runtime OpenRuntime() {
