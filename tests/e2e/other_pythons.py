@@ -27,6 +27,12 @@ def python(name):
     return str(ROOT / "build-pythons" / name / "bin/python")
 
 
+@pytest.fixture
+def own_cxx_library(monkeypatch):
+    """conda's PyTorch needs a newer one than Debian's."""
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(ROOT / "build-pythons/torch/lib"))
+
+
 def annotated(x: torch.Tensor, y: torch.Tensor):
     torch.clamp(x, min=0, out=y)
 
@@ -66,7 +72,9 @@ def test_pytorch_has_bfloat16_without_ml_dtypes(load):
     ("name", "library", "version"),
     [("oldest", "numpy", "3.8."), ("recent", "numpy", "3.14."), ("torch", "torch", "3.")],
 )
-def test_a_file_is_a_reference_and_a_module(tmp_path, name, library, version):
+def test_a_file_is_a_reference_and_a_module(request, tmp_path, name, library, version):
+    if library == "torch":
+        request.getfixturevalue("own_cxx_library")
     (tmp_path / "k.c").write_text(KERNELS)
     (tmp_path / "f.py").write_text(FUNCTIONS[library])
 
@@ -83,6 +91,18 @@ def test_a_file_is_a_reference_and_a_module(tmp_path, name, library, version):
     assert json.loads(ran.stdout)["conditions"]["runtime"].startswith(f"Python {version}")
 
 
+def test_a_module_that_needs_another_cxx_library_says_what_to_do(start_server, tmp_path):
+    (tmp_path / "m.py").write_text("import torch")
+    server = start_server("--python", python("torch"))
+    words = "Start the server with LD_LIBRARY_PATH=.*/torch/lib"
+    with (
+        farcall.connect(server.address) as session,
+        pytest.raises(farcall.UnsupportedError, match=words),
+    ):
+        session.load(tmp_path / "m.py")
+
+
+@pytest.mark.usefixtures("own_cxx_library")
 def test_a_module_shares_its_tensors_with_pytorch(start_server, tmp_path):
     source = "import os, torch\ndef add(x): x.add_(1)\ndef crash(): os.abort()"
     (tmp_path / "m.py").write_text(source)

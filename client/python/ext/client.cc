@@ -95,6 +95,10 @@ void Client::Run(absl::FunctionRef<void()> body) {
   }
   TakeGil(call.thread);
   if (has_events_) call.Attempt([this] { Deliver(); });
+  // A signal that is pending may be the failure's cause.
+  call.Attempt([&] {
+    if (failure && PyErr_CheckSignals() != 0) throw nb::python_error();
+  });
   current_call_ = call.outer;
   if (call.raised) std::rethrow_exception(call.raised);
   if (failure) std::rethrow_exception(failure);

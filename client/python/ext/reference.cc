@@ -27,9 +27,10 @@ PackedFunc ReferenceOf(nb::handle callable, Converter& converter) {
     try {
       return CopyOf(nb::bytes(reference.attr("call")(nb::bytes(request.data(), request.size()))));
     } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_KeyboardInterrupt)) throw Error(ErrorKind::kRaised, error.what());
       // The main thread raises it again, once the benchmark has ended.
-      if (error.matches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
-      throw Error(ErrorKind::kCancelled, error.what());
+      PyErr_SetInterrupt();
+      throw Error(ErrorKind::kCancelled, "it was interrupted");
     }
   };
   return bridge::ReferenceFunction(CopyOf(nb::bytes(reference.attr("describe")())), call);

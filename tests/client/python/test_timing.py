@@ -124,7 +124,7 @@ def test_compare_finds_the_slower_function(functions):
         ({"number": -1}, "number must be a count, not -1"),
         ({"repeat": 1.5}, "repeat must be a count, not 1.5"),
         ({"cpus": "0"}, "cpus must be a list"),
-        ({"reference": np.add}, "reference must be a farcall.Function"),
+        ({"reference": 7}, "reference must be a farcall.Function or another callable"),
         ({"flops": "2*m"}, "no dimension m; it has n"),
         ({"expect": {1}}, "expect: a set cannot be sent"),
     ],
