@@ -34,7 +34,7 @@ lint() {
   sources '\.(c|cc|h)$' "$@" | xargs -r clang-format-16 --dry-run -Werror
   sources '\.pyi?$' "$@" | xargs -r .venv/bin/ruff format --check
   sources '\.pyi?$' "$@" | xargs -r .venv/bin/ruff check
-  sources '^(client|examples)/.*\.pyi?$' "$@" | xargs -r .venv/bin/mypy
+  sources '^(client|common|examples)/.*\.pyi?$' "$@" | xargs -r .venv/bin/mypy
   configure build -DFARCALL_TESTS=ON
   ninja -C build --quiet farcall_generated
   tidy_units "$@" | xargs -r -d '\n' -n 1 -P "$(nproc)" clang-tidy-16 -p build --quiet \

@@ -4,6 +4,8 @@ Farcall's programs carry this text, and run it in the user's own Python. So it n
 standard library of Python 3.8. bridge.h gives the format of the values.
 """
 
+from __future__ import annotations
+
 import contextlib
 import importlib.util
 import inspect
@@ -16,6 +18,10 @@ import sys
 import traceback
 import types
 import zlib
+from typing import Any, Callable, Tuple
+
+Function = Callable[..., Any]
+Shape = Tuple[int, ...]
 
 # For a Python without NumPy, whose functions get a memoryview of one of these formats.
 FORMATS = {"bool": "?", "float32": "f", "float64": "d"}
@@ -31,12 +37,12 @@ _module_numbers = itertools.count()
 class Refusal(Exception):
     """A failure that is not the user's own exception. Its kind is an error's name in JSON."""
 
-    def __init__(self, kind, message):
+    def __init__(self, kind: str, message: str) -> None:
         super().__init__(message)
         self.kind = kind
 
 
-def explain(error):
+def explain(error: BaseException) -> tuple[str, str]:
     """The kind and the message to fail with. The traceback has only the user's frames."""
     if isinstance(error, Refusal):
         return error.kind, str(error)
@@ -46,7 +52,7 @@ def explain(error):
     return "raised", "".join(lines).rstrip()
 
 
-def attempt(body, *arguments):
+def attempt(body: Function, *arguments: object) -> bytes:
     """Encodes (None, the result), or else the error's kind and message."""
     try:
         return encode((None, body(*arguments)))
@@ -54,7 +60,7 @@ def attempt(body, *arguments):
         return encode(explain(error))
 
 
-def split_lanes(dtype, shape):
+def split_lanes(dtype: str, shape: Shape) -> tuple[str, Shape]:
     """A vector's lanes become a last axis."""
     scalar, _, lanes = dtype.rpartition("x")
     if lanes.isdigit() and not scalar.endswith("comple"):
@@ -62,11 +68,11 @@ def split_lanes(dtype, shape):
     return dtype, shape
 
 
-def array_over(buffer, dtype, shape, for_torch):
+def array_over(buffer: Any, dtype: str, shape: Shape, for_torch: bool) -> Any:
     """An array that shares the memory of a writable buffer."""
     dtype, shape = split_lanes(dtype, shape)
     if for_torch:
-        import torch
+        torch = importlib.import_module("torch")
 
         if 0 in shape:
             return torch.empty(shape, dtype=getattr(torch, dtype))
@@ -76,21 +82,22 @@ def array_over(buffer, dtype, shape, for_torch):
             raise Refusal(
                 "unsupported", f"{dtype}{list(shape)} needs NumPy; run 'pip install numpy'"
             )
-        return memoryview(buffer).cast("B").cast(FORMATS[dtype], shape)
+        letter: Any = FORMATS[dtype]
+        return memoryview(buffer).cast("B").cast(letter, shape)
     import numpy
 
     if dtype.startswith(("bfloat", "float8")):
         if importlib.util.find_spec("ml_dtypes") is None:
             raise Refusal("unsupported", f"NumPy has no {dtype}; run 'pip install ml_dtypes'")
-        import ml_dtypes  # noqa: F401 - importing it teaches NumPy the names.
+        importlib.import_module("ml_dtypes")  # It teaches NumPy the names.
     return numpy.ndarray(shape, dtype, buffer)
 
 
-def contents_of(value):
+def contents_of(value: Any) -> tuple[str, Shape, bytes]:
     """The dtype, shape and bytes of any kind of array."""
     if isinstance(value, memoryview):
         names = [name for name, letter in FORMATS.items() if letter == value.format]
-        return names[0] if names else value.format, value.shape, value.tobytes()
+        return names[0] if names else value.format, value.shape or (), value.tobytes()
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(value, torch.Tensor):
         flat = value.detach().cpu().resolve_conj().reshape(-1).contiguous()
@@ -106,16 +113,17 @@ def contents_of(value):
     return array.dtype.name, array.shape, array.tobytes()
 
 
-def encode(value):
-    parts = []
+def encode(value: object) -> bytes:
+    parts: list[bytes | bytearray] = []
 
-    def add_text(data):
+    def add_text(data: str | bytes | bytearray) -> None:
         if isinstance(data, str):
             data = data.encode(errors="surrogateescape")
         parts.extend((struct.pack("<Q", len(data)), data))
 
-    def add(value):
-        if isinstance(value, getattr(sys.modules.get("numpy"), "generic", ())):
+    def add(value: Any) -> None:
+        numpy = sys.modules.get("numpy")
+        if numpy is not None and isinstance(value, numpy.generic):
             value = value.item()
         if value is None or isinstance(value, bool):
             parts.append({None: b"N", True: b"T", False: b"F"}[value])
@@ -154,23 +162,23 @@ def encode(value):
     return b"".join(parts)
 
 
-def decode(data, make_tensor):
+def decode(data: bytes, make_tensor: Function) -> Any:
     """`make_tensor` gets a dtype, a shape, and the data or where that is."""
     stream = io.BytesIO(data)
 
-    def numbers(letters):
+    def numbers(letters: str) -> tuple[Any, ...]:
         return struct.unpack("<" + letters, stream.read(8 * len(letters)))
 
-    def count():
-        return numbers("Q")[0]
+    def count() -> int:
+        return int(numbers("Q")[0])
 
-    def raw():
+    def raw() -> bytes:
         return stream.read(count())
 
-    def text():
+    def text() -> str:
         return raw().decode(errors="surrogateescape")
 
-    readers = {
+    readers: dict[bytes, Function] = {
         b"N": lambda: None,
         b"T": lambda: True,
         b"F": lambda: False,
@@ -187,13 +195,13 @@ def decode(data, make_tensor):
         b"r": lambda: make_tensor(text(), numbers("q" * count()), numbers("qqQQ")),
     }
 
-    def value():
+    def value() -> Any:
         return readers[stream.read(1)]()
 
     return value()
 
 
-def parameters_of(function):
+def parameters_of(function: Function) -> list[inspect.Parameter]:
     """Those that can be passed by position. Empty if Python cannot tell."""
     with contextlib.suppress(TypeError, ValueError):
         found = inspect.signature(getattr(function, "forward", function)).parameters.values()
@@ -203,13 +211,13 @@ def parameters_of(function):
     return []
 
 
-def required_names(function):
+def required_names(function: Function) -> list[str]:
     """A name that a signature could not have is left empty."""
     required = [one.name for one in parameters_of(function) if one.default is one.empty]
     return [name if name.isascii() else "" for name in required]
 
 
-def is_torchs(value):
+def is_torchs(value: object) -> bool:
     """Whether it is PyTorch itself, a part of it, or made from one of its classes."""
     if "torch" not in sys.modules:
         return False
@@ -219,7 +227,7 @@ def is_torchs(value):
     return any(str(home).partition(".")[0] == "torch" for home in homes)
 
 
-def wants_torch(function):
+def wants_torch(function: Function) -> bool:
     """Whether it gets PyTorch's tensors in place of NumPy's arrays."""
     annotations = " ".join(str(one.annotation) for one in parameters_of(function)).lower()
     if "tensor" in annotations or "ndarray" in annotations:
@@ -233,7 +241,7 @@ def wants_torch(function):
     return any(map(is_torchs, visible))
 
 
-def load_source(name, source):
+def load_source(name: str, source: bytes) -> types.ModuleType:
     """Runs a file's code as a new module, which shares nothing with an earlier one of that name."""
     module = types.ModuleType(f"farcall_module_{next(_module_numbers)}")
     module.__file__ = name
@@ -257,7 +265,7 @@ def load_source(name, source):
     return module
 
 
-def function_names(module):
+def function_names(module: types.ModuleType) -> list[str]:
     """What the file defines itself. Anything else that it can call is found too, but not listed."""
     return sorted(
         name
@@ -271,22 +279,22 @@ def function_names(module):
 class Reference:
     """A function on the client. Both methods give what `attempt` does."""
 
-    def __init__(self, function, name=None):
+    def __init__(self, function: Function, name: str = "") -> None:
         self.function = function
         self.name = name or getattr(function, "__name__", "")
 
-    def describe(self):
+    def describe(self) -> bytes:
         name = self.name if self.name.isascii() and self.name.isidentifier() else ""
         return attempt(lambda: (name, required_names(self.function)))
 
-    def call(self, data):
+    def call(self, data: bytes) -> bytes:
         return attempt(self._call, data)
 
-    def _call(self, data):
+    def _call(self, data: bytes) -> object:
         for_torch = wants_torch(self.function)
-        buffers = []
+        buffers: list[tuple[bytes, bytearray]] = []
 
-        def make_tensor(dtype, shape, contents):
+        def make_tensor(dtype: str, shape: Shape, contents: bytes) -> Any:
             buffers.append((contents, bytearray(contents)))
             return array_over(buffers[-1][1], dtype, shape, for_torch)
 
@@ -294,12 +302,12 @@ class Reference:
         return result, [None if after == before else after for before, after in buffers]
 
 
-def serve(path, name):
+def serve(path: str, name: str) -> None:
     """Runs a file's function as a Reference, for the parent process, on descriptor 3."""
     os.set_inheritable(3, False)
     requests, replies = os.fdopen(3, "rb"), os.fdopen(os.dup(3), "wb")
 
-    def reply(data):
+    def reply(data: bytes) -> None:
         sys.stdout.flush()
         replies.writelines((struct.pack("<Q", len(data)), data))
         replies.flush()
@@ -323,18 +331,18 @@ def serve(path, name):
 class SharedTensor:
     """A tensor of the worker, for any library's `from_dlpack`."""
 
-    def __init__(self, dtype, shape, device, export):
+    def __init__(self, dtype: str, shape: Shape, device: tuple[int, int], export: Function) -> None:
         self.dtype, self.shape = dtype, shape
         self._device, self._export = device, export
 
-    def __dlpack__(self, **_):
+    def __dlpack__(self, **_: object) -> object:
         return self._export()
 
-    def __dlpack_device__(self):
+    def __dlpack_device__(self) -> tuple[int, int]:
         return self._device
 
 
-def start_worker():
+def start_worker() -> bytes:
     """Makes this Python the worker's, and gives its version."""
     for number, name in ((1, "stdout"), (2, "stderr")):
         unbuffered = io.FileIO(number, "w", closefd=False)
@@ -345,26 +353,26 @@ def start_worker():
     return encode(sys.version.split()[0])
 
 
-def explain_raised(error):
+def explain_raised(error: BaseException) -> bytes:
     return encode(explain(error))
 
 
 class Module:
     """A module in the worker. Its methods raise, or give what `encode` does."""
 
-    def __init__(self, name, source):
+    def __init__(self, name: bytes, source: bytes) -> None:
         importlib.invalidate_caches()  # The session's folder may have gained a file.
         self.module = load_source(os.fsdecode(name), source)
         self.state = self._state()
 
-    def __del__(self):
+    def __del__(self) -> None:
         if hasattr(self, "module"):
             sys.modules.pop(self.module.__name__, None)
 
-    def names(self):
+    def names(self) -> bytes:
         return encode(function_names(self.module))
 
-    def describe(self, name):
+    def describe(self, name: bytes) -> bytes:
         """The function's own signature and the names that it requires, or None if it is absent."""
         function = getattr(self.module, os.fsdecode(name), None)
         if not callable(function):
@@ -372,20 +380,20 @@ class Module:
         signature = getattr(function, "signature", "")
         return encode((signature if isinstance(signature, str) else "", required_names(function)))
 
-    def function(self, name):
+    def function(self, name: bytes) -> object:
         return getattr(self.module, os.fsdecode(name))
 
-    def has_changed(self):
+    def has_changed(self) -> bytes:
         before, self.state = self.state, self._state()
         return encode(before != self.state)
 
-    def _state(self):
+    def _state(self) -> object:
         """Tells a global that was assigned to, and a container or small array that was changed."""
 
-        def summary(value):
+        def summary(value: object) -> object:
             return repr(value) if isinstance(value, (float, complex)) else id(value)
 
-        def contents(value):
+        def contents(value: Any) -> object:
             if isinstance(value, (dict, list, set)):
                 items = value.values() if isinstance(value, dict) else value
                 return len(value), [*map(summary, itertools.islice(items, MOST_WATCHED_ITEMS))]
@@ -396,12 +404,12 @@ class Module:
         return [(name, summary(value), contents(value)) for name, value in variables]
 
 
-def share_arguments(function, data, exports):
+def share_arguments(function: Function, data: bytes, exports: tuple[Function, ...]) -> Any:
     """Each of `exports` keeps one of the tensors alive, and gives it as a DLPack capsule."""
     for_torch = wants_torch(function)
     remaining = iter(exports)
 
-    def make_tensor(dtype, shape, place):
+    def make_tensor(dtype: str, shape: Shape, place: tuple[int, int, int, int]) -> Any:
         device_type, device_id, address, length = place
         shared = SharedTensor(dtype, shape, (device_type, device_id), next(remaining))
         if for_torch and device_type in (1, 2):  # The CPU, and CUDA.
@@ -411,7 +419,7 @@ def share_arguments(function, data, exports):
         # Before 2.2, numpy.from_dlpack gives only arrays that cannot be written to.
         import ctypes
 
-        buffer = (ctypes.c_char * length).from_address(address)
+        buffer: Any = (ctypes.c_char * length).from_address(address)
         buffer.owner = shared
         return array_over(buffer, dtype, shape, for_torch=False)
 

@@ -148,3 +148,6 @@ def test_a_template_that_nothing_launches_is_instantiated(start_server):
     ran = run_farcall(*words, "--server", server.address)
     assert ran.returncode == 0, ran.stderr
     assert json.loads(ran.stdout)["conditions"]["accelerator"] == "Stand-in"
+    with farcall.connect(server.address) as session:
+        module = session.load(words[1], functions=[words[2]])
+        assert words[2] in list(module)
