@@ -68,7 +68,7 @@ Entries ReadEntries(std::string_view code) {
     rest.remove_prefix(list.size());
     parameters.emplace();
     for (const absl::string_view text : absl::StrSplit(list, ',', absl::SkipWhitespace())) {
-      parameters->push_back(ReadParameter(std::string(text)));
+      parameters->push_back(ReadParameter(Cat(text)));
     }
   }
   return entries;

@@ -18,7 +18,7 @@ std::string WithoutSuffixes(const std::string& name) {
   for (const char c : name) {
     if (in_number && (c == 'u' || c == 'l')) continue;
     const bool begins_word =
-        plain.empty() || !(absl::ascii_isalnum(plain.back()) || plain.back() == '_');
+        plain.empty() || (!absl::ascii_isalnum(plain.back()) && plain.back() != '_');
     in_number = absl::ascii_isdigit(c) && (in_number || begins_word);
     plain += c;
   }
