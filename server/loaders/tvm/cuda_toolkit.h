@@ -7,10 +7,10 @@
 
 namespace farcall::server::tvm {
 
-// Looks where RuntimeLibrary::Open does, and then in the toolkit's usual place.
+// Looks where RuntimeLibrary::Open does, and if it is not there, in the toolkit's usual place.
 inline RuntimeLibrary OpenFromToolkit(const std::string& name) {
   RuntimeLibrary library = RuntimeLibrary::Open(name, RTLD_LOCAL);
-  if (library.handle == nullptr) {
+  if (library.handle == nullptr && library.why_not.find("No such file") != std::string::npos) {
     library.handle = dlopen(Cat("/usr/local/cuda/lib64/", name).c_str(), RTLD_NOW | RTLD_LOCAL);
   }
   return library;

@@ -47,6 +47,7 @@ struct Nvrtc {
   int (*destroy)(void**);
   int (*version)(int*, int*);
   RuntimeLibrary library;
+  bool has_cache;  // The driver keeps it, under the home folder.
 };
 
 absl::StatusOr<Nvrtc> OpenNvrtc() {
@@ -68,6 +69,7 @@ absl::StatusOr<Nvrtc> OpenNvrtc() {
   int major = 0;
   int minor = 0;
   nvrtc.version(&major, &minor);
+  nvrtc.has_cache = std::pair(major, minor) >= std::pair(12, 9);
   OpenFromToolkit(Cat("libnvrtc-builtins.so.", major, ".", minor));
   return nvrtc;
 }
@@ -134,6 +136,8 @@ absl::StatusOr<std::string> CompileCuda(const std::string& source) {
                                  Cat("-I", headers, "/cccl")};
   std::vector<const char*> words(std::begin(kOptions), std::end(kOptions));
   for (const std::string& option : options) words.push_back(option.c_str());
+  // The sandbox has no home folder, and sessions must not share compiled code through one.
+  if (nvrtc.has_cache) words.push_back("--no-cache");
 
   void* program = nullptr;
   int code = nvrtc.create(&program, Cat(kPreamble, source).c_str(), "tvm_kernels.cu",

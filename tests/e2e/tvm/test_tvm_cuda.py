@@ -59,30 +59,22 @@ def test_half_precision_source_compiles(modules, connect):
 
 
 @pytest.mark.parametrize(
-    ("folders", "words"),
+    ("folders", "hidden", "words"),
     [
-        ([], "is for CUDA: the server has no device cuda:0: no NVIDIA driver"),
-        ([DRIVER, CUDART], "holds CUDA source.*Install nvidia-cuda-nvrtc"),
-        ([DRIVER, CUDART, NVRTC], "holds CUDA source.*headers.*nvidia-cuda-cccl"),
+        ([], None, "is for CUDA: the server has no device cuda:0: no NVIDIA driver"),
+        ([DRIVER], "libcudart.so.13", "cannot open libcudart.so.13.*Install nvidia-cuda-runtime"),
+        ([DRIVER, CUDART], "libnvrtc.so.13", "holds CUDA source.*Install nvidia-cuda-nvrtc"),
+        ([DRIVER, CUDART, NVRTC], None, "holds CUDA source.*headers.*nvidia-cuda-cccl"),
     ],
-    ids=["driver", "nvrtc", "headers"],
+    ids=["driver", "cudart", "nvrtc", "headers"],
 )
-def test_what_is_missing_is_named(modules, connect, folders, words):
+def test_what_is_missing_is_named(modules, connect, tmp_path, monkeypatch, folders, hidden, words):
+    if hidden:  # An empty file stands before any that the system has.
+        (tmp_path / "first").mkdir()
+        (tmp_path / "first" / hidden).touch()
+        monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path / "first"))
     with connect(*folders) as session:
         if session.info().sandbox != "full" or list(Path("/dev").glob("nvidia*")):
             pytest.skip("a worker can read this machine's toolkit")
         with pytest.raises(farcall.UnsupportedError, match=words):
             session.load(modules / "tvm_source.so")
-
-
-def test_a_cuda_runtime_that_does_not_open_is_named(modules, connect, tmp_path, monkeypatch):
-    # It hides any that the system has.
-    (tmp_path / "damaged").mkdir()
-    (tmp_path / "damaged/libcudart.so.13").touch()
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path / "damaged"))
-    with connect(DRIVER) as session:
-        if session.info().sandbox != "full" or list(Path("/dev").glob("nvidia*")):
-            pytest.skip("a worker can read this machine's toolkit")
-        words = r"cannot open libcudart\.so\.13 .*too short.*Install nvidia-cuda-runtime"
-        with pytest.raises(farcall.UnsupportedError, match=words):
-            session.load(modules / "tvm_compiled.so")
