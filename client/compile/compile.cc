@@ -1,6 +1,7 @@
 #include "client/compile/compile.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <optional>
 
 #include "absl/strings/ascii.h"
@@ -115,6 +116,14 @@ absl::StatusOr<fs::path> WriteText(const SourceText& text, const TemporaryFolder
   return file;
 }
 
+// Whether a flag surely makes the linker read and write no further file.
+bool IsOnlyForCompiling(const std::string& flag) {
+  constexpr std::string_view kStarts[] = {"-O", "-D", "-U", "-I", "-m", "-std="};
+  constexpr std::string_view kWhole[] = {"-g", "-Wall", "-Wextra", "-funroll-loops"};
+  return std::ranges::count(kWhole, flag) != 0 ||
+         std::ranges::any_of(kStarts, [&](auto start) { return flag.starts_with(start); });
+}
+
 // One build, in the folder of `library`.
 class Builder {
  public:
@@ -142,30 +151,44 @@ class Builder {
     if (options_.lists_headers) return CompileAndList(source, object);
     // Assembly is quick, and includes files behind the preprocessor's back.
     const auto key = kind == Kind::kAssembly || !options_.use_cache ? std::nullopt : KeyOf(command);
-    if (const auto printed = key ? FetchObject(*key, object) : std::nullopt) {
-      library_.warnings += *printed;
-      return object;
-    }
-    library_.cached = false;
-    const size_t earlier = library_.warnings.size();
-    FARCALL_RETURN_IF_ERROR(RunLast(Cat("cannot compile ", source.string())));
     // A file that was saved meanwhile would leave the new code under the old key.
-    if (key && key == KeyOf(command)) StoreObject(*key, object, library_.warnings.substr(earlier));
+    FARCALL_RETURN_IF_ERROR(RunLastUnlessCached(key, object, "cannot compile ", source,
+                                                [&] { return key == KeyOf(command); }));
     return object;
   }
 
-  absl::Status Link(const Command& objects, Driver driver, const Command& binding) {
+  // `system` stands for the system's libraries. It is null if the link reads any other file but
+  // `objects`, and the result is then not cached.
+  absl::Status Link(const Command& objects, Driver driver, const Command& binding,
+                    const std::optional<std::string>& system) {
     Command flags = {"-O3", "-g"};
     if (!options_.executable) flags = flags + Command{"-shared", "-fPIC"};
     Command command = toolchain_.driver + flags + objects + options_.flags + binding +
                       Command{"-lm", "-o", library_.path.string()};
     // The user's compiler may be a C driver. Clang takes this to mean its own C++ library.
     if (driver == Driver::kCxx && !options_.compiler.empty()) command.emplace_back("-lstdc++");
+    const auto key = system ? KeyOfLink(command, objects, *system) : std::nullopt;
     library_.commands.push_back(std::move(command));
-    return RunLast(Cat("cannot link ", library_.path.filename().string()));
+    return RunLastUnlessCached(key, library_.path, "cannot link ", library_.path.filename(),
+                               [] { return true; });
   }
 
  private:
+  // Makes `product`, and keeps it if `is_current` then holds.
+  absl::Status RunLastUnlessCached(const std::optional<std::string>& key, const fs::path& product,
+                                   std::string_view cannot, const fs::path& subject,
+                                   absl::FunctionRef<bool()> is_current) {
+    if (const auto printed = key ? FetchObject(*key, product) : std::nullopt) {
+      library_.warnings += *printed;
+      return absl::OkStatus();
+    }
+    if (product != library_.path) library_.cached = false;
+    const size_t earlier = library_.warnings.size();
+    FARCALL_RETURN_IF_ERROR(RunLast(Cat(cannot, subject.string())));
+    if (key && is_current()) StoreObject(*key, product, library_.warnings.substr(earlier));
+    return absl::OkStatus();
+  }
+
   absl::StatusOr<fs::path> CompileAndList(const fs::path& source, const fs::path& object) {
     const fs::path rule = fs::path(object).replace_extension(".d");
     Command& command = library_.commands.back();
@@ -186,12 +209,7 @@ class Builder {
     if (!source.ok() || !source->exit.ok()) return std::nullopt;
     if (source->output.find(".incbin") != std::string::npos) return std::nullopt;
     Sha256 key;
-    const auto add = [&](std::string_view part) {
-      // An epilogue is in the build's folder, which has a new name each time.
-      const std::string steady =
-          absl::StrReplaceAll(Cat(part), {{library_.folder.path().string(), ""}});
-      key.Add(Cat(steady.size(), ":")).Add(steady);
-    };
+    const auto add = [&](std::string_view part) { AddTo(key, part); };
     add(toolchain_.identity);
     add(source->output);
     for (const std::string& word : command) {
@@ -203,6 +221,27 @@ class Builder {
       if (const auto file = Mapping::OfFile(word.substr(name + 1)); file.ok()) add(file->view());
     }
     return key.Finish();
+  }
+
+  std::optional<std::string> KeyOfLink(const Command& command, const Command& objects,
+                                       const std::string& system) const {
+    Sha256 key;
+    for (const std::string& part : Command{"link", toolchain_.identity, system} + command) {
+      AddTo(key, part);
+    }
+    for (const std::string& object : objects) {
+      const absl::StatusOr<Mapping> file = Mapping::OfFile(object);
+      if (!file.ok()) return std::nullopt;
+      key.Add(Sha256().Add(file->view()).Finish());
+    }
+    return key.Finish();
+  }
+
+  // The build's folder has a new name each time, so that is left out.
+  void AddTo(Sha256& key, std::string_view part) const {
+    const std::string steady =
+        absl::StrReplaceAll(Cat(part), {{library_.folder.path().string(), ""}});
+    key.Add(Cat(steady.size(), ":")).Add(steady);
   }
 
   absl::Status RunLast(const std::string& failure) {
@@ -272,6 +311,11 @@ absl::StatusOr<Library> Build(const std::vector<fs::path>& inputs, const ServerI
   library.path = library.folder.path() / inputs[0].filename();
   library.compiler = toolchain.name;
   Builder builder(std::move(toolchain), for_server, library);
+  const bool caches_link = options.use_cache && !options.executable && options.sysroot.empty() &&
+                           options.compiler.empty() && std::ranges::all_of(files, IsSource) &&
+                           std::ranges::all_of(options.flags, IsOnlyForCompiling) &&
+                           std::getenv("LIBRARY_PATH") == nullptr &&
+                           std::getenv("LD_RUN_PATH") == nullptr;
   const auto build = [&](const Command& more_flags, const Command& binding) -> absl::Status {
     library.warnings.clear();
     Command objects;
@@ -287,7 +331,10 @@ absl::StatusOr<Library> Build(const std::vector<fs::path>& inputs, const ServerI
         objects.push_back(AsWord(input));
       }
     }
-    return builder.Link(objects, driver, binding);
+    // The last kind of build below takes in a static library.
+    return builder.Link(
+        objects, driver, binding,
+        caches_link && binding.size() <= 1 ? std::optional(server.libc) : std::nullopt);
   };
   if (options.executable) {
     FARCALL_RETURN_IF_ERROR(build({}, {}));

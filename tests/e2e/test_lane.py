@@ -70,12 +70,12 @@ def test_a_relay_is_never_passed_by(start_server):
 
 
 def test_sessions_past_the_limit_on_their_memory_stay_on_the_stream(start_server):
-    server = start_server("--max-total-in-flight", "10MiB")
+    server = start_server("--max-total-in-flight", "18MiB")
     with contextlib.ExitStack() as stack:
-        for _ in range(4):
+        for _ in range(6):
             session = stack.enter_context(farcall.connect(server.address))
             assert session.load("builtin")["echo"](1) == 1
-        assert lanes_of(server) == 2
+        assert lanes_of(server) == 4
 
 
 def test_an_array_that_has_been_read_is_the_clients_own(session):

@@ -101,26 +101,42 @@ def test_a_changed_library_is_linked_again(call, write, tmp_path):
         assert call("k.c --cflags '-L. -ln -lm'") == (value, cached)
 
 
+def test_a_link_of_sources_alone_is_cached(cli, call, write, tmp_path, objects):
+    write("bin/cc", f'#!/bin/sh\necho "$@" >>log\nexec {shutil.which("cc")} "$@"', mode=0o755)
+    cli.environment["PATH"] = f"{tmp_path}/bin:{os.environ['PATH']}"
+    for value, flag, links in [
+        (1, "-O1", 1),
+        (1, "-O1", 1),
+        (2, "-O1", 2),
+        (2, "-lm", 3),
+        (2, "-lm", 4),
+    ]:
+        write("k.c", module(value))
+        assert call(f"k.c --cflags {flag}")[0] == value
+        assert (tmp_path / "log").read_text().count("-shared") == links
+
+
 def test_a_damaged_entry_is_built_again(call, write, objects):
     write("k.c", module("1"))
     call("k.c")
-    (entry,) = objects.iterdir()
-    entry.write_bytes(entry.read_bytes()[:-100])
+    for entry in objects.iterdir():
+        entry.write_bytes(entry.read_bytes()[:-100])
     assert [call("k.c"), call("k.c")] == [(1, False), (1, True)]
 
 
 def test_the_cache_drops_what_was_used_longest_ago(call, write, objects):
     write("k.c", module("N"))
     call("k.c --cflags -DN=1")
-    (used,) = objects.iterdir()
-    os.utime(used, (1, 1))
+    used = list(objects.iterdir())
+    for entry in used:
+        os.utime(entry, (1, 1))
     for age, name in [(2, "older"), (3, "newer")]:
         with (objects / name).open("wb") as file:
             file.truncate(200 << 20)
         os.utime(objects / name, (age, age))
     assert call("k.c --cflags -DN=1") == (1, True)
     call("k.c --cflags -DN=2")
-    assert [used.exists(), (objects / "newer").exists()] == [True, True]
+    assert all(entry.exists() for entry in [*used, objects / "newer"])
     assert not (objects / "older").exists()
 
 
