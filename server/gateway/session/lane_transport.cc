@@ -30,7 +30,7 @@ bool LaneTransport::IsDirectAndLocal(const v1::LaneRequest& request) const {
 absl::Status LaneTransport::Open(const v1::LaneRequest& request) {
   absl::Cleanup refund = [] { bytes_in_lanes -= kLaneBytes; };
   // gRPC's buffers need the rest.
-  if ((bytes_in_lanes += kLaneBytes) > config_.max_total_in_flight / 2) {
+  if (bytes_in_lanes.fetch_add(kLaneBytes) + kLaneBytes > config_.max_total_in_flight / 2) {
     return Failure(ErrorKind::kOverQuota, "there is no room for another lane");
   }
   socklen_t size = 0;
