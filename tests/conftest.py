@@ -1,6 +1,7 @@
 """Fixtures for the tests that drive real programs. support.py has what they are made of."""
 
 import contextlib
+import re
 import signal
 import sys
 
@@ -10,6 +11,21 @@ from support import BUILD, PYTHON_BUILD, Server, arm_server_command
 sys.path.insert(0, str(PYTHON_BUILD))
 # A shell's background job ignores SIGINT, and the programs that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# These files judge verdicts or fill the machine, and other tests would be competing load. The
+# rest run side by side.
+ALONE = re.compile(
+    r"test_(accelerators|bench.*|client_references|demo|libraries|limits|manual.*|meta_schedule"
+    r"|model_commands|one_job|private_servers|python_modules|sampling|saved_results|setup"
+    r"|shortages|suite|timed_programs|tune|tuning)"
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if ALONE.fullmatch(item.path.stem):
+            item.add_marker("alone")
 
 
 @pytest.fixture(autouse=True, scope="session")
