@@ -76,9 +76,8 @@ std::vector<std::string> ExplainDenials(std::string_view output, std::string_vie
   if (has_file) {
     notes.emplace_back(
         "in the sandbox, a program has only the files that were sent with it, and can only read "
-        "the "
-        "device's system folders; name more with --send, or with the server's --allow-read and "
-        "--allow-write");
+        "the device's system folders; name more with --send, or with the server's --allow-read "
+        "and --allow-write");
   }
   if (!no_namespaces.empty() && (has_call || has_file)) {
     notes.push_back(Cat("the program had no namespaces of its own (",
@@ -88,7 +87,8 @@ std::vector<std::string> ExplainDenials(std::string_view output, std::string_vie
   } else if (has_call) {
     notes.emplace_back(
         "the sandbox denies a program ptrace, setsid, setpgid, namespaces, System V IPC, inotify, "
-        "io_uring, and raw and netlink sockets; a server with --sandbox=off allows them");
+        "io_uring, set-ID modes, and raw and netlink sockets; a server with --sandbox=off allows "
+        "them");
   }
   if (has_any({"network is unreachable", "connection refused", "failure in name resolution"})) {
     notes.emplace_back(

@@ -51,9 +51,22 @@ struct Ending {
   std::string last_output;
 };
 
+// Some test runners give their children pipes that do not block.
+void WriteWaiting(int fd, std::string_view text, const char* stream) {
+  while (!text.empty()) {
+    if (const ssize_t count = write(fd, text.data(), text.size()); count >= 0) {
+      text.remove_prefix(count);
+    } else if (pollfd room = {fd, POLLOUT}; errno == EAGAIN) {
+      poll(&room, 1, -1);
+    } else if (errno != EINTR) {
+      ThrowIfError(ErrnoFailure(Cat("cannot write to ", stream)));
+    }
+  }
+}
+
 void PassOn(const Map& state, const char* stream, int fd, std::string& kept) {
   const auto text = state[stream].As<std::string_view>();
-  ThrowIfError(WithContext(WriteAll(fd, text), stream));
+  WriteWaiting(fd, text, stream);
   kept.append(text.substr(text.size() - std::min(text.size(), kKeptOutputBytes)));
   kept.erase(0, kept.size() - std::min(kept.size(), 2 * kKeptOutputBytes));
 }

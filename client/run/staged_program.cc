@@ -47,6 +47,19 @@ bool MentionsAny(std::string_view contents, std::initializer_list<std::string_vi
   });
 }
 
+// The device's kernel would say only that it finds no such file, or does not know the format.
+void CheckScript(const fs::path& file, std::string_view text) {
+  const char* problem = nullptr;
+  if (text.starts_with("\xef\xbb\xbf#!")) {
+    problem = " has a byte order mark before its #!; save it without one";
+  } else if (!text.starts_with("#!")) {
+    problem = " is not a program for Linux, a script that begins with #!, or C or C++ source";
+  } else if (text.substr(0, text.find('\n')).ends_with('\r')) {
+    problem = " has Windows's line endings (CRLF), which Linux cannot run; save it with LF";
+  }
+  if (problem != nullptr) throw Error(ErrorKind::kBadModule, Cat(file.string(), problem));
+}
+
 // It does not wait, as Session::Find would.
 Module FindPrograms(Session& session) {
   v1::Operation operation;
@@ -69,12 +82,8 @@ StagedProgram::StagedProgram(Session& session, const Program& program)
   if (compile::NeedsBuilding(program.file)) built_.emplace(BuildProgram(session, program));
   const fs::path& file = built_ ? built_->path : program.file;
   const Mapping contents = ValueOrThrow(Mapping::OfFile(file));
-  if (!contents.view().starts_with("\177ELF") && !contents.view().starts_with("#!")) {
-    throw Error(
-        ErrorKind::kBadModule,
-        Cat(file.string(),
-            " is not a program for Linux, a script that begins with #!, or C or C++ source"));
-  }
+  is_script_ = !contents.view().starts_with("\177ELF");
+  if (is_script_) CheckScript(file, contents.view());
   uses_google_benchmark_ = MentionsAny(contents.view(), {"libbenchmark.so", "benchmark_min_time"});
   // A sanitizer or a tool gives a backtrace of its own, and must be the first to be loaded.
   takes_crash_handler_ = std::ranges::count(NeededBy(file), "libc.so.6") != 0 &&
@@ -113,7 +122,7 @@ Map StagedProgram::How(bool merges_streams, bool wants_backtrace) const {
                   {"wrapper", program_.wrapper},
                   {"folder", fs::current_path().string()},
                   {"libraries", kLibraryFolder},
-                  {"emulated", session_.Info().emulated},
+                  {"emulated", session_.Info().emulated && !is_script_},
                   {"merge", merges_streams},
                   {"backtrace", wants_backtrace && takes_crash_handler_}});
 }

@@ -40,6 +40,7 @@ class StagedProgram {
   std::optional<compile::Library> built_;
   std::filesystem::path place_;
   std::map<std::string, std::filesystem::path> code_;
+  bool is_script_ = false;
   bool uses_google_benchmark_ = false;
   bool takes_crash_handler_ = false;
   Shipment shipment_;

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from e2e.test_manual import blocks
-from support import ARM_BUILD, BUILD, run_farcall
+from support import ARM_BUILD, BUILD, Server, run_farcall
 
 import farcall
 
@@ -96,6 +96,29 @@ def test_a_path_that_is_compiled_in_leads_to_what_was_sent(folder):
     assert run_farcall("run", "--send", "data", script(f"cat {folder}/data")).stdout == "text"
 
 
+def test_each_run_of_a_session_finds_its_own_files_at_such_a_path(session, folder):
+    name = script(f"cat {folder}/data")
+    for text in (b"first", b"second", b"third"):
+        (folder / "data").write_bytes(text)
+        assert farcall.run(session, name, send="data", capture_output=True).stdout == text
+
+
+def test_the_files_of_earlier_runs_do_not_use_up_the_disk(start_server, folder):
+    (folder / "data").write_bytes(bytes(1 << 20))
+    with farcall.connect(start_server("--max-disk", "4MiB").address) as session:
+        for _ in range(6):
+            assert farcall.run(session, "/bin/true", send="data").returncode == 0
+
+
+def test_output_waits_for_a_pipe_that_does_not_block():
+    read_end, write_end = os.pipe()
+    os.set_blocking(write_end, False)
+    command = [*RUN, "/bin/head", "-c4M", "/dev/zero"]
+    with open(read_end, "rb") as output, subprocess.Popen(command, stdout=write_end) as child:
+        os.close(write_end)
+        assert (len(output.read()), child.wait()) == (4 << 20, 0)
+
+
 def test_streams_flow_while_the_program_runs():
     command = [*RUN, script('while read line; do echo "got $line"; done; echo end')]
     with subprocess.Popen(
@@ -121,6 +144,23 @@ def test_a_signal_reaches_the_program(sent, status):
         assert child.stdout.readline() == b"waiting\n"
         child.send_signal(sent)
         assert child.wait() == status
+
+
+def test_it_does_so_too_if_the_server_ignores_that_signal(tmp_path):
+    command = ["nohup", BUILD / "bin/farcall-server"]
+    with Server(command, tmp_path / "cache", tmp_path / "log") as server:
+        command = [*RUN, "--server", server.address, "p.c", "wait"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
+            assert child.stdout.readline() == b"waiting\n"
+            child.send_signal(signal.SIGHUP)
+            assert child.wait() == -signal.SIGHUP
+
+
+def test_what_a_program_has_started_ends_with_its_run(session):
+    with pytest.raises(farcall.TimedOutError):
+        farcall.run(session, script("sleep 60 & sleep 61"), timeout=0.2)
+    commands = script("cat /proc/[0-9]*/cmdline", "list")
+    assert b"sleep" not in farcall.run(session, commands, capture_output=True).stdout
 
 
 def test_a_timeout_stops_the_program(session):
@@ -156,6 +196,9 @@ def test_a_fetched_file_never_lands_outside_the_named_folder(folder):
     (folder / "out/way").symlink_to(folder / "elsewhere")
     done = run_farcall("run", "--fetch", "out", script("mkdir out/way && echo x >out/way/file"))
     assert "it would land outside" in done.stderr
+    (folder / "out/last").symlink_to(folder / "elsewhere/file")
+    assert run_farcall("run", "--fetch", "out", script("echo x >out/last")).returncode == 0
+    assert (folder / "out/last").read_text() == "x\n"
     assert not os.listdir(folder / "elsewhere")
 
 
@@ -219,6 +262,26 @@ def test_bad_input_is_named(words, message):
     done = run_farcall("run", *words)
     assert done.returncode == 2
     assert message in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (b"#!/bin/sh\r\ntrue\r\n", "script has Windows's line endings"),
+        (b"\xef\xbb\xbf#!/bin/sh\n", "script has a byte order mark"),
+        (b"#!/bin/absent\n", "lacks the interpreter"),
+        (b"", "script is not a program for Linux"),
+    ],
+)
+def test_a_script_that_linux_cannot_run_is_told_why(folder, text, message):
+    (folder / "script").write_bytes(text)
+    done = run_farcall("run", "script")
+    assert (done.returncode, message in done.stderr) == (2, True), done.stderr
+
+
+@pytest.mark.plain_build
+def test_a_script_needs_no_emulator(arm_server):
+    assert run_farcall("run", "--server", arm_server.address, script("echo x")).stdout == "x\n"
 
 
 @pytest.mark.parametrize("where", ON_BOTH)

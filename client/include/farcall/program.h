@@ -1,7 +1,7 @@
 // Runs a whole program on a device, in the sandbox, as if it were a local process.
 //
-//   const farcall::ProgramResult result = farcall::RunProgram(session, {.file = "build/tests",
-//   .send = {"data"}});
+//   const farcall::ProgramResult result =
+//       farcall::RunProgram(session, {.file = "build/tests", .send = {"data"}});
 //
 // docs/programs.md says what the program finds there. Failure is thrown as a farcall::Error. A
 // program that fails is no such failure.

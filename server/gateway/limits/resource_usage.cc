@@ -70,6 +70,7 @@ class Unlocked {
  public:
   Unlocked(int parent, const char* name) {
     constexpr mode_t kToList = S_IRUSR | S_IXUSR;
+    if (faccessat(parent, name, R_OK | X_OK, 0) == 0) return;
     Fd folder(openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
     if (fstat(folder.get(), &before_) != 0 || (before_.st_mode & kToList) == kToList) return;
     folder_ = std::move(folder);

@@ -152,7 +152,8 @@ absl::StatusOr<bool> OperationRunner::HoldDevice(bool hold, uint64_t operation) 
   participant.Release();
   if (!hold) return held;
   const auto sleep = [&](Clock::time_point until) { return hooks_.SleepUntil(until, operation); };
-  FARCALL_RETURN_IF_ERROR(participant.Acquire(sleep, kCpu, kLongestHold));
+  const Duration longest = std::min<Duration>(kLongestHold, gateway_.config().max_call_time);
+  FARCALL_RETURN_IF_ERROR(participant.Acquire(sleep, kCpu, longest));
   return held;
 }
 

@@ -38,12 +38,24 @@ absl::StatusOr<fs::path> SessionFiles::PathOfFile(const std::string& name) const
   return executor_.files_folder() / name;
 }
 
-absl::Status SessionFiles::CheckRoom(uint64_t size) const {
+absl::Status SessionFiles::CheckRoom(uint64_t size) {
   const uint64_t limit = gateway_.config().max_disk;
-  const uint64_t used = blob_bytes_ + file_bytes_;
-  if (size <= limit - std::min(used, limit)) return absl::OkStatus();
+  const auto used = [this] { return blob_bytes_ + file_bytes_; };
+  const auto fits = [&] { return size <= limit - std::min(used(), limit); };
+  if (fits()) return absl::OkStatus();
+  // A worker may have removed files, or moved them, as it does a program's. The monitor counts what
+  // it has kept.
+  std::erase_if(file_sizes_, [this](const auto& file) {
+    std::error_code ignored;
+    const bool is_gone =
+        fs::symlink_status(executor_.files_folder() / file.first, ignored).type() ==
+        fs::file_type::not_found;
+    if (is_gone) file_bytes_ -= file.second;
+    return is_gone;
+  });
+  if (fits()) return absl::OkStatus();
   return Failure(ErrorKind::kOverQuota, "a file of ", size, " bytes does not fit: a session may ",
-                 "upload ", limit, " (--max-disk), and this one holds ", used);
+                 "upload ", limit, " (--max-disk), and this one holds ", used());
 }
 
 std::shared_ptr<SessionFiles::Blob> SessionFiles::Keep(const std::string& digest, uint64_t size) {

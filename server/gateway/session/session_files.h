@@ -54,7 +54,7 @@ class SessionFiles {
   std::shared_ptr<Blob> Keep(const std::string& digest, uint64_t size);
   std::filesystem::path PathOfBlob(const std::string& digest) const;
   absl::StatusOr<std::filesystem::path> PathOfFile(const std::string& name) const;
-  absl::Status CheckRoom(uint64_t size) const;
+  absl::Status CheckRoom(uint64_t size);
 
   Gateway& gateway_;
   const Executor& executor_;

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <set>
 
@@ -20,6 +21,7 @@ constexpr size_t kPipeBytes = 64 << 10;
 constexpr milliseconds kGrace{2};
 // How long output that never pauses is gathered.
 constexpr milliseconds kLongestGathering{20};
+constexpr int kPassedSignals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
 
 std::set<pid_t>& LivePrograms() {
   static std::set<pid_t> programs;
@@ -49,6 +51,9 @@ void ReadFrom(Fd& pipe, std::string& text) {
 Child::Child(const Command& command, bool merge) : input_(ValueOrThrow(Pipe::Create())) {
   Pipe output = ValueOrThrow(Pipe::Create());
   Pipe errors = ValueOrThrow(Pipe::Create());
+  // A server that was started by nohup, or as a background job, has passed on that it ignores
+  // these.
+  for (const int number : kPassedSignals) std::signal(number, SIG_DFL);
   process_.emplace(command.Start({{STDIN_FILENO, input_.read_end.get()},
                                   {STDOUT_FILENO, output.write_end.get()},
                                   {STDERR_FILENO, (merge ? output : errors).write_end.get()}}));
@@ -58,7 +63,11 @@ Child::Child(const Command& command, bool merge) : input_(ValueOrThrow(Pipe::Cre
   fcntl(input_.write_end.get(), F_SETFL, O_NONBLOCK);
 }
 
-Child::~Child() { LivePrograms().erase(process_->pid()); }
+Child::~Child() {
+  LivePrograms().erase(process_->pid());
+  // For process 1, "all others" are those in its namespace, which is what programs have left.
+  if (getpid() == 1 && LivePrograms().empty()) kill(-1, SIGKILL);
+}
 
 Child::Exchanged Child::Exchange(std::string_view input, bool ends_input, milliseconds wait) {
   ReapOrphans();
@@ -72,6 +81,8 @@ Child::Exchanged Child::Exchange(std::string_view input, bool ends_input, millis
     const bool moved = Move(exit ? milliseconds(0) : kGrace, exchanged);
     const size_t gathered = exchanged.output.size() + exchanged.errors.size();
     exchanged.wants_input = unwritten_.empty() && !input_ended_;
+    // A process closes its pipes a moment before it has exited, which is not worth a round trip.
+    if (!exit && !moved && process_->Poll()) continue;
     if (exit && !moved) exchanged.exit = exit;
     if (gathered != 0) end = std::min(end, Clock::now() + kLongestGathering);
     if (exchanged.exit || (gathered != 0 && !moved) || gathered >= kMostOutputBytes ||
@@ -98,7 +109,7 @@ bool Child::Move(milliseconds wait, Exchanged& exchanged) {
 
 // Before Linux 6.12 the sandbox lets a signal go only to the worker's whole group.
 void Child::Signal(int number) {
-  if (number != SIGINT && number != SIGTERM && number != SIGHUP && number != SIGQUIT) {
+  if (std::ranges::count(kPassedSignals, number) == 0) {
     throw Error(ErrorKind::kBadArgument,
                 Cat("the signal ", number, " cannot be passed on to a program"));
   }

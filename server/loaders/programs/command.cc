@@ -40,8 +40,8 @@ Command::Command(const Tree& tree, const Map& how)
     const Strings more = absl::StrSplit(launcher, '\n');
     words.insert(words.end(), more.begin(), more.end());
   }
-  words.push_back(
-      "./" + tree.PlaceOf(how["program"].As<std::string>()).lexically_relative(folder).string());
+  path = "./" + tree.PlaceOf(how["program"].As<std::string>()).lexically_relative(folder).string();
+  words.push_back(path);
   std::ranges::move(how["arguments"].As<Strings>(), std::back_inserter(words));
 
   Variables variables = WithWorkersOwn(how["environment"].As<Variables>(),
@@ -64,6 +64,10 @@ Process Command::Start(std::map<int, int> descriptors) const {
   absl::StatusOr<Process> started = Process::Start(
       {.command = words, .descriptors = std::move(descriptors), .environment = environment});
   fs::current_path(before);
+  if (absl::IsNotFound(started.status()) && words[0] == path) {
+    throw Error(ErrorKind::kNotFound, Cat("cannot run ", name, ": the device's sandbox lacks the ",
+                                          "interpreter or dynamic linker that it names"));
+  }
   return ValueOrThrow(std::move(started));
 }
 

@@ -21,6 +21,7 @@ struct Command {
   Process Start(std::map<int, int> descriptors) const;
 
   std::string name;  // For messages.
+  std::string path;  // From `folder`.
   std::vector<std::string> words;
   std::vector<std::string> environment;
   std::filesystem::path folder;

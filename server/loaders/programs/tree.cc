@@ -17,6 +17,11 @@ void CheckCall(bool succeeded, std::string_view doing, const std::string& path) 
   if (!succeeded) ThrowIfError(ErrnoFailure(Cat(doing, " ", path)));
 }
 
+std::vector<fs::path>& LinksInRoot() {
+  static std::vector<fs::path> links;
+  return links;
+}
+
 bool IsInRootsFileSystem(const fs::path& folder) {
   struct stat root = {};
   struct stat about = {};
@@ -28,19 +33,17 @@ bool IsInRootsFileSystem(const fs::path& folder) {
 
 Tree::Tree() : home_(std::getenv("HOME")), folder_(ValueOrThrow(TemporaryFolder::Create(home_))) {}
 
-Tree::~Tree() {
-  for (const fs::path& link : links_) unlink(link.c_str());
+void Tree::LinkFromRoot() const {
+  if (getpid() != 1 || std::getenv(ipc::kNoNamespacesVariable) != nullptr) return;
+  for (const fs::path& link : std::exchange(LinksInRoot(), {})) unlink(link.c_str());
+  LinkWithin("/");
 }
 
-void Tree::LinkFromRoot() {
-  if (getpid() == 1 && std::getenv(ipc::kNoNamespacesVariable) == nullptr) LinkWithin("/");
-}
-
-void Tree::LinkWithin(const fs::path& folder) {
+void Tree::LinkWithin(const fs::path& folder) const {
   for (const fs::directory_entry& entry : fs::directory_iterator(PlaceOf(folder))) {
     const fs::path path = folder / entry.path().filename();
     if (symlink(entry.path().c_str(), path.c_str()) == 0) {
-      links_.push_back(path);
+      LinksInRoot().push_back(path);
     } else if (entry.is_directory() && IsInRootsFileSystem(path)) {
       LinkWithin(path);
     }

@@ -17,8 +17,6 @@ namespace farcall::server::programs {
 class Tree {
  public:
   Tree();
-  Tree(const Tree&) = delete;
-  ~Tree();
 
   std::filesystem::path PlaceOf(const std::string& path) const;
 
@@ -27,8 +25,9 @@ class Tree {
   void AddFolder(const std::string& path) const;
 
   // If the worker has a root of its own, makes links there, so that the client's absolute paths
-  // lead into the tree. A path that the device's own folders have taken is left to them.
-  void LinkFromRoot();
+  // lead into the tree. A path that the device's own folders have taken is left to them. They
+  // replace the links of any earlier tree.
+  void LinkFromRoot() const;
 
   struct Collected {
     std::string path;   // From the one that was asked for. It is empty if that is the file itself.
@@ -39,12 +38,11 @@ class Tree {
   std::vector<Collected> Collect(const std::string& path);
 
  private:
-  void LinkWithin(const std::filesystem::path& folder);
+  void LinkWithin(const std::filesystem::path& folder) const;
 
   const std::filesystem::path home_;
   const TemporaryFolder folder_;
   int collected_ = 0;
-  std::vector<std::filesystem::path> links_;
 };
 
 }  // namespace farcall::server::programs

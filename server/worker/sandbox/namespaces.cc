@@ -100,14 +100,15 @@ void MakeEmptyFile(const fs::path& path) {
 absl::Status MountProcesses() {
   FARCALL_RETURN_IF_ERROR(MakeFolders("proc"));
   FARCALL_RETURN_IF_ERROR(Mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC));
-  MakeEmptyFile("empty");
+  // It must stay, because nothing could be mounted over a file that has been removed.
+  constexpr const char* kEmpty = ".empty";
+  MakeEmptyFile(kEmpty);
   for (const fs::directory_entry& entry : fs::directory_iterator("proc")) {
     if (entry.is_symlink() || absl::ascii_isdigit(entry.path().filename().c_str()[0])) continue;
     FARCALL_RETURN_IF_ERROR(entry.is_directory()
                                 ? Mount("tmpfs", "tmpfs", entry, 0, "size=4k,nr_inodes=64")
-                                : Mount(nullptr, "empty", entry, MS_BIND));
+                                : Mount(nullptr, kEmpty, entry, MS_BIND));
   }
-  unlink("empty");
   return absl::OkStatus();
 }
 

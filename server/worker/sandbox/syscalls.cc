@@ -145,7 +145,15 @@ absl::Status ForbidHarmfulUses(const SyscallRules& rules) {
     filter.Add(kForbidden, call, {HasBits(flags, O_ACCMODE | O_TRUNC, O_RDONLY | O_TRUNC)});
     filter.Add(kForbidden, call, {HasBits(flags, O_ACCMODE, O_ACCMODE)});
   }
-  if (rules.has_namespaces) return filter.Load();
+  if (rules.has_namespaces) {
+    // Outside the namespaces, such a file would give the server's rights to whoever runs it.
+    for (const uint32_t bit : {S_ISUID, S_ISGID}) {
+      filter.Add(kForbidden, SCMP_SYS(chmod), {HasBits(1, bit, bit)});
+      filter.Add(kForbidden, SCMP_SYS(fchmod), {HasBits(1, bit, bit)});
+      filter.Add(kForbidden, SCMP_SYS(fchmodat), {HasBits(2, bit, bit)});
+    }
+    return filter.Load();
+  }
   // Without chmod, the code could never open such a folder again.
   for (const uint32_t right : {S_IRUSR, S_IWUSR, S_IXUSR}) {
     filter.Add(kForbidden, SCMP_SYS(mkdir), {HasBits(1, right, 0)});

@@ -117,9 +117,10 @@ def test_what_it_may_only_read_cannot_be_changed(owner):
         f"test -e /proc/{server.process.pid}",
         "test -e /proc/sys/kernel",
         "unshare -U true",
+        "touch own && chmod u+s own",
     ]
     script = "".join(f"({each}) 2>/dev/null && echo '{each}'\n" for each in attempts)
-    done = shell(server, script + f"cat {shown} >{lent}/copy && head -c1 /proc/cpuinfo >/dev/null")
+    done = shell(server, script + f"cat {shown} >{lent}/copy && grep -q processor /proc/cpuinfo")
     assert (done.returncode, done.stdout) == (0, "")
     assert (lent / "copy").read_text() == "canary"
     assert shown.stat().st_ctime_ns == before.st_ctime_ns
