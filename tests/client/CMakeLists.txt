@@ -4,7 +4,7 @@ if(TARGET farcall_shared)
   add_subdirectory(one_job)
 endif()
 
-farcall_test(connection_test SOURCES connection_test.cc DEPS farcall_session)
+farcall_test(connection_test SOURCES connection_test.cc fetch_test.cc DEPS farcall_run)
 
 if(FARCALL_SERVER)
   farcall_test(client_test

@@ -11,7 +11,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import ARM_BUILD, BUILD, ROOT
+from support import ARM_BUILD, BUILD, ROOT, run_farcall
 
 pytestmark = pytest.mark.timeout(1800)
 
@@ -142,3 +142,13 @@ def test_go(target, tmp_path):
     words = ["go", "test", "-v", "-vet=off", "-exec", " ".join([*RUN, "--send", "testdata"])]
     report = output_of(*words, cwd=tmp_path, env={**os.environ, **variables})
     assert re.findall(r"--- (\w+): (\w+)", report) == [("PASS", "TestFinds"), ("FAIL", "TestFails")]
+
+
+def test_valgrind_wraps_a_program_in_the_full_sandbox(start_server, tmp_path):
+    (tmp_path / "t.c").write_text(
+        "#include <stdlib.h>\nint main(void) { ((volatile char*)malloc(1))[1] = 0; }"
+    )
+    words = ["--server", start_server("--sandbox=required").address, "--cflags=-O0 -w"]
+    done = run_farcall("run", *words, "--wrap=valgrind -q --error-exitcode=9", "t.c", cwd=tmp_path)
+    assert done.returncode == 9, done.stderr
+    assert re.search(r"Invalid write of size 1\n.* main \(t\.c:2\)", done.stderr), done.stderr
