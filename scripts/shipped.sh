@@ -26,7 +26,8 @@ conda_environment() {
 test_runners() {
   build_native farcall-server farcall-worker farcall-cli
   build_arm
-  install_packages golang-go googletest librust-same-file-dev librust-semver-dev meson valgrind
+  install_packages golang-go googletest librust-{doc-comment,same-file,semver,serde}-dev meson \
+    valgrind
   conda_environment build-runners/rust rust=1.94 rust-std-aarch64-unknown-linux-gnu=1.94
   PATH=$PWD/build-runners/rust/bin:$PATH .venv/bin/pytest -s tests/shipped/runners.py
 }

@@ -312,6 +312,9 @@ std::vector<std::pair<std::string, std::string>> Facts(const BenchResult& result
   const std::string spread =
       Cat("IQR ", Percent(result.iqr_ns, result.median_ns), ", min ", TimeText(result.min_ns),
           ", max ", TimeText(result.max_ns), ", ", Count(result.outliers, "outlier"));
+  const bool is_program = result.peak_memory_bytes.has_value();
+  const std::string checks =
+      result.checks == 0 ? "not checked" : "right in " + Count(result.checks, "check");
   std::vector<std::pair<std::string, std::string>> facts = {
       {"median", TimeText(result.median_ns) + (HasInterval(result) ? interval : "")},
       {"mean", MeanText(result)},
@@ -319,13 +322,13 @@ std::vector<std::pair<std::string, std::string>> Facts(const BenchResult& result
       {"spread", result.samples_ns.size() > 1 ? spread : ""},
       {"samples", Cat(result.samples_ns.size(), " of ", Count(result.number, "call"), " each; ",
                       StopText(result.stop_reason))},
-      {"rounds", RoundsText(result)},
+      {"rounds", is_program ? "" : RoundsText(result)},
       {"restored", absl::StrJoin(result.restored, ", ")},
       {"shuffled", absl::StrJoin(result.shuffled, ", ")},
       {"returned", ReturnedText(result)},
       {"memory",
        result.peak_memory_bytes ? BytesText(*result.peak_memory_bytes) + " at its peak" : ""},
-      {"results", result.checks == 0 ? "not checked" : "right in " + Count(result.checks, "check")},
+      {"results", is_program ? "exit status 0 in every run" : checks},
       {"runtime", RuntimeText(result.conditions)},
       {"device", AcceleratorText(result.conditions)},
       {"machine", MachineText(result.conditions)},

@@ -79,14 +79,15 @@ std::vector<std::string> ExplainDenials(std::string_view output, std::string_vie
         "the device's system folders; name more with --send, or with the server's --allow-read "
         "and --allow-write");
   }
-  if (!no_namespaces.empty() && (has_call || has_file)) {
+  const bool needs_tracing = has_any({"does not work under ptrace"});  // LeakSanitizer's words.
+  if (!no_namespaces.empty() && (has_call || has_file || needs_tracing)) {
     notes.push_back(Cat("the program had no namespaces of its own (",
                         absl::Utf8SafeCEscape(Cat(no_namespaces)),
-                        "), so the sandbox denied it sockets, chmod and /tmp; let the server make "
-                        "user namespaces, or give it --sandbox=off"));
+                        "), so the sandbox denied it sockets, chmod, /tmp and ptrace; let the ",
+                        "server make user namespaces, or give it --sandbox=off"));
   } else if (has_call) {
     notes.emplace_back(
-        "the sandbox denies a program ptrace, setsid, setpgid, namespaces, System V IPC, inotify, "
+        "the sandbox denies a program setsid, setpgid, namespaces, System V IPC, inotify, "
         "io_uring, set-ID modes, and raw and netlink sockets; a server with --sandbox=off allows "
         "them");
   }

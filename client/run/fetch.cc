@@ -24,17 +24,19 @@ fs::path DestinationOf(const fs::path& top, const fs::path& relative) {
   return destination;
 }
 
-bool Fetch(Session& session, const Module& programs, const Future& run, const fs::path& path) {
-  const auto entries = programs["collect"](run, PlaceOf(path).string()).As<std::vector<List>>();
+bool Fetch(Session& session, const StagedProgram& staged, const fs::path& path) {
+  const auto entries =
+      staged.programs()["collect"](staged.run(), PlaceOf(path).string()).As<std::vector<List>>();
   for (const List& entry : entries) {
     const auto loose = entry[0].As<std::string>();
     const fs::path destination = DestinationOf(PlaceOf(path), entry[1].As<std::string>());
     ThrowIfError(MakeFolders(loose.empty() ? destination : destination.parent_path()));
     if (loose.empty()) continue;
-    session.GetFile(loose, destination);
+    const bool is_program = destination == staged.place() && destination != PlaceOf(path);
+    if (!is_program) session.GetFile(loose, destination);
     session.RemoveFile(loose);
     std::error_code ignored;
-    if (entry[2].As<bool>())
+    if (!is_program && entry[2].As<bool>())
       fs::permissions(destination, fs::perms::owner_exec, fs::perm_options::add, ignored);
   }
   return !entries.empty();

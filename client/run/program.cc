@@ -140,7 +140,7 @@ ProgramResult RunProgram(Session& session, const Program& program, const Program
   }
   std::vector<std::string> absent;
   for (const std::filesystem::path& path : program.fetch) {
-    if (!run::Fetch(session, staged.programs(), staged.run(), path)) absent.push_back(path);
+    if (!run::Fetch(session, staged, path)) absent.push_back(path);
   }
   // A program that has failed is likely to have written nothing, and its own status says more.
   if (absent.empty() || failed) return result;

@@ -29,6 +29,7 @@ class StagedProgram {
   // Throws `failure`, which is that of a step of the run, or else the upload's error behind it.
   void ThrowIfFailed(const absl::Status& failure) const;
 
+  const std::filesystem::path& place() const { return place_; }
   const std::optional<compile::Library>& built() const { return built_; }
   // The executable and the libraries that went with it, by their names on the device.
   const std::map<std::string, std::filesystem::path>& code() const { return code_; }

@@ -27,6 +27,14 @@ void MoveControlsTo(std::vector<Program>& programs, BenchOptions& options) {
   options.fresh_worker = false;
 }
 
+// When the server stops a call, it names its own function, which means nothing to the user.
+absl::Status Blaming(const Program& program, std::string_view function,
+                     const absl::Status& status) {
+  const std::string message(status.message());
+  if (!message.starts_with(function)) return status;
+  return Failure(KindOf(status), program.file.filename().string(), message.substr(function.size()));
+}
+
 RecordSide SideOf(const Program& program, const StagedProgram& staged,
                   const BenchOptions& options) {
   std::vector<std::string> controls = workload::ControlFlags(options);
@@ -59,7 +67,9 @@ std::vector<Record> TimePrograms(Session& session, const std::vector<Program>& g
           {.timeout =
                program.timeout.count() != 0 ? std::optional(program.timeout) : std::nullopt});
     };
-    next.ThrowIfFailed(Catch([&] { peaks.push_back(find("peak_memory")(next.run(), how)); }));
+    const absl::Status measured =
+        Catch([&] { peaks.push_back(find("peak_memory")(next.run(), how)); });
+    next.ThrowIfFailed(Blaming(program, "peak_memory", measured));
     timed.push_back({find("timer")(next.run(), how)});
     sides.push_back(SideOf(given[sides.size()], next, given_options));
   }

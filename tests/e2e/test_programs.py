@@ -190,6 +190,11 @@ def test_files_go_there_and_results_come_back(folder):
     )
 
 
+def test_the_working_folder_comes_back_without_the_program(folder):
+    assert run_farcall("run", "--fetch", ".", "p.c", 0).returncode == 0
+    assert os.listdir(folder) == ["p.c"]
+
+
 def test_a_fetched_file_never_lands_outside_the_named_folder(folder):
     (folder / "out").mkdir()
     (folder / "elsewhere").mkdir()

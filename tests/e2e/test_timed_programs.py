@@ -69,6 +69,7 @@ def test_python_has_both(session):
     ("words", "status", "message"),
     [
         (["./p"], 1, "p exited with status 3, so it is not timed\nits stderr ended:\nno size"),
+        (["--timeout", "0.3s", "/bin/sleep", 60], 1, "farcall: sleep timed out after 300ms"),
         (["p.c"], 2, "FUNCTION is required; to time p.c as a whole program, write -- after it"),
         (["./p", "--dim", "n=1"], 2, "is timed as a whole program, so it takes no"),
         (["p.c", "f", "--env", "A=1"], 2, "--send and --env are for whole programs"),

@@ -25,6 +25,14 @@ GOOGLETEST = [
     "gtest_stress_test",
     "gtest_unittest",
 ]
+# CMake uses an emulator only for a COMMAND that is a target's name, and GoogleTest gives its file.
+BY_TARGET = r"""
+function(add_test)
+  list(TRANSFORM ARGV REPLACE "^\\$<TARGET_FILE:(.*)>$" "\\1")
+  _add_test(${ARGV})
+endfunction()
+"""
+REGISTRY = Path("/usr/share/cargo/registry")
 WORK = ROOT / "build-runners"
 QEMU = ["qemu-aarch64", "-L", str(ARM_BUILD / "sysroot")]
 RUN = [str(BUILD / "bin/farcall"), "run"]
@@ -43,9 +51,10 @@ def output_of(*command, **options):
     return subprocess.run(command, capture_output=True, text=True, check=False, **options).stdout
 
 
-def test_googletests_own_tests_through_ctest(target):
+def test_googletests_own_tests_through_ctest(target, tmp_path):
     cpu, direct = target
     folder = WORK / f"googletest-{cpu}"
+    (tmp_path / "by_target.cmake").write_text(BY_TARGET)
 
     def outcomes(runner):
         settings = {
@@ -53,6 +62,7 @@ def test_googletests_own_tests_through_ctest(target):
             "CMAKE_C_COMPILER": f"{cpu}-linux-gnu-gcc",
             "CMAKE_CXX_COMPILER": f"{cpu}-linux-gnu-g++",
             "CMAKE_CROSSCOMPILING_EMULATOR": ";".join(runner),
+            "CMAKE_PROJECT_gtest_INCLUDE": tmp_path / "by_target.cmake",
             "BUILD_GMOCK": "OFF",
             "gtest_build_tests": "ON",
         }
@@ -67,12 +77,16 @@ def test_googletests_own_tests_through_ctest(target):
         ]
         assert {Path(command[0]).name for command in commands} == {Path(runner[0]).name}
         report = output_of("ctest", "--test-dir", folder, "-V", "-R", f"^({'|'.join(GOOGLETEST)})$")
-        return set(re.findall(r"\[ +(OK|FAILED|SKIPPED) +\] (\w[\w/.]+)", report))
+        cases = set(re.findall(r"\[ +(OK|FAILED|SKIPPED) +\] (\w+[/.][\w/.]+)", report))
+        return cases, set(re.findall(r"Test +#\d+: (\S+) \.+ +Passed", report))
 
-    expected = outcomes(direct)
-    print(cpu, len(expected), "cases;", sum(outcome != "OK" for outcome, _ in expected), "not OK")
-    assert len(expected) > 500
-    assert outcomes(RUN) == expected
+    # The stress test fails its cases on purpose. qemu cannot exec a program, and adds a thread.
+    cases, passed = outcomes(direct)
+    failed = sum(outcome != "OK" for outcome, _ in cases)
+    print(f"{cpu}: {len(passed)} programs pass; {failed} of {len(cases)} cases are not OK")
+    assert len(cases) > 500
+    assert len(passed) >= (len(GOOGLETEST) if cpu == "x86_64" else 5)
+    assert outcomes(RUN) == (cases, passed)
 
 
 @pytest.mark.parametrize("crate", ["semver", "same-file"])
@@ -80,12 +94,12 @@ def test_a_crates_tests_through_cargo(target, crate):
     cpu, direct = target
     triple = f"{cpu}-unknown-linux-gnu"
     folder = WORK / crate
-    (source,) = Path("/usr/share/cargo/registry").glob(f"{crate}-[0-9]*")
+    (source,) = REGISTRY.glob(f"{crate}-[0-9]*")
     shutil.copytree(source, folder, dirs_exist_ok=True)
-    # Debian's registry has none of what only other systems or optional features need.
-    manifest = (source / "Cargo.toml").read_text()
-    unwanted = r"(?ms)^\[(target\.|dependencies\.serde|dev-dependencies|\[bench).*?(?=^\[|\Z)"
-    (folder / "Cargo.toml").write_text(re.sub(unwanted, "", manifest))
+    (folder / ".cargo").mkdir(exist_ok=True)
+    (folder / ".cargo/config.toml").write_text(
+        f"source.crates-io.replace-with = 'debian'\nsource.debian.directory = '{REGISTRY}'\n"
+    )
 
     def outcomes(runner):
         prefix = "CARGO_TARGET_" + triple.upper().replace("-", "_")

@@ -66,7 +66,10 @@ constexpr const char* kAllowed =
     "sched_get_priority_max sched_get_priority_min sched_getaffinity sched_getattr sched_getparam "
     "sched_getscheduler sched_rr_get_interval sysinfo uname";
 
+// A process can trace only the others of its run. LeakSanitizer fails every program without that.
 constexpr const char* kAllowedInNamespaces =
+    "ptrace process_vm_readv process_vm_writev "
+    "fgetxattr flistxattr getxattr lgetxattr listxattr llistxattr "
     "accept accept4 bind connect listen recvmmsg sendmmsg setsockopt socketpair "
     "chmod chown fchmod fchmodat fchown fchownat futimesat lchown mknod mknodat truncate utime "
     "utimensat utimes pidfd_open pidfd_send_signal tkill";
@@ -217,6 +220,14 @@ absl::Status AllowListedCalls(const SyscallRules& rules) {
   }
   // It fills a disk faster than the monitor measures. posix_fallocate then writes instead.
   filter.Add(SCMP_ACT_ERRNO(EOPNOTSUPP), SCMP_SYS(fallocate));
+
+  if (rules.has_namespaces) {
+    // As on a file system without them. cp and install then set a file's mode with chmod.
+    for (const int call : {SCMP_SYS(setxattr), SCMP_SYS(lsetxattr), SCMP_SYS(fsetxattr),
+                           SCMP_SYS(removexattr), SCMP_SYS(lremovexattr), SCMP_SYS(fremovexattr)}) {
+      filter.Add(SCMP_ACT_ERRNO(EOPNOTSUPP), call);
+    }
+  }
 
   AllowSignals(filter, rules.signals_confined);
   // On itself only, which is process 0.

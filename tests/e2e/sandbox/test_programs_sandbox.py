@@ -89,6 +89,20 @@ def test_its_processes_can_use_files_sockets_and_signals_among_themselves(owner)
     assert (done.returncode, done.stderr) == (0, "")
 
 
+def test_the_usual_file_tools_work(owner):
+    done = shell(owner.start(), "cp -a script a && install -m 640 a b && ls -l b")
+    assert (done.stdout[:10], done.stderr) == ("-rw-r-----", "")
+
+
+def test_leaks_are_found_and_a_program_without_any_passes(owner, folder):
+    (folder / "leak.c").write_text("""#include <stdlib.h>
+        void* volatile last;
+        int main(int count, char** words) { while (--count) last = malloc(1); }""")
+    words = ["run", "--server", owner.start().address, "--cflags=-fsanitize=address", "leak.c"]
+    assert run_farcall(*words).returncode == 0
+    assert "detected memory leaks" in run_farcall(*words, *"abcdefgh").stderr
+
+
 @pytest.mark.parametrize(("mode", "reached"), [("required", 0), ("off", 3)])
 def test_no_listener_outside_can_be_reached(owner, folder, mode, reached):
     (folder / "connect.c").write_text(CONNECT)
