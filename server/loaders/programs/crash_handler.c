@@ -64,15 +64,15 @@ static const struct sigaction kReport = {.sa_handler = OnFatalSignal,
                                          .sa_flags = SA_ONSTACK | SA_NODEFER | SA_RESETHAND};
 
 /* To the program, the handler is the default action. Rust's runtime, for one, looks at that. */
-int sigaction(int number, const struct sigaction* wanted, struct sigaction* before) {
+int sigaction(int sig, const struct sigaction* act, struct sigaction* oact) {
   for (size_t i = 0; i < sizeof(kFatalSignals) / sizeof(*kFatalSignals); ++i) {
-    if (number == kFatalSignals[i] && wanted != NULL && wanted->sa_handler == SIG_DFL) {
-      wanted = &kReport;
+    if (sig == kFatalSignals[i] && act != NULL && act->sa_handler == SIG_DFL) {
+      act = &kReport;
     }
   }
-  const int result = GlibcSigaction(number, wanted, before);
-  if (result == 0 && before != NULL && before->sa_handler == OnFatalSignal) {
-    *before = (struct sigaction){.sa_handler = SIG_DFL};
+  const int result = GlibcSigaction(sig, act, oact);
+  if (result == 0 && oact != NULL && oact->sa_handler == OnFatalSignal) {
+    *oact = (struct sigaction){.sa_handler = SIG_DFL};
   }
   return result;
 }
