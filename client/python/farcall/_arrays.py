@@ -124,9 +124,16 @@ def view(array: Array, dtype: DType | None = None) -> _core.View:
     return _core.View(array, own)
 
 
+def _holds_strings(array: Array) -> bool:
+    """LiteRT's and ONNX Runtime's own packages give strings in arrays of objects."""
+    if array.dtype.kind == "O":
+        return all(isinstance(item, str | bytes) for item in array.flat)
+    return array.dtype.kind in "SUT"
+
+
 def simplify(value: Any) -> object:
     """Turns an argument that the extension does not know into one that it does."""
-    if isinstance(value, np.ndarray) and value.dtype.kind in "SUT":
+    if isinstance(value, np.ndarray) and _holds_strings(value):
         return value.tolist()  # No tensor holds strings.
     if isinstance(value, np.ndarray):
         return view(np.asarray(value))

@@ -174,7 +174,7 @@ def test_a_sequence_of_calls_equals_the_interpreters(session, tmp_path, make):
     main = session.load(path)["main"]
     for step in range(8):
         inputs = inputs_at(step)
-        results = main(*[array.tolist() if array.dtype == object else array for array in inputs])
+        results = main(*inputs)
         results = results if isinstance(results, tuple) else [results]
         for actual, expected in zip(results, invoke(interpreter, inputs), strict=True):
             if expected.dtype.kind in "OS":
