@@ -16,7 +16,6 @@ namespace {
 std::string_view WhyNotReturnable(const Graph& graph, NodeId id) {
   if (graph.nodes[id].type->sparse) return "it is sparse";
   if (graph.nodes[id].As<Scratch>()) return "nothing writes it";
-  if (graph.nodes[id].As<Variable>()) return "it is an operator's state";
   return UnpacksWeights(graph, id) ? "it is weights, which the runtime unpacks for itself" : "";
 }
 
@@ -83,7 +82,7 @@ class GraphCallable final : public Callable {
     };
     const bool may_need_sink = MayNeedSink(graph_);
     if (may_need_sink) load(Delivery::kThroughSink);
-    if (!may_need_sink || (program->compiled->IsSinkPlanned() && !ReturnsStrings(graph_))) {
+    if (!may_need_sink || (program->compiled->IsSinkPlanned() && !AlwaysNeedsSink(graph_))) {
       load(Delivery::kInPlace);
     }
     written_ = program->written;

@@ -34,6 +34,12 @@ bool HasState(const Model& model, const Entry& entry) {
          });
 }
 
+// The operators that write a variable tensor have it as an operand, so pruning would drop them.
+bool ReturnsVariable(const Graph& graph) {
+  return std::ranges::any_of(graph.Computed(),
+                             [&](NodeId id) { return graph.nodes[id].As<Variable>() != nullptr; });
+}
+
 // Each function has variables of its own, so what one leaves for another would be lost.
 void RequireOwnState(const Model& model, const Entry& entry) {
   if (!Runs(model, entry.graph, "ASSIGN_VARIABLE")) return;
@@ -58,7 +64,7 @@ class LiteRtModule final : public models::ModelModule {
     RequireOwnState(*model(), entry);
     if (!options.outputs.empty()) {
       graph.PickOutputs(options.outputs);
-      if (!model()->HasEffects()) graph.Prune();
+      if (!model()->HasEffects() && !ReturnsVariable(graph)) graph.Prune();
     }
     RequireWritable(*model(), graph);
     if (options.quantize) QuantizeInputs(graph);

@@ -79,12 +79,13 @@ bool MayNeedSink(const Graph& graph) {
              return node.type->is_string() || node.type->dtype == "resource" || MayHoldSizes(node);
            });
   };
-  return ReturnsStrings(graph) || std::ranges::any_of(graph.operators, may_resize);
+  return AlwaysNeedsSink(graph) || std::ranges::any_of(graph.operators, may_resize);
 }
 
-bool ReturnsStrings(const Graph& graph) {
-  return std::ranges::any_of(graph.Computed(),
-                             [&](NodeId id) { return graph.nodes[id].type->is_string(); });
+bool AlwaysNeedsSink(const Graph& graph) {
+  return std::ranges::any_of(graph.Computed(), [&](NodeId id) {
+    return graph.nodes[id].type->is_string() || graph.nodes[id].As<Variable>() != nullptr;
+  });
 }
 
 Buffer PackStrings(const Strings& strings) {

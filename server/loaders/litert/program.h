@@ -19,7 +19,8 @@ enum class Delivery { kInPlace, kThroughSink };
 
 // False if LiteRT surely knows every result's size before a run. Only LiteRT can tell for sure.
 bool MayNeedSink(const Graph& graph);
-bool ReturnsStrings(const Graph& graph);
+// Whether a result is strings, or a variable tensor, which must stay in LiteRT's own memory.
+bool AlwaysNeedsSink(const Graph& graph);
 
 Buffer PackStrings(const Strings& strings);
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 from e2e.models.builder import Model, assert_agrees
+from flatbuffers import flexbuffers
 from support import run_farcall
 
 import farcall
@@ -112,6 +113,78 @@ def unique_with_state():
     return m, lambda step: [floats(2, 3), RANDOM.integers(0, step + 1, 5, "int32")]
 
 
+def strings_with_state():
+    m, _ = rnn()
+    words = [m.input("a", [2], "string"), m.input("b", [2], "string")]
+    m.returns(*m.graph.outputs, m.op("EQUAL", words, m.tensor("same", [2], "bool")))
+    return m, lambda step: [floats(2, 3), *(np.array(["a", "b" * n], object) for n in (step, 1))]
+
+
+def returned_state():
+    m, inputs_at = svdf()
+    return m.returns(*m.graph.outputs, m.graph.operators[0].inputs[-1]), inputs_at
+
+
+def integer_lstm():
+    """As a converter quantises one: it has five tensors that only hold scales."""
+    m = Model()
+
+    def constants(shape, dtype, scale):
+        arrays = [RANDOM.integers(-100, 100, shape, dtype) for _ in range(4)]
+        return [m.constant("w", array, scale=scale) for array in arrays]
+
+    hidden = {"dtype": "int8", "scale": 2**-7, "zero": 5}
+    operands = [m.input("x", [1, 5, 3], "int8", scale=0.01)]
+    operands += [*constants((4, 3), "int8", 0.01), *constants((4, 4), "int8", 0.01), -1, -1, -1]
+    operands += [*constants(4, "int32", 1e-4), -1, -1]
+    operands += [m.tensor("h", [1, 4], isVariable=True, **hidden)]
+    operands += [m.tensor("c", [1, 4], "int16", scale=2**-12, isVariable=True), -1, -1, -1, -1]
+    options = tanh(m, "UnidirectionalSequenceLSTMOptions")
+    y = m.tensor("y", [1, 5, 4], **hidden)
+    m.op("UNIDIRECTIONAL_SEQUENCE_LSTM", operands, y, options=options)
+    gates = [m.tensor("gate", [0]) for _ in range(4)]
+    m.graph.operators[0].intermediates = [*gates, m.tensor("hidden", [0], **hidden)]
+    return m.returns(y), lambda step: [RANDOM.integers(-100, 100, (1, 5, 3), "int8")]
+
+
+def detector():
+    """The end of an SSD model. Its outputs have no shapes in the file."""
+    m = Model()
+    anchors = m.constant("anchors", floats(6, 4) / 4 + 0.5)
+    operands = [m.input("boxes", [1, 6, 4]), m.input("scores", [1, 6, 3]), anchors]
+    results = [m.tensor(name, None) for name in ("found", "classes", "confidence", "count")]
+    m.op("CUSTOM", operands, *results, custom="TFLite_Detection_PostProcess")
+    options = {"max_detections": 3, "max_classes_per_detection": 1, "num_classes": 2}
+    options |= {"nms_score_threshold": -1.0, "nms_iou_threshold": 1.0}
+    options |= {f"{axis}_scale": 10.0 for axis in "xyhw"}
+    m.graph.operators[0].customOptions = list(flexbuffers.Dumps(options))
+    return m.returns(*results), lambda step: [floats(1, 6, 4), floats(1, 6, 3)]
+
+
+def growing_loop():
+    """It doubles the length of x, n times."""
+    m = Model()
+
+    def ports():
+        return [m.input("n", [1], "int32"), m.input("x", [-1])]
+
+    def one():
+        return m.constant("one", np.ones(1, "i4"))
+
+    n, x = ports()
+    few = m.op("MINIMUM", [n, m.constant("most", np.array([5], "i4"))], m.tensor("few", [1], "int32"))
+    results = [m.tensor("left", [1], "int32"), m.tensor("y", [-1])]
+    m.op("WHILE", [few, x], *results, options=m.new("WhileOptions", condSubgraphIndex=1, bodySubgraphIndex=2))
+    m.returns(results[1])
+    m.subgraph()
+    m.returns(m.op("GREATER_EQUAL", [ports()[0], one()], m.tensor("more", [1], "bool")))
+    m.subgraph()
+    n, x = ports()
+    twice = m.op("CONCATENATION", [x, x], m.tensor("twice", [-1]), options=m.new("ConcatenationOptions"))
+    m.returns(m.op("SUB", [n, one()], m.tensor("less", [1], "int32")), twice)
+    return m, lambda step: [np.array([step * 3 % 5], "i4"), floats(1)]
+
+
 def embedding(dtype="int32"):
     """As Keras writes one. Its table is smaller than the integers that Farcall usually makes."""
     m = Model()
@@ -140,17 +213,9 @@ def divisor():
     return m, lambda step: [RANDOM.integers(1, 9, 2000, "int32") for _ in operands]
 
 
-STATEFUL = [lstm, rnn, svdf, unique_with_state]
-MODELS = [
-    *STATEFUL,
-    strings,
-    vocabulary,
-    where,
-    embedding,
-    float_embedding,
-    rows_of_an_input,
-    divisor,
-]
+STATEFUL = [lstm, integer_lstm, rnn, svdf, unique_with_state, strings_with_state, returned_state]
+MODELS = [*STATEFUL, strings, vocabulary, where, detector, growing_loop]
+MODELS += [embedding, float_embedding, rows_of_an_input, divisor]
 
 
 def invoke(interpreter, inputs):
@@ -162,7 +227,13 @@ def invoke(interpreter, inputs):
     for port, array in zip(ports, inputs, strict=True):
         interpreter.set_tensor(port["index"], array)
     interpreter.invoke()
-    return [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]
+    # `get_tensor` refuses some empty tensors.
+    return [
+        np.empty(port["shape"], port["dtype"])
+        if 0 in port["shape"]
+        else interpreter.get_tensor(port["index"])
+        for port in interpreter.get_output_details()
+    ]
 
 
 @pytest.mark.parametrize("make", MODELS)
@@ -226,10 +297,16 @@ def test_the_signature_says_what_is_valid(load, make, parameters):
     assert load(make()[0])["main"].signature.startswith(parameters)
 
 
+def test_a_variable_tensor_can_be_tapped(load):
+    model, inputs_at = rnn()
+    loaded = load(model)
+    main, tapped = loaded["main"], loaded.function("main", outputs="state")
+    for inputs in map(inputs_at, range(3)):
+        assert_agrees(tapped(*inputs), main(*inputs).numpy())
+
+
 def test_strings_of_the_wrong_shape_are_refused(load):
     main = load(vocabulary()[0])["main"]
     assert main(np.array(["bb", "a", "?"])).numpy().tolist() == [20, 10, -1]
-    with pytest.raises(
-        farcall.BadArgumentError, match=r"must be string\[3\], but its shape is \[2\]"
-    ):
+    with pytest.raises(farcall.BadArgumentError, match=r"must be string\[3\], but its shape is \[2\]"):
         main(["a", "b"])
