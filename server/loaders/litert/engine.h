@@ -22,7 +22,9 @@ inline constexpr const char* kClockOperator = "farcall.clock";
 
 struct TfliteFile {
   Tensor bytes;
-  std::vector<size_t> variable_flags;  // Where each byte is that marks a tensor as a variable.
+  // With these bytes 0, it has no variable tensors, and no operator has intermediate tensors or
+  // says that it changes its inputs.
+  std::vector<size_t> state_bytes;
 };
 
 // An input or an output.

@@ -33,7 +33,7 @@ struct QuantizationField {
 };
 struct OperatorField {
   enum { kOpcode, kInputs, kOutputs, kOptionsType, kOptions, kCustomOptions };
-  enum { kIntermediates = 8, kLargeOptionsOffset };
+  enum { kMutatedInputs = 7, kIntermediates, kLargeOptionsOffset };
 };
 struct FullyConnectedField {
   enum { kWeightsFormat = 1 };

@@ -67,8 +67,8 @@ class TfliteWriter {
     }
     TfliteFile written = {
         Tensor::Wrap({bytes->data(), kCpu, 1, DataTypeOf<uint8_t>(), &size}, bytes)};
-    for (const flatbuffers::uoffset_t from_end : variable_flags_) {
-      written.variable_flags.push_back(size - from_end);
+    for (const flatbuffers::uoffset_t from_end : state_bytes_) {
+      written.state_bytes.push_back(size - from_end);
     }
     return written;
   }
@@ -76,6 +76,14 @@ class TfliteWriter {
  private:
   // The builder counts from the end.
   Offset Old(Position position) const { return position == 0 ? 0 : old_file_ - position; }
+
+  // Adds the length of an old vector to TfliteFile::state_bytes.
+  void NoteLength(const Table& old, int field) {
+    if (old.Bytes(field).empty()) return;
+    for (Position i = 0; i < sizeof(Position); ++i) {
+      state_bytes_.push_back(Old(old.Target(field) + i).o);
+    }
+  }
 
   template <typename T>
   Offset List(const std::vector<T>& items) {
@@ -157,7 +165,7 @@ class TfliteWriter {
           Set<uint8_t>(TensorField::kHasRank, node.type->shape.has_value());
           if (old.Scalar<uint8_t>(TensorField::kIsVariable) != 0) {
             Set<uint8_t>(TensorField::kIsVariable, 1);
-            variable_flags_.push_back(builder_.GetSize());
+            state_bytes_.push_back(builder_.GetSize());
           }
           if (node.As<Constant>() && node.table != 0) {
             Set(TensorField::kBuffer, old.Scalar<uint32_t>(TensorField::kBuffer));
@@ -201,6 +209,8 @@ class TfliteWriter {
       if (op.table != 0) {
         opcodes_[op.opcode_index] = op.opcode;
         operators.push_back(Old(op.table));
+        NoteLength(Table(file_, op.table), OperatorField::kMutatedInputs);
+        NoteLength(Table(file_, op.table), OperatorField::kIntermediates);
         continue;
       }
       operators.push_back(
@@ -219,7 +229,7 @@ class TfliteWriter {
   flatbuffers::FlatBufferBuilder builder_;
   flatbuffers::uoffset_t old_file_ = 0;               // Where it begins.
   std::vector<flatbuffers::uoffset_t> file_offsets_;  // The fields that count from there.
-  std::vector<flatbuffers::uoffset_t> variable_flags_;
+  std::vector<flatbuffers::uoffset_t> state_bytes_;
   std::vector<Opcode> opcodes_;
   size_t old_buffer_count_ = 0;
   std::vector<std::string> added_buffers_;

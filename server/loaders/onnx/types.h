@@ -8,7 +8,10 @@
 
 namespace farcall::server::onnx {
 
+// The worker and the plug-in each have a copy of kElements, so addresses do not identify one.
 struct Element {
+  bool operator==(const Element&) const = default;
+
   int code;                // In a file.
   int runtime_code;        // In ONNX Runtime's C API.
   std::string_view dtype;  // As Farcall passes it.

@@ -40,6 +40,7 @@ def lstm():
     operands += [state(m, 1, 4), state(m, 1, 4), -1, -1, -1, -1]
     options = tanh(m, "UnidirectionalSequenceLSTMOptions")
     y = m.op("UNIDIRECTIONAL_SEQUENCE_LSTM", operands, m.tensor("h", [1, 5, 4]), options=options)
+    m.graph.operators[0].mutatingVariableInputs = [i in (18, 19) for i in range(24)]
     m.returns(m.op("ADD", [y, y], m.tensor("y", [1, 5, 4])))
     return m, lambda step: [floats(1, 5, 3)]
 
@@ -70,7 +71,7 @@ def strings():
     same = m.op("EQUAL", [text, m.input("word", [], "string")], m.tensor("same", [-1], "bool"))
     m.returns(picked, same)
     words = ["größe" * 1000, "", "a\0b", "c"]
-    return m, lambda step: [np.array(words[step % 4 :], object), np.array("c", object)]
+    return m, lambda step: [np.array(words[step % 4 :], object), np.array(b"c")]
 
 
 def vocabulary():
@@ -172,15 +173,24 @@ def growing_loop():
         return m.constant("one", np.ones(1, "i4"))
 
     n, x = ports()
-    few = m.op("MINIMUM", [n, m.constant("most", np.array([5], "i4"))], m.tensor("few", [1], "int32"))
+    few = m.op(
+        "MINIMUM", [n, m.constant("most", np.array([5], "i4"))], m.tensor("few", [1], "int32")
+    )
     results = [m.tensor("left", [1], "int32"), m.tensor("y", [-1])]
-    m.op("WHILE", [few, x], *results, options=m.new("WhileOptions", condSubgraphIndex=1, bodySubgraphIndex=2))
+    m.op(
+        "WHILE",
+        [few, x],
+        *results,
+        options=m.new("WhileOptions", condSubgraphIndex=1, bodySubgraphIndex=2),
+    )
     m.returns(results[1])
     m.subgraph()
     m.returns(m.op("GREATER_EQUAL", [ports()[0], one()], m.tensor("more", [1], "bool")))
     m.subgraph()
     n, x = ports()
-    twice = m.op("CONCATENATION", [x, x], m.tensor("twice", [-1]), options=m.new("ConcatenationOptions"))
+    twice = m.op(
+        "CONCATENATION", [x, x], m.tensor("twice", [-1]), options=m.new("ConcatenationOptions")
+    )
     m.returns(m.op("SUB", [n, one()], m.tensor("less", [1], "int32")), twice)
     return m, lambda step: [np.array([step * 3 % 5], "i4"), floats(1)]
 
@@ -308,5 +318,7 @@ def test_a_variable_tensor_can_be_tapped(load):
 def test_strings_of_the_wrong_shape_are_refused(load):
     main = load(vocabulary()[0])["main"]
     assert main(np.array(["bb", "a", "?"])).numpy().tolist() == [20, 10, -1]
-    with pytest.raises(farcall.BadArgumentError, match=r"must be string\[3\], but its shape is \[2\]"):
+    with pytest.raises(
+        farcall.BadArgumentError, match=r"must be string\[3\], but its shape is \[2\]"
+    ):
         main(["a", "b"])

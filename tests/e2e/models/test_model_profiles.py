@@ -73,7 +73,7 @@ def test_the_costs_of_starting_are_reported(session, tmp_path, format):
     assert profile.model.load_ns > 0 and profile.model.first_inference_ns > 0
     assert profile.model.peak_memory_bytes > 500_000 * 3 * 4  # One inner tensor.
     assert len(profile.operators) >= 3
-    assert all(op.time_ns > 0 and 0 < op.share for op in profile.operators)
+    assert all(op.time_ns > 0 and op.share > 0 for op in profile.operators)
 
 
 @pytest.mark.parametrize("make", MODELS)

@@ -3,7 +3,9 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <map>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "common/value/status.h"
@@ -50,7 +52,7 @@ class Compiled final : public CompiledModel {
     const auto check = [&](Status status) {
       transcript.Check(status, ErrorKind::kUnsupported, "run the model");
     };
-    transcript.Check(Read(file.variable_flags), ErrorKind::kBadModule,
+    transcript.Check(Read(file.state_bytes), ErrorKind::kBadModule,
                      "read the model, which may be damaged");
 
     Handle made = nullptr;
@@ -133,18 +135,18 @@ class Compiled final : public CompiledModel {
   }
 
  private:
-  // LiteRT reads a file twice: into a graph for its compiler plug-ins, which has no notion of
-  // variable tensors and refuses them, and later into its interpreter, which runs them. So they are
-  // marked only for the second. The Transcript keeps other threads from reading the marks
-  // meanwhile.
-  Status Read(const std::vector<size_t>& variable_flags) {
+  // LiteRT reads a file twice: into a graph for its compiler plug-ins, which refuses what an LSTM
+  // needs, and later into its interpreter, which runs it. So that is hidden from the first. The
+  // Transcript keeps other threads from reading the file meanwhile.
+  Status Read(const std::vector<size_t>& state_bytes) {
     auto* const bytes = file_.data<uint8_t>();
-    for (const size_t at : variable_flags) bytes[at] = 0;
+    std::map<size_t, uint8_t> hidden;
+    for (const size_t at : state_bytes) hidden.emplace(at, std::exchange(bytes[at], 0));
     Handle made = nullptr;
     const Status status =
         api_.CreateModelFromBuffer(api_.environment, bytes, file_.byte_size(), &made);
     model_.reset(made);
-    for (const size_t at : variable_flags) bytes[at] = 1;
+    for (const auto& [at, byte] : hidden) bytes[at] = byte;
     return status;
   }
 

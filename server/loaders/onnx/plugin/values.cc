@@ -95,7 +95,7 @@ class FeedConverter {
   Owned Convert(const ValueType& type, ArgValue value) const {
     switch (type.kind) {
       case ValueType::Kind::kTensor:
-        return type.element == &kStringElement ? ConvertStrings(value)
+        return *type.element == kStringElement ? ConvertStrings(value)
                                                : ConvertTensor(*type.element, value);
       case ValueType::Kind::kSequence:
         return ConvertSequence(type.inner[0], value);
@@ -170,7 +170,7 @@ class FeedConverter {
     for (size_t i = 0; i < map.size(); ++i) {
       int64_t number = 0;
       const bool is_number =
-          type.element != &kStringElement && absl::SimpleAtoi(Cat(map.key(i)), &number);
+          *type.element != kStringElement && absl::SimpleAtoi(Cat(map.key(i)), &number);
       keys.push_back(is_number ? RetValue(number) : RetValue(map.key(i)));
       values.push_back(map.value(i));
     }
@@ -181,17 +181,17 @@ class FeedConverter {
   }
 
   Owned NewVector(const Element& element, const std::vector<RetValue>& items) const {
-    if (&element == &kStringElement) return ConvertStrings(RetValue(List::Of(items)));
+    if (element == kStringElement) return ConvertStrings(RetValue(List::Of(items)));
     const DLDataType dtype = *ParseDataType(element.dtype);
-    if (&element != &kInt64Element && dtype.code != kDLFloat)
+    if (element != kInt64Element && dtype.code != kDLFloat)
       throw Needs("another type of map", feed_.value);
     Owned vector = NewTensor({std::ssize(items)}, element);
     void* const data = DataOf(vector.get());
     int64_t index = 0;
     for (const RetValue& item : items) {
-      if (&element == &kInt64Element && item.TryAsInt()) {
+      if (element == kInt64Element && item.TryAsInt()) {
         static_cast<int64_t*>(data)[index++] = *item.TryAsInt();
-      } else if (&element != &kInt64Element && item.TryAsFloat()) {
+      } else if (element != kInt64Element && item.TryAsFloat()) {
         WriteScalar(dtype, data, index++, *item.TryAsFloat());
       } else {
         throw Needs(element.dtype, item);
@@ -224,7 +224,7 @@ class RuntimeTensor {
   }
 
   RetValue Copy() const {
-    if (element_ == &kStringElement) return CopyStrings().ToValue();
+    if (*element_ == kStringElement) return CopyStrings().ToValue();
     const Tensor tensor = Tensor::Empty(shape_, *ParseDataType(element_->dtype));
     const std::span<char> bytes = BytesOf(tensor);
     if (bytes.empty()) return tensor;
@@ -241,11 +241,11 @@ class RuntimeTensor {
 
   // Of a map's keys or values, which are strings, int64, float32 or float64.
   std::vector<RetValue> Items() const {
-    if (element_ == &kStringElement) return CopyStrings().ToValue().As<std::vector<RetValue>>();
+    if (*element_ == kStringElement) return CopyStrings().ToValue().As<std::vector<RetValue>>();
     const void* const data = DataOf(value_);
     std::vector<RetValue> items(count());
     for (size_t i = 0; i < items.size(); ++i) {
-      items[i] = element_ == &kInt64Element ? RetValue(static_cast<const int64_t*>(data)[i])
+      items[i] = *element_ == kInt64Element ? RetValue(static_cast<const int64_t*>(data)[i])
                                             : RetValue(ReadScalar(*ParseDataType(element_->dtype),
                                                                   data, static_cast<int64_t>(i)));
     }
