@@ -45,7 +45,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench onnx", description=__doc__)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=11)
     options = parser.parse_args()
     print("| Model | Threads | Farcall, ms | Python, ms | Farcall over Python |")
     print("|---|---|---|---|---|")

@@ -41,4 +41,4 @@ def test_a_public_model_gives_the_runtimes_own_bits(session, name):
 def test_a_public_model_is_timed_with_no_arguments(session, name):
     path, _ = MODELS[name]()
     [record] = farcall.Workload(path, "main").bench(session, number=1, repeat=3)
-    assert record.median_ns > 0
+    assert record.result.median_ns > 0

@@ -191,8 +191,8 @@ class FeedConverter {
     for (const RetValue& item : items) {
       if (element == kInt64Element && item.TryAsInt()) {
         static_cast<int64_t*>(data)[index++] = *item.TryAsInt();
-      } else if (element != kInt64Element && item.TryAsFloat()) {
-        WriteScalar(dtype, data, index++, *item.TryAsFloat());
+      } else if (element != kInt64Element && (item.TryAsFloat() || item.TryAsInt())) {
+        WriteScalar(dtype, data, index++, item.As<double>());
       } else {
         throw Needs(element.dtype, item);
       }
