@@ -92,7 +92,9 @@ def test_both_kinds_of_package_have_the_same_programs_and_licences(tmp_path, arc
     run("dpkg-deb", "-x", ROOT / f"dist/farcall_{VERSION}_{debian_arch}.deb", debian.parent)
     for folder in ("bin", "lib/farcall", "share/doc"):
         run("diff", "-r", archive / folder, debian / folder)
-    assert {"litert.so", "tvm.so"} <= {file.name for file in archive.glob("lib/farcall/*")}
+    assert {"litert.so", "onnx.so", "tvm.so"} <= {
+        file.name for file in archive.glob("lib/farcall/*")
+    }
     licences = archive / "share/doc/farcall/bundled"
     assert "Redistribution" in (licences / "libprotobuf").read_text()
     assert "TERMS AND CONDITIONS" in (licences / "common-licenses/Apache-2.0").read_text()

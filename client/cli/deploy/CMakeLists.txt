@@ -1,6 +1,6 @@
 # The runtimes that `farcall deploy` brings are those that the server is built and tested with.
 file(READ ${PROJECT_SOURCE_DIR}/pyproject.toml pyproject)
-foreach(package IN ITEMS ai-edge-litert apache-tvm apache-tvm-ffi)
+foreach(package IN ITEMS ai-edge-litert apache-tvm apache-tvm-ffi onnxruntime)
   if(NOT pyproject MATCHES "\"${package}(\\[[a-z-]+\\])?==([^\"]+)\"")
     message(FATAL_ERROR "pyproject.toml does not pin ${package}")
   endif()

@@ -23,7 +23,17 @@ struct Runtime {
   std::vector<fs::path> libraries;  // In its wheels. One may be a folder of headers.
 };
 
+// A library whose name has its release would not replace the one that an earlier deploy sent.
+fs::path InstalledName(const fs::path& library) {
+  const std::string name = library.filename();
+  return name.starts_with("libonnxruntime.so.") ? "libonnxruntime.so" : name;
+}
+
 Runtime RuntimeNamed(const std::string& name) {
+  if (name == "onnx") {
+    return {{Cat("onnxruntime==", kOnnxRuntimeVersion)},
+            {Cat("onnxruntime/capi/libonnxruntime.so.", kOnnxRuntimeVersion)}};
+  }
   if (name == "tvm") {
     return {{Cat("apache-tvm==", kTvmVersion), Cat("apache-tvm-ffi==", kTvmFfiVersion)},
             {"tvm_ffi/lib/libtvm_ffi.so", "tvm/lib/libtvm_runtime.so",
@@ -41,7 +51,7 @@ Runtime RuntimeNamed(const std::string& name) {
                               "nvidia/cu13/lib/libnvrtc-builtins.so.13.0", "nvidia/cu13/include"});
     return runtime;
   }
-  if (name != "litert") Refuse("--with: '", name, "' is not tvm, tvm-cuda or litert");
+  if (name != "litert") Refuse("--with: '", name, "' is not tvm, tvm-cuda, litert or onnx");
   return {{Cat("ai-edge-litert==", kLiteRtVersion)}, {"ai_edge_litert/libLiteRt.so"}};
 }
 
@@ -120,7 +130,7 @@ void Bundle::AddRuntime(const std::string& name, const std::string& architecture
     if (!fs::exists(wheels.path() / library)) {
       Refuse("--with ", name, ": its wheels for ", architecture, " lack ", library.string());
     }
-    fs::rename(wheels.path() / library, folder_.path() / "runtimes" / library.filename());
+    fs::rename(wheels.path() / library, folder_.path() / "runtimes" / InstalledName(library));
   }
 }
 

@@ -15,6 +15,7 @@ def archive(tmp_path_factory):
         "bin/farcall-worker",
         "lib/farcall/tvm.so",
         "lib/farcall/litert.so",
+        "lib/farcall/onnx.so",
     ]
     return pack(tmp_path_factory.mktemp("dist"), {name: BUILD / name for name in names})
 

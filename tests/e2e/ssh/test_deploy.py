@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from e2e.models import onnx_models
 from e2e.models.builder import network, network_values
 from e2e.ssh.archives import RELEASE, pack, stand_in
 from support import ROOT, module_path, run_farcall, wait_until
@@ -184,7 +185,7 @@ def test_bad_input_changes_nothing_on_the_device(device, archive, tmp_path):
     (tmp_path / "cut.tar.gz").write_bytes(archive.read_bytes()[:100_000])
     for source, flags, message in [
         (tmp_path / "absent", [], "does not exist"),
-        (archive, ["--with", "tvm,onnx"], "'onnx' is not tvm, tvm-cuda or litert"),
+        (archive, ["--with", "tvm,torch"], "'torch' is not tvm, tvm-cuda, litert or onnx"),
         (archive, ["--sandbox", "some"], "--sandbox"),
         (archive, ["--server-flags", "'a\nb'"], "newline"),
         (device.home, [], f"the device needs {RELEASE}.tar.gz"),
@@ -209,25 +210,27 @@ def wheels(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     wanted = {"METADATA", "WHEEL", "libLiteRt.so"}
     wanted |= {f"libtvm_{part}.so" for part in ("ffi", "runtime", "runtime_extra", "runtime_cuda")}
-    for name in ("ai_edge_litert", "apache_tvm", "apache_tvm_ffi"):
+    for name in ("ai_edge_litert", "apache_tvm", "apache_tvm_ffi", "onnxruntime"):
         package = importlib.metadata.distribution(name)
         tag = package.read_text("WHEEL").split("Tag: ")[-1].split()[0]
         with zipfile.ZipFile(folder / f"{name}-{package.version}-{tag}.whl", "w") as wheel:
             wheel.writestr(f"{name}-{package.version}.dist-info/RECORD", "")
             for file in package.files:
-                if file.name in wanted:
+                if file.name in wanted or file.name.startswith("libonnxruntime.so"):
                     wheel.write(file.locate(), str(file))
     return folder
 
 
 @pytest.mark.usefixtures("wheels")
 def test_runtimes_come_from_wheels_and_outlast_an_upgrade(device, archive, tmp_path):
-    deploy(device, archive, "--with", "tvm,litert")
+    deploy(device, archive, "--with", "tvm,litert,onnx")
     x = np.ones((2, 4), "float32")
     with connect(deploy(device, archive)) as session:
         assert session.load(module_path("tvm_ffi_only"))["echo"](1) == 1
-        scores, _ = session.load(network().save(tmp_path))["serving_default"](x)
-        np.testing.assert_allclose(scores.numpy(), network_values(x)["scores"], rtol=1e-5)
+        onnx = onnx_models.save(onnx_models.network(), tmp_path / "net.onnx")
+        for model in (network().save(tmp_path), onnx):
+            scores, _ = session.load(model)["main"](x)
+            np.testing.assert_allclose(scores.numpy(), network_values(x)["scores"], rtol=1e-5)
 
 
 def test_tvm_for_cuda_brings_libraries_and_headers(device, archive, wheels):
