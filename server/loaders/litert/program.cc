@@ -53,8 +53,8 @@ Error Malformed(const std::string& result) {
 RetValue UnpackStrings(const Sunk& sunk, const std::string& result) {
   Strings strings = {sunk.shape};
   const size_t count = internal::CheckedByteSize(sunk.shape, DataTypeOf<uint8_t>());
-  const std::vector<int32_t> header =
-      Int32sOf(std::string_view(sunk.bytes).substr(0, (count + 2) * sizeof(int32_t)));
+  const std::string_view bytes = sunk.bytes;
+  const std::vector<int32_t> header = Int32sOf(bytes.substr(0, (count + 2) * sizeof(int32_t)));
   for (size_t i = 1; i <= count; ++i) {
     if (header.size() != count + 2 || std::cmp_less(header[0], count) || header[i] < 0 ||
         header[i] > header[i + 1] || std::cmp_greater(header[i + 1], sunk.bytes.size())) {

@@ -30,7 +30,7 @@ void AddEvent(const Json& event, std::vector<OperatorRun>& run) {
   absl::string_view own_name = name;
   if (event.at("cat") != "Node" || !absl::ConsumeSuffix(&own_name, "_kernel_time")) return;
   const Json& facts = event.at("args");
-  OperatorRun op = {.name = std::string(own_name),
+  OperatorRun op = {.name = name.substr(0, own_name.size()),
                     .type = facts.at("op_name"),
                     .inputs = TensorTexts(facts.value("input_type_shape", Json::array())),
                     .outputs = TensorTexts(facts.value("output_type_shape", Json::array())),
