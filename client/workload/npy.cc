@@ -208,7 +208,8 @@ RetValue Restore(const Tensor& stored, const std::string& origin) {
   if (origin.empty()) return stored;
   if (origin == kNumberOrigin && stored.ndim() == 0) {
     return NumberIn(stored).value_or(stored);
-  } else if (const std::optional<DLDataType> dtype = ParseDataType(origin)) {
+  }
+  if (const std::optional<DLDataType> dtype = ParseDataType(origin)) {
     if (const std::optional<Tensor> tensor = FromNumpyForm(stored, *dtype)) return *tensor;
   }
   Refuse("it holds ", ArgValue(stored).TypeName(),
