@@ -15,6 +15,7 @@
 #include "client/compile/own_allocator.h"
 #include "client/compile/tar.h"
 #include "client/compile/toolchain.h"
+#include "client/compile/zig.h"
 #include "common/posix/process.h"
 #include "common/wire/sha256.h"
 
@@ -93,6 +94,7 @@ Command CodeFlags(const Toolchain& toolchain, const ServerInfo& server, const Op
       "-O3", "-g", "-fPIC", "-fno-semantic-interposition", "-isystem", IncludeFolder().string()};
   // Clang would leave out a class whose constructor this file does not emit.
   if (toolchain.is_clang) flags.emplace_back("-fstandalone-debug");
+  if (toolchain.is_zig) flags = flags + ZigPlainFlags(flags + options.flags);
   // These two leave out by default what a backtrace through C needs.
   if (server.triple.starts_with("arm") || server.triple.starts_with("riscv")) {
     flags.emplace_back("-fasynchronous-unwind-tables");

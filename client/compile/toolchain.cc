@@ -71,7 +71,7 @@ struct Compiler {
   bool is_zig = false;
 };
 
-constexpr char kInstallZig[] = "pip install 'farcall[compiler]'";
+constexpr char kInstallZig[] = "pip install ziglang";
 
 absl::StatusOr<Compiler> Pick(bool cxx, const std::string& triple, bool has_sysroot) {
   const std::string gnu = cxx ? "g++" : "gcc";
@@ -182,7 +182,8 @@ Command AskCpuFlags(const Toolchain& toolchain, const ServerInfo& server, bool& 
   }
   Command flags = SpellFeatures(toolchain, architecture, features);
   for (const std::string& name : TuningNames(server.cpu_architecture)) {
-    if (const Command tune = {"-mtune=" + name}; known(tune)) return flags + tune;
+    const Command tune = toolchain.is_zig ? ZigTuningFlags(name) : Command{"-mtune=" + name};
+    if (known(tune)) return flags + tune;
   }
   return flags;
 }

@@ -52,4 +52,20 @@ std::string ZigCpuFlag(const std::vector<std::string>& features) {
   return flag;
 }
 
+Command ZigTuningFlags(const std::string& model) {
+  return {"-Xclang", "-tune-cpu", "-Xclang", model};
+}
+
+Command ZigPlainFlags(const Command& flags) {
+  std::string level;
+  for (const std::string& flag : flags) {
+    if (flag.starts_with("-O")) level = flag;
+  }
+  Command plain = {"-UNDEBUG", "-Wno-date-time", "-fno-sanitize=undefined", "-fno-stack-protector"};
+  if (level != "-O0") plain.emplace_back("-fomit-frame-pointer");
+  // It would make each of these -O2.
+  if (level == "-Ofast") return plain + Command{"-ffast-math", "-Xclang", "-O3"};
+  return level == "-O1" || level == "-O3" ? plain + Command{"-Xclang", level} : plain;
+}
+
 }  // namespace farcall::compile

@@ -23,6 +23,13 @@ std::string ZigTarget(const ServerInfo& server);
 // Zig takes no -march. This is its flag for the features of ServerInfo::cpu_features.
 std::string ZigCpuFlag(const std::vector<std::string>& features);
 
+// To Zig, -mtune is another name for -mcpu, and so would turn on features that the device may lack.
+Command ZigTuningFlags(const std::string& model);
+
+// Zig reads -O as one of its own build modes, each of which brings further settings. These flags
+// undo that, so that `flags` mean what they do to any clang. They must come before the user's.
+Command ZigPlainFlags(const Command& flags);
+
 }  // namespace farcall::compile
 
 #endif  // FARCALL_CLIENT_COMPILE_ZIG_H_

@@ -40,10 +40,8 @@ absl::StatusOr<std::string> ArchitectureOfDevice(std::string_view description) {
                  "-bit, but the server is for Linux on x86_64, aarch64, armv7 or riscv64");
 }
 
-std::string_view OwnVersion() { return FARCALL_VERSION; }
-
 std::string ReleaseName(std::string_view architecture) {
-  return Cat("farcall-", OwnVersion(), "-linux-", architecture);
+  return Cat("farcall-", FARCALL_VERSION, "-linux-", architecture);
 }
 
 absl::StatusOr<fs::path> FindArchive(std::string_view architecture, fs::path folder) {

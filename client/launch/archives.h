@@ -20,10 +20,7 @@ inline constexpr char kDescribeDevice[] =
 // The architecture of a device that has given those words, as an archive's name has it.
 absl::StatusOr<std::string> ArchitectureOfDevice(std::string_view description);
 
-// The version of this client, and so of the server that it looks for.
-std::string_view OwnVersion();
-
-// "farcall-0.1.0-linux-aarch64"
+// With this client's version: "farcall-0.1.0-linux-aarch64"
 std::string ReleaseName(std::string_view architecture);
 
 // The archive in `folder`. If that is empty, the folder is $FARCALL_ARCHIVES, or else the one that

@@ -23,35 +23,31 @@ constexpr char kReceiveFunction[] =
 // The client answers "farcall-device" with the name and size of its archive, or with an empty line.
 constexpr char kChooseScript[] =
     R"sh(servers=$HOME/.farcall/servers; PATH=$HOME/.farcall/current/bin:$PATH; )sh"
-    R"sh(found=$(farcall-server --version 2>/dev/null); )sh"
-    R"sh(if test "$found" = "farcall-server @VERSION@"; then echo farcall-device ready; else )sh"
-    R"sh(echo farcall-device ${found:+other} @DESCRIPTION@; read -r name size || exit; )sh"
-    R"sh(if test -z "$name"; then :; elif test -d "$servers/$name"; then echo farcall-archive present; )sh"
+    R"sh(found=$(command -v farcall-server); echo farcall-device ${found:+installed} @DEVICE@; )sh"
+    R"sh(read -r name size || exit; if test -n "$name"; then )sh"
+    R"sh(if test -d "$servers/$name"; then echo farcall-archive present; )sh"
     R"sh(else echo farcall-archive wanted; receive || { echo "cannot install $name in $servers;" )sh"
     R"sh("it needs free space there, and glibc 2.28 or later" >&2; exit 1; }; fi; )sh"
-    R"sh(PATH=${name:+$servers/$name/bin:}$PATH; runtimes=$HOME/.farcall/current/runtimes; )sh"
+    R"sh(PATH=$servers/$name/bin:$PATH; runtimes=$HOME/.farcall/current/runtimes; )sh"
     R"sh(test -d "$runtimes" && )sh"
     R"sh(export FARCALL_RUNTIME_PATH="${FARCALL_RUNTIME_PATH:+$FARCALL_RUNTIME_PATH:}$runtimes"; )sh"
-    R"sh(hash -r; fi; )sh";
+    R"sh(fi; )sh";
 
 }  // namespace
 
 std::string FindServerScript() {
-  return kReceiveFunction +
-         absl::StrReplaceAll(
-             kChooseScript, {{"@VERSION@", Cat(OwnVersion())}, {"@DESCRIPTION@", kDescribeDevice}});
+  return kReceiveFunction + absl::StrReplaceAll(kChooseScript, {{"@DEVICE@", kDescribeDevice}});
 }
 
 absl::Status DeliverServer(const SshScript& script) {
   FARCALL_ASSIGN_OR_RETURN(const std::string line, script.AwaitLine("farcall-device "));
-  if (line == "ready") return absl::OkStatus();
   absl::string_view description = line;
-  const bool has_other_version = absl::ConsumePrefix(&description, "other ");
+  const bool is_installed = absl::ConsumePrefix(&description, "installed ");
   const absl::StatusOr<std::string> architecture = ArchitectureOfDevice(Cat(description));
   const absl::StatusOr<std::filesystem::path> path =
       architecture.ok() ? FindArchive(*architecture) : architecture.status();
   if (!path.ok()) {
-    if (has_other_version) return script.Send("\n");
+    if (is_installed) return script.Send("\n");
     return script.Explain(
         Cat("farcall-server is not installed there, and ", path.status().message()));
   }

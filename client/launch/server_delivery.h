@@ -1,9 +1,10 @@
 // Sees that a device has the right server, within the login that then starts it.
 //
-// The right one is of this client's version: the one that `farcall deploy` installed or that is on
-// the device's PATH, or else the one in this client's archive. That is sent unless the device has
-// it. Each archive gets a folder of its own there, named by its digest, which appears whole or not
-// at all and never changes. So nothing that is running is touched.
+// The right one is that of this client's archive, which is sent unless the device has it. Each
+// archive gets a folder of its own there, which appears whole or not at all and never changes, so
+// nothing that is running is touched. The folder is named by a digest, since many builds share a
+// version. A client with no archive uses the server that `farcall deploy` installed, or that is on
+// the device's PATH.
 #ifndef FARCALL_CLIENT_LAUNCH_SERVER_DELIVERY_H_
 #define FARCALL_CLIENT_LAUNCH_SERVER_DELIVERY_H_
 

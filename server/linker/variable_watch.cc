@@ -79,6 +79,20 @@ FARCALL_UNCHECKED void CopyWords(const char* from, std::span<uint64_t> to) {
   for (size_t i = 0; i < to.size(); ++i) to[i] = words[i];
 }
 
+// Writes the pages to the file at `offset`, and maps that part of it in their place.
+bool MoveToFile(std::span<char> pages, const Fd& file, size_t offset) {
+  constexpr int kRights = PROT_READ | PROT_WRITE;
+  constexpr int kFlags = MAP_PRIVATE | MAP_FIXED;
+  const size_t size = pages.size();
+#if defined(__arm__)  // Its system calls take an offset in other forms.
+  return std::cmp_equal(pwrite(file.get(), pages.data(), size, offset), size) &&
+         mmap(pages.data(), size, kRights, kFlags, file.get(), offset) != MAP_FAILED;
+#else  // These go around a sanitizer's wrappers.
+  return std::cmp_equal(syscall(SYS_pwrite64, file.get(), pages.data(), size, offset), size) &&
+         syscall(SYS_mmap, pages.data(), size, kRights, kFlags, file.get(), offset) != -1;
+#endif
+}
+
 }  // namespace
 
 void OpenPageMap() {
@@ -203,12 +217,7 @@ bool VariableWatch::SavePages(Pages& pages, std::span<const size_t> written) {
     while (count < written.size() && written[count] == written[0] + count) ++count;
     const size_t offset = written[0] * kPageSize;
     const size_t size = count * kPageSize;
-    // These go around a sanitizer's wrappers.
-    if (runs == kMostRuns ||
-        std::cmp_not_equal(syscall(SYS_pwrite64, file.get(), &pages.memory[offset], size, offset),
-                           size) ||
-        syscall(SYS_mmap, &pages.memory[offset], size, PROT_READ | PROT_WRITE,
-                MAP_PRIVATE | MAP_FIXED, file.get(), offset) == -1) {
+    if (runs == kMostRuns || !MoveToFile(pages.memory.subspan(offset, size), file, offset)) {
       return false;
     }
     std::fill_n(&pages.sources[written[0]], count, Source::kSaved);

@@ -59,4 +59,4 @@ def test_it_can_be_chosen_over_an_installed_compiler(cli, arm_server, tmp_path):
     assert cli.json(words, "--cc", ZIG)["build"]["compiler"].startswith("zig ")
     cli.environment["PATH"] = str(tmp_path)
     for more in ([], ["--cc", "zig"]):
-        assert "pip install 'farcall[compiler]'" in cli(words, *more, status=2).stderr
+        assert "pip install ziglang" in cli(words, *more, status=2).stderr

@@ -54,15 +54,10 @@ def test_another_build_goes_beside_one_that_is_running(board, tmp_path, monkeypa
         session.load("builtin")["echo"].bench(1, number=1, repeat=1)  # It needs a new worker.
 
 
-def test_a_deployed_server_of_another_version_is_used_only_if_there_is_no_archive(
-    board, tmp_path, monkeypatch
-):
+def test_a_deployed_server_is_used_only_if_there_is_no_archive(board, tmp_path, monkeypatch):
     older = board.home / ".farcall/current/bin/farcall-server"
     older.parent.mkdir(parents=True)
-    older.write_text(
-        '#!/bin/sh\n[ "$1" = --version ] && exec echo farcall-server 0.0.1\n'
-        f'touch "$HOME/used"; exec {BUILD}/bin/farcall-server "$@"\n'
-    )
+    older.write_text(f'#!/bin/sh\ntouch "$HOME/used"; exec {BUILD}/bin/farcall-server "$@"\n')
     older.chmod(0o755)
     assert echo(board).stdout == "7\n"
     assert servers(board) and not (board.home / "used").exists()
