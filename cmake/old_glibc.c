@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdarg.h>
@@ -79,23 +80,34 @@ SUPPLY(int, tgkill, (pid_t process, pid_t thread, int number)) {
   return (int)syscall(SYS_tgkill, process, thread, number);
 }
 
-/* Only an old glibc gets the second way, in which setting the date lengthens or shortens the wait.
- */
+/* The date at which `clock` will show `end`, or in a day if that is sooner. Only an old glibc waits
+ * in this way, in which setting the date lengthens or shortens the wait. */
+static struct timespec date_of(clockid_t clock, const struct timespec* end) {
+  const int64_t second = 1000000000;
+  const int64_t day = 86400;
+  struct timespec now;
+  struct timespec date;
+  clock_gettime(clock, &now);
+  clock_gettime(CLOCK_REALTIME, &date);
+  const int64_t seconds = end->tv_sec - now.tv_sec < day ? end->tv_sec - now.tv_sec : day;
+  const int64_t ns = (date.tv_sec + seconds) * second + date.tv_nsec + end->tv_nsec - now.tv_nsec;
+  return (struct timespec){ns / second, ns % second};
+}
+
 SUPPLY(int, pthread_cond_clockwait,
        (pthread_cond_t * condition, pthread_mutex_t* mutex, clockid_t clock,
         const struct timespec* end)) {
   __typeof__(&pthread_cond_clockwait) real = dlsym(RTLD_NEXT, "pthread_cond_clockwait");
   if (real != NULL) return real(condition, mutex, clock, end);
-  const int64_t second = 1000000000;
-  struct timespec now;
-  struct timespec date;
-  clock_gettime(clock, &now);
-  clock_gettime(CLOCK_REALTIME, &date);
-  const int64_t day = 86400;
-  const int64_t seconds = end->tv_sec - now.tv_sec < day ? end->tv_sec - now.tv_sec : day;
-  const int64_t ns = (date.tv_sec + seconds) * second + date.tv_nsec + end->tv_nsec - now.tv_nsec;
-  const struct timespec until = {ns / second, ns % second};
+  const struct timespec until = date_of(clock, end);
   return pthread_cond_timedwait(condition, mutex, &until);
+}
+
+SUPPLY(int, sem_clockwait, (sem_t * semaphore, clockid_t clock, const struct timespec* end)) {
+  __typeof__(&sem_clockwait) real = dlsym(RTLD_NEXT, "sem_clockwait");
+  if (real != NULL) return real(semaphore, clock, end);
+  const struct timespec until = date_of(clock, end);
+  return sem_timedwait(semaphore, &until);
 }
 
 /* From 2.32. */
@@ -142,7 +154,13 @@ SUPPLY(uint32_t, arc4random, (void)) {
   return number;
 }
 
-/* From 2.38, for Debian 13's libraries. These differ from the old ones only in reading "0b1". */
+/* From 2.38, for Debian 13's libraries. */
+SUPPLY(size_t, strlcpy, (char* to, const char* from, size_t room)) {
+  snprintf(to, room, "%s", from);
+  return strlen(from);
+}
+
+/* These differ from the old ones only in reading "0b1". */
 #define SUPPLY_PARSER(result, name)                                           \
   SUPPLY(result, __isoc23_##name, (const char* text, char** end, int base)) { \
     return name(text, end, base);                                             \

@@ -3,8 +3,8 @@
 Usage: old_glibc.py VERSION COMPILER FOLDER
 
 glibc keeps every version of a symbol, and marks all but the newest as hidden from the linker. The
-copies have those marks moved, so that the linker takes the newest version that VERSION had. They are
-only for linking, with -L FOLDER.
+copies have those marks moved, so that the linker takes the newest version that VERSION had. They
+are only for linking, with -L FOLDER.
 """
 
 import re

@@ -12,7 +12,7 @@ copy_licences() {
   local package name packages=(.venv/lib/python*/site-packages)
   mkdir -p "$1/common-licenses"
   for package in "${libraries[@]}" "${client_libraries[@]}" libc-ares-dev libgrpc-dev libre2-dev \
-    libstdc++6 zlib1g-dev; do
+    libstdc++6 libzstd-dev zlib1g-dev; do
     cp "/usr/share/doc/$package/copyright" "$1/${package%-dev}"
   done
   # Debian's files only point to the best-known texts.

@@ -100,14 +100,30 @@ extract_debian() {
   echo "${*:4}" >"$1/packages"
 }
 
+# fetch_riscv_linker FOLDER SUITE: Debian 12's linker crashes on Debian 13's static libraries. That
+# release's own needs a later glibc than this machine has, so FOLDER/ld runs it with the one beside it.
+fetch_riscv_linker() {
+  extract_debian "$1" "$2" "$(dpkg --print-architecture)" binutils-riscv64-linux-gnu
+  cat >"$1/ld" <<'TEXT'
+#!/bin/sh
+libraries=${0%/*}/usr/lib/$(uname -m)-linux-gnu
+exec "$libraries"/ld-linux*.so.? --library-path "$libraries" "${0%/*}/usr/bin/riscv64-linux-gnu-ld" "$@"
+TEXT
+  chmod +x "$1/ld"
+}
+
 # prepare_cross TARGET: installs its compiler and libraries, and sets cross_flags for CMake.
 prepare_cross() {
-  local triple debian_arch suite cross_folder
+  local triple debian_arch suite cross_folder wanted=(libc6-dev libstdc++6 "${libraries[@]}")
   describe_target "$1"
   [[ $1 != x86_64 ]] || { echo "The server for x86_64 is built only on x86_64" >&2 && exit 2; }
   install_packages "${build_tools[@]}" "g++-$triple" qemu-user unzip
   install_python # For TVM-FFI's headers.
-  extract_debian "$cross_folder/sysroot" "$suite" "$debian_arch" libc6-dev libstdc++6 "${libraries[@]}"
+  if [[ $1 == riscv64 ]]; then
+    wanted+=(libstdc++-14-dev libzstd-dev)
+    fetch_riscv_linker "$cross_folder/binutils" "$suite"
+  fi
+  extract_debian "$cross_folder/sysroot" "$suite" "$debian_arch" "${wanted[@]}"
   cross_flags=(--toolchain "deploy/toolchains/$triple.cmake"
                -DCMAKE_SYSROOT="$PWD/$cross_folder/sysroot" -DFARCALL_CLIENT=OFF)
 }

@@ -37,7 +37,7 @@ void fast(const float* x, float* y, int n) {
 }
 void wrong(const float* x, float* y, int n) { for (int i = 0; i < n; ++i) y[i] = 2 * expf(x[i]); }
 int can_read(const char* path) { return fopen(path, "r") != NULL; }
-static void* write_note(void* file) { return fputs("note", file) < 0 || fflush(file) ? NULL : file; }
+static void* write_note(void* to) { return fputs("note", to) < 0 || fflush(to) ? NULL : to; }
 int main(void) {
   FILE* file = fopen("note", "w");
   pthread_t thread;
