@@ -165,6 +165,11 @@ class Builder {
                     const std::optional<std::string>& system) {
     Command flags = {"-O3", "-g"};
     if (!options_.executable) flags = flags + Command{"-shared", "-fPIC"};
+    if (toolchain_.is_zig && driver != Driver::kC && !options_.executable) {
+      const fs::path script = library_.folder.path() / "exports.map";
+      FARCALL_RETURN_IF_ERROR(WriteFile(script, kZigVersionScript));
+      flags = flags + Command{"-Xlinker", "--version-script", "-Xlinker", script.string()};
+    }
     Command command = toolchain_.driver + flags + objects + options_.flags + binding +
                       Command{"-lm", "-o", library_.path.string()};
     // The user's compiler may be a C driver. Clang takes this to mean its own C++ library.
@@ -312,6 +317,7 @@ absl::StatusOr<Library> Build(const std::vector<fs::path>& inputs, const ServerI
   Library library = {.folder = std::move(folder), .cached = true};
   library.path = library.folder.path() / inputs[0].filename();
   library.compiler = toolchain.name;
+  const bool is_zig = toolchain.is_zig;
   Builder builder(std::move(toolchain), for_server, library);
   const bool caches_link = options.use_cache && !options.executable && options.sysroot.empty() &&
                            options.compiler.empty() && std::ranges::all_of(files, IsSource) &&
@@ -354,7 +360,7 @@ absl::StatusOr<Library> Build(const std::vector<fs::path>& inputs, const ServerI
   if (own.has_malloc || (own.has_new && links_others)) {
     // The worker may have to put its allocator in place of the module's, which must not be inlined.
     FARCALL_RETURN_IF_ERROR(build({"-fsemantic-interposition"}, {}));
-  } else if (own.has_new) {
+  } else if (own.has_new && !is_zig) {
     // A program's `operator new` serves the C++ library too, so the module gets one of its own.
     FARCALL_RETURN_IF_ERROR(
         build({}, {"-Wl,-Bsymbolic,--exclude-libs,ALL,-Bstatic", "-lstdc++", "-Wl,-Bdynamic"}));

@@ -11,6 +11,10 @@
 
 namespace farcall::compile {
 
+// Zig links its C++ library into a module, which would export that library's `new` and `delete` as
+// if it meant to replace the worker's. This keeps them inside.
+inline constexpr char kZigVersionScript[] = "{ local: _Znw*; _Zna*; _Zdl*; _Zda*; };\n";
+
 // The `zig` of the ziglang package that is installed beside Farcall's, or else one on PATH.
 std::optional<std::string> FindZig();
 

@@ -1,5 +1,9 @@
 #!/bin/busybox sh
 # The first process of a board that boards.py boots. It has BusyBox, OpenSSH and the user pi.
+if [ ! -d /root.new ]; then # A real board's root is a mount, which the sandbox needs for its own.
+  /bin/busybox mkdir /root.new && /bin/busybox mount -o bind / /root.new && cd /root.new &&
+    /bin/busybox mount -o move . / && exec /bin/busybox chroot . /init
+fi
 /bin/busybox mount -t proc none /proc
 /bin/busybox --install -s /bin
 mount -t sysfs none /sys

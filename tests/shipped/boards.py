@@ -24,7 +24,7 @@ BOARDS = {
     "armv7": (ARM, "kernel-aarch64", "arm-linux-gnueabihf"),
     "riscv64": (["qemu-system-riscv64"], "kernel-riscv64", "riscv64-linux-gnu"),
 }
-NETWORK_MODULES = ["virtio_mmio", "failover", "net_failover", "virtio_net"]
+NETWORK_MODULES = ["virtio_ring", "virtio", "virtio_mmio", "failover", "net_failover", "virtio_net"]
 SIGNATURE = "(x: f32[n], out y: f32[n], n: i32)"
 SOURCE = """#include <math.h>
 #include <pthread.h>
