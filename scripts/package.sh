@@ -93,7 +93,13 @@ package_for() {
   local triple debian_arch suite cross_folder cross_flags=() name
   name=farcall-$(project_version)-linux-$1
   describe_target "$1"
-  [[ $1 == "$(uname -m)" ]] || prepare_cross "$1"
+  if [[ $1 != "$(uname -m)" ]]; then
+    prepare_cross "$1"
+    # With the sysroot at the same relative path, ccache has the objects of ./dev build --target.
+    mkdir -p "build-package-$1"
+    ln -sfn "../$cross_folder/sysroot" "build-package-$1/sysroot"
+    cross_flags+=(-DCMAKE_SYSROOT="$PWD/build-package-$1/sysroot")
+  fi
   local prefix=build-package-$1/$name
   install_static "build-package-$1" "$prefix" "${cross_flags[@]}"
   cp -r deploy/systemd "$prefix/share/farcall"

@@ -25,7 +25,7 @@ conda_environment() {
 
 test_runners() {
   build_native farcall-server farcall-worker farcall-cli
-  build_arm
+  build_cross aarch64
   install_packages golang-go googletest librust-{doc-comment,same-file,semver,serde}-dev meson \
     valgrind
   conda_environment build-runners/rust rust=1.94 rust-std-aarch64-unknown-linux-gnu=1.94

@@ -2,6 +2,7 @@
 #include <deque>
 
 #include "absl/strings/str_join.h"
+#include "client/prototypes/elf_image.h"
 #include "client/run/staged_program.h"
 #include "client/workload/records.h"
 #include "client/workload/refuse.h"
@@ -45,6 +46,8 @@ RecordSide SideOf(const Program& program, const StagedProgram& staged,
     side.cflags = compile::JoinWords(program.build.flags);
     side.commands = built->commands;
     side.compiler = built->compiler;
+  } else if (const auto prebuilt = prototypes::ElfImage::OfFile(program.file)) {
+    side.compiler = prebuilt->Compilers();
   }
   return side;
 }

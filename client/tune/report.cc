@@ -50,6 +50,8 @@ std::string TuningJson(const TuneResult& result) {
                      {"module", result.module},
                      {"function", result.function},
                      {"device", result.device},
+                     {"compiler", result.compiler},
+                     {"cflags", result.cflags},
                      {"parameters", ReportJson::object()},
                      {"space_size", OrNull(result.space_size)},
                      {"best", result.best() != nullptr ? CandidateJson(*result.best()) : nullptr},
@@ -156,7 +158,8 @@ std::string TuningPage(const TuneResult& result) {
   using results::Escape;
   std::string body =
       Cat("<p><b>", Escape(Winner(result)), "</b></p><p class=\"dim\">", Escape(Tally(result)),
-          "<br>", Escape(result.device), "</p>", results::WarningList(result.warnings));
+          "<br>", Escape(result.device), "<br>", Escape(Cat(result.compiler, " ", result.cflags)),
+          "</p>", results::WarningList(result.warnings));
   if (result.best() != nullptr) {
     body += Cat("<h2>The space</h2>\n", PlotSpace(result), "<h2>Ranking</h2>\n",
                 results::TextTable(RankingRows(result, result.candidates.size())));

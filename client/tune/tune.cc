@@ -134,15 +134,16 @@ class TuningRun {
     const std::vector<Workload> workloads = WorkloadsOf(ids);
     builds_.Add(session, workloads, [&] { Report(Phase::kCompiling); });
     const absl::MutexLock lock(&mutex_);
-    if (!store_) return;
     std::set<std::filesystem::path> files;
     for (const Workload& variant : workloads) {
       const Build& build = builds_.Of(variant);
       if (!build.ok()) continue;
       files.insert(build->files.begin(), build->files.end());
-      if (build->library != nullptr) store_->Require({{"compiler", build->library->compiler}});
+      if (build->library == nullptr) continue;
+      compiler_ = build->library->compiler;
+      if (store_) store_->Require({{"compiler", compiler_}});
     }
-    store_->RequireFiles({files.begin(), files.end()});
+    if (store_) store_->RequireFiles({files.begin(), files.end()});
   }
 
   Entrant EntrantOf(CandidateId id) const {
@@ -310,6 +311,8 @@ class TuningRun {
       result.warnings.push_back(Cat("no result was checked; give ", dashes, "reference"));
     }
     const absl::MutexLock lock(&mutex_);
+    result.compiler = compiler_;
+    result.cflags = compile::JoinWords(job_.module.build.flags);
     if (input_shapes_.size() > 1 && options_.bench.flops.empty() && options_.bench.bytes.empty()) {
       result.warnings.push_back(Cat("the candidates' inputs differ in size; give ", dashes,
                                     "flops or ", dashes, "bytes to rank them by rate"));
@@ -334,6 +337,7 @@ class TuningRun {
 
   absl::Mutex reporting_;  // Held during `on_progress`.
   absl::Mutex mutex_;
+  std::string compiler_ ABSL_GUARDED_BY(mutex_);
   std::optional<Store> store_ ABSL_GUARDED_BY(mutex_);
   std::map<std::shared_ptr<client::Connection>, Tester> testers_ ABSL_GUARDED_BY(mutex_);
   std::set<std::string> input_shapes_ ABSL_GUARDED_BY(mutex_);

@@ -112,6 +112,10 @@ struct TuneResult {
   // How many candidates meet the conditions, unless there were too many to count.
   std::optional<uint64_t> space_size;
   std::vector<std::string> warnings;
+  // The name and version of the compiler, and the flags that every candidate was given. The name is
+  // empty if nothing was compiled.
+  std::string compiler;
+  std::string cflags;
 };
 
 // Throws for what is wrong with a tuning job and can be seen without a server. Tune does this

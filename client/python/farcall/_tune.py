@@ -57,6 +57,8 @@ class TuneResult:
     device: str
     warnings: list[str]
     _texts: dict[str, str] = dataclasses.field(repr=False, compare=False)
+    compiler: str = ""  # Its name and version, if anything was compiled.
+    cflags: str = ""  # Those that every candidate was given.
 
     def format(self, format: Literal["table", "json", "csv", "html"] = "table") -> str:
         """The result as one document."""
@@ -152,5 +154,12 @@ def tune(
     candidates = [_candidate(each) for each in found["candidates"]]
     best = candidates[0] if found["best"] else None
     return TuneResult(
-        best, candidates, found["space_size"], found["device"], found["warnings"], texts
+        best,
+        candidates,
+        found["space_size"],
+        found["device"],
+        found["warnings"],
+        texts,
+        found["compiler"],
+        found["cflags"],
     )

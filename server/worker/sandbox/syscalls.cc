@@ -64,7 +64,14 @@ constexpr const char* kAllowed =
     "capget getcpu getegid geteuid getgid getgroups getpgid getpgrp getpid getppid getpriority "
     "getrandom getresgid getresuid getrlimit getrusage getsid gettid getuid "
     "sched_get_priority_max sched_get_priority_min sched_getaffinity sched_getattr sched_getparam "
-    "sched_getscheduler sched_rr_get_interval sysinfo uname";
+    "sched_getscheduler sched_rr_get_interval riscv_hwprobe sysinfo uname "
+    // What 32-bit Arm has for those, with wider offsets, ids and times.
+    "_llseek _newselect arm_fadvise64_64 cacheflush clock_getres_time64 clock_gettime64 "
+    "clock_nanosleep_time64 fcntl64 fstat64 fstatat64 fstatfs64 ftruncate64 futex_time64 get_tls "
+    "getegid32 geteuid32 getgid32 getgroups32 getresgid32 getresuid32 getuid32 lstat64 mmap2 "
+    "ppoll_time64 pselect6_time64 recv rt_sigtimedwait_time64 sched_rr_get_interval_time64 send "
+    "sendfile64 set_tls sigreturn stat64 statfs64 timer_gettime64 timer_settime64 "
+    "timerfd_gettime64 timerfd_settime64 ugetrlimit";
 
 // A process can trace only the others of its run. LeakSanitizer fails every program without that.
 constexpr const char* kAllowedInNamespaces =
@@ -72,7 +79,8 @@ constexpr const char* kAllowedInNamespaces =
     "fgetxattr flistxattr getxattr lgetxattr listxattr llistxattr "
     "accept accept4 bind connect listen recvmmsg sendmmsg setsockopt socketpair "
     "chmod chown fchmod fchmodat fchown fchownat futimesat lchown mknod mknodat truncate utime "
-    "utimensat utimes pidfd_open pidfd_send_signal tkill";
+    "utimensat utimes pidfd_open pidfd_send_signal tkill "
+    "chown32 fchown32 lchown32 recvmmsg_time64 truncate64 utimensat_time64";
 
 // Since Linux 5.1, a new call has the same number on every CPU. C libraries try these first, and
 // use an older one only after ENOSYS.
@@ -133,6 +141,7 @@ absl::Status ForbidHarmfulUses(const SyscallRules& rules) {
   // A descriptor's owner gets its signals, and a lease holds up whoever opens the file.
   for (const int command : {F_SETOWN, F_SETOWN_EX, F_SETLEASE}) {
     filter.Add(kForbidden, SCMP_SYS(fcntl), {ArgumentIs(1, command)});
+    filter.Add(kForbidden, SCMP_SYS(fcntl64), {ArgumentIs(1, command)});
   }
   // Typing into the owner's terminal.
   for (const int request : {TIOCSTI, TIOCLINUX}) {

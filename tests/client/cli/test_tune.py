@@ -57,6 +57,7 @@ def test_each_fault_is_a_row_and_the_fastest_right_candidate_wins(cli):
     assert found["best"]["defines"] == {"FAULT": "0", "WORK": "1"}
     assert found["best"] == found["candidates"][0]
     assert (found["space_size"], len(found["candidates"])) == (7, 7)
+    assert found["compiler"].startswith("cc ")
     assert by("FAULT", found) == {
         "0": "ok",
         "1": "compile_error",
