@@ -34,6 +34,8 @@ def private_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("PYTHONPATH", str(PYTHON_BUILD))
+        # Or ssh:// would send what ./dev package once left in dist/.
+        patch.setenv("FARCALL_ARCHIVES", str(tmp_path_factory.mktemp("no-archives")))
         for name in (
             "FARCALL_SERVER",
             "FARCALL_CREDENTIALS",

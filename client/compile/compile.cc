@@ -172,6 +172,8 @@ class Builder {
     }
     Command command = toolchain_.driver + flags + objects + options_.flags + binding +
                       Command{"-lm", "-o", library_.path.string()};
+    // At any other level, Zig would first build a second set of its libraries.
+    if (toolchain_.is_zig) command.emplace_back("-O3");
     // The user's compiler may be a C driver. Clang takes this to mean its own C++ library.
     if (driver == Driver::kCxx && !options_.compiler.empty()) command.emplace_back("-lstdc++");
     const auto key = system ? KeyOfLink(command, objects, *system) : std::nullopt;

@@ -21,6 +21,7 @@ import farcall
 
 del generated.NUMBERS["f16"]  # GCC 12 has it for neither.
 
+ZIG = str(Path(ziglang.__file__).with_name("zig"))
 EMULATORS = {"armv7": "qemu-arm", "riscv64": "qemu-riscv64"}
 SOURCE = """#include <stdint.h>
 #include <stdlib.h>
@@ -42,6 +43,16 @@ __attribute__((noinline)) int inner(volatile int* p) { return *p; }
 int outer(void) { return inner(0) + 1; }
 void overrun(float* y, int n) { for (int i = 0; i <= n; ++i) y[i] = 0; }
 int main(int count, char** words) { return atoi(words[count - 1]); }
+"""
+CXX_SOURCE = """#include <numeric>
+#include <stdexcept>
+#include <vector>
+int sum(int n) {
+  if (n < 0) throw std::runtime_error("it is negative");
+  const std::vector<int> ones(n, 1);
+  return std::accumulate(ones.begin(), ones.end(), 0);
+}
+int caught(int n) try { return sum(n); } catch (const std::exception&) { return -1; }
 """
 
 
@@ -83,8 +94,7 @@ def source(tmp_path_factory):
 
 @pytest.fixture(scope="module", params=["gcc", "zig"])
 def module(request, session, source):
-    zig = [str(Path(ziglang.__file__).with_name("zig"))]
-    return session.load(source, cc=zig if request.param == "zig" else ())
+    return session.load(source, cc=[ZIG] if request.param == "zig" else ())
 
 
 def test_values_keep_64_bits(session):
@@ -135,6 +145,22 @@ def test_a_crash_has_its_backtrace_and_an_overrun_is_caught(module):
         module["outer"]()
     with pytest.raises(farcall.Error, match="past the end of y"):
         module.function("overrun", signature="(out y: f32[n], n: i32)")(4)
+
+
+def test_zig_builds_cxx(arm_server, tmp_path):
+    (tmp_path / "k.cc").write_text(CXX_SOURCE)
+
+    def call(*words):
+        flags = ["--server", arm_server.address, "--cc", ZIG]
+        return run_farcall("call", *flags, *words, cwd=tmp_path, timeout=600)
+
+    for words, result in [(["sum", 4], "4\n"), (["caught", -1], "-1\n")]:
+        ran = call("k.cc", *words)
+        assert (ran.stdout, ran.stderr) == (result, "")
+    ran = call("k.cc", "sum", -1)
+    assert ran.returncode == 1 and "negative" in ran.stderr, ran.stderr
+    ran = call(ROOT / "examples/matmul.cc", "matmul", "--dim=m=2", "--dim=k=2", "--dim=n=2")
+    assert (ran.returncode, ran.stderr) == (0, "")
 
 
 def test_an_exception_of_cxx_is_caught(session):

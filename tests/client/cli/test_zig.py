@@ -1,5 +1,6 @@
 """Zig's cc builds for a target that has no other compiler."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -17,6 +18,7 @@ SOURCE = """#include <assert.h>
 static int glibc(void) { return __GLIBC_MINOR__; }
 int twice(int x) { assert(x >= 0); return 2 * x; }
 void exps(const float* x, float* y, long n) { for (long i = 0; i < n; ++i) y[i] = expf(x[i]); }
+int has_fast_math(void) { return __FINITE_MATH_ONLY__; }
 int dot_product(void) { return __ARM_FEATURE_DOTPROD; }
 int main(void) { return printf("%d\\n", twice(21)) < 0; }
 """
@@ -50,6 +52,20 @@ def test_assertions_stay_and_programs_run(bare):
     failed = bare("call k.c twice -1", status=1).stderr
     assert "x >= 0" in failed and "k.c:6" in failed
     assert bare("run k.c").stdout == "42\n"
+
+
+def test_the_optimisation_level_means_what_it_does_to_clang(bare, tmp_path):
+    compile_ = bare.json("call k.c twice 2")["build"]["commands"][0]
+    shown = subprocess.run(
+        [*compile_[:-1], tmp_path / "k.o", "-###"],
+        env=bare.environment,
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert re.findall(r'"(-O\w)"', shown.stderr)[-1] == "-O3"
+    assert bare("call k.c has_fast_math --cflags=-Ofast").stdout == "1\n"
+    assert bare("call k.c twice 2000000000 --cflags=-O0").stderr == ""  # No sanitizer objects.
 
 
 def test_it_can_be_chosen_over_an_installed_compiler(cli, arm_server, tmp_path):

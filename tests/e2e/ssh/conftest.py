@@ -26,7 +26,6 @@ def start_device(tmp_path, monkeypatch):
     (tmp_path / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    monkeypatch.setenv("FARCALL_ARCHIVES", str(tmp_path / "no archives"))
     monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
 
     def stop_server(device):
