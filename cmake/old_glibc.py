@@ -15,20 +15,25 @@ from pathlib import Path
 HIDDEN = 0x80  # In the high byte of a row of .gnu.version.
 
 
-def output(*command):
+def output(*command: str | Path) -> str:
     return subprocess.check_output(command, text=True)
 
 
-def numbers(version):
+def find(pattern: str, text: str) -> str:
+    """The pattern's first group."""
+    return str(re.findall(pattern, text)[0])
+
+
+def numbers(version: str) -> list[int]:
     return [int(part) for part in version.split(".")]
 
 
-def aged(library, newest):
+def aged(library: Path, newest: list[int]) -> bytearray:
     """The library's bytes, with no default version of a symbol that is later than `newest`."""
-    table = re.search(r"\.gnu\.version +\S+ +\w+ (\w+)", output("readelf", "-WS", library))
-    marks = int(table[1], 16) + 1
+    table = find(r"\.gnu\.version +\S+ +\w+ (\w+)", output("readelf", "-WS", library))
+    marks = int(table, 16) + 1
     data = bytearray(library.read_bytes())
-    choices = {}
+    choices: dict[str, list[tuple[list[int], int]]] = {}
     for line in output("readelf", "-W", "--dyn-syms", library).splitlines():
         symbol = re.match(r" *(\d+):.* \d+ (\w+)@@?GLIBC_(\S+)$", line)
         if not symbol:
@@ -42,13 +47,12 @@ def aged(library, newest):
     return data
 
 
-def main(version, compiler, folder):
-    folder = Path(folder)
+def main(version: str, compiler: str, folder: Path) -> None:
     folder.mkdir(exist_ok=True)
     for name in ("libm", "libc"):
         library = Path(output(compiler, f"-print-file-name={name}.so.6").strip())
         (folder / library.name).write_bytes(aged(library, numbers(version)))
-    loader = re.search(r"\[(ld-.*)\]", output("readelf", "-d", library))[1]
+    loader = find(r"\[(ld-.*)\]", output("readelf", "-d", library))
     (folder / "libm.so").write_text("INPUT(libm.so.6)\n")
     (folder / "libc.so").write_text(
         f"GROUP(libc.so.6 -l:libc_nonshared.a AS_NEEDED(-l:{loader}))\n"
@@ -56,4 +60,4 @@ def main(version, compiler, folder):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(sys.argv[1], sys.argv[2], Path(sys.argv[3]))

@@ -45,6 +45,9 @@ absl::StatusOr<Mapping> Mapping::Shared(const Fd& file, size_t size) {
 
 absl::StatusOr<Mapping> Mapping::OfFile(const fs::path& path) {
   FARCALL_ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(path));
+  if (!std::in_range<size_t>(file.size)) {
+    return BadArgument(path.string(), " is too large for a 32-bit process to map");
+  }
   return Create(file.fd, file.size, PROT_READ);
 }
 

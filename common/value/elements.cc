@@ -96,7 +96,7 @@ void WriteScalar(DLDataType scalar, void* data, int64_t index, double number) {
 }
 
 std::span<char> BytesOf(const Tensor& tensor) {
-  return {static_cast<char*>(tensor.data()), tensor.byte_size()};
+  return {static_cast<char*>(tensor.data()), static_cast<size_t>(tensor.byte_size())};
 }
 
 void FillRandom(const Tensor& tensor, uint64_t seed) {

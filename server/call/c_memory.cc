@@ -156,7 +156,7 @@ void CMemory::StoreArray(const CType& type, ArgValue value, char* place) {
   if (value.IsObjectRef<Tensor>()) {
     const auto tensor = value.As<Tensor>();
     if (IsOnHost(tensor) && tensor.is_contiguous() && types::HoldsElements(type, tensor.dtype())) {
-      bytes = {BytesOf(tensor).data(), tensor.byte_size()};
+      bytes = {BytesOf(tensor).data(), BytesOf(tensor).size()};
     }
   }
   if (!bytes && !value.IsObjectRef<List>()) RefuseFor(type, value);

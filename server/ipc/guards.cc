@@ -36,8 +36,8 @@ Guards::Guards(std::span<char> tensor, uint64_t offset, bool paged)
     before += (offset - before) % page;
     after += -(offset + tensor.size() + after) % page;
   }
-  before_ = {tensor.data() - before, before};
-  after_ = {tensor.data() + tensor.size(), after};
+  before_ = std::span(tensor.data() - before, before);
+  after_ = std::span(tensor.data() + tensor.size(), after);
 }
 
 uint64_t Guards::WordAt(const char* address) const {

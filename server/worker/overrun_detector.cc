@@ -5,12 +5,12 @@
 namespace farcall::server {
 
 ipc::Guards OverrunDetector::GuardsOf(uint64_t offset, uint64_t size) const {
-  return {{arena_ + offset, size}, offset};
+  return {std::span(arena_ + offset, size), offset};
 }
 
 // Returns whether the block's canaries are intact.
 bool OverrunDetector::Check(uint64_t offset, uint64_t size) {
-  const Overrun found = {{arena_ + offset, size}, GuardsOf(offset, size).Check()};
+  const Overrun found = {std::span(arena_ + offset, size), GuardsOf(offset, size).Check()};
   if (found.damage == ipc::Damage::kNone) return true;
   ++damaged_blocks_;
   const auto rank = [](const Overrun& one) { return std::pair(one.damage, one.tensor.data()); };

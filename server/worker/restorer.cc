@@ -129,7 +129,7 @@ class HostRestorer final : public Restorer {
   // The copies lie side by side, so an overrun of any but the last goes unseen. Every call has the
   // same inputs, and a function that overruns will soon do so on the last copy too.
   TensorCopies MakeCopies(const Tensor& tensor) {
-    const uint64_t stride = StrideOf(tensor);
+    const size_t stride = StrideOf(tensor);
     if (capacity_ == 1) return {tensor.data(), static_cast<char*>(tensor.data()), stride};
     const uint64_t page = getpagesize();
     const uint64_t bytes = capacity_ * stride + 2 * ipc::kCanaryBytes + page;

@@ -212,7 +212,7 @@ class Benchmark {
     return stats::StoppingRule({.budget_ns = left_ns,
                                 .repeat = controls_.repeat(),
                                 .fewest = compares ? stats::kFewestForRatio : kFewestSamples,
-                                .most = request_.most_samples(),
+                                .most = static_cast<size_t>(request_.most_samples()),
                                 .shortest_ns = std::min(shortest_ns, left_ns / 2),
                                 .look_growth = compares ? kComparisonLookGrowth : kLoneLookGrowth});
   }

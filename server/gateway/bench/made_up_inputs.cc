@@ -16,7 +16,8 @@ namespace {
 constexpr int64_t kMostLearnableElements = 1 << 17;
 
 size_t DigestOfContents(const Tensor& tensor) {
-  return std::hash<std::string_view>()({BytesOf(tensor).data(), tensor.byte_size()});
+  return std::hash<std::string_view>()(
+      std::string_view(BytesOf(tensor).data(), tensor.byte_size()));
 }
 
 types::Bounds BoundsOfFiniteElements(const Tensor& tensor) {

@@ -18,7 +18,8 @@ absl::Status ScheduledHooks::SleepUntil(Clock::time_point time, uint64_t operati
   FARCALL_RETURN_IF_ERROR(Cancellation(operation));
   BeforeSleep();
   const int64_t ns = std::max<Duration>(time - Clock::now(), Duration::zero()).count();
-  const timespec length = {ns / std::nano::den, ns % std::nano::den};
+  const timespec length = {static_cast<time_t>(ns / std::nano::den),
+                           static_cast<int32_t>(ns % std::nano::den)};
   pollfd watched = {alarm(), POLLIN};
   if (eventfd_t count = 0; ppoll(&watched, 1, &length, nullptr) > 0) eventfd_read(alarm(), &count);
   return Cancellation(operation);

@@ -112,7 +112,8 @@ void ClientStream::SendChunks(v1::Reply& reply, uint64_t size, PieceAt piece_at,
   Send(reply);
   Flush();
   for (uint64_t at = 0; at < size; at += wire::kChunkSize) {
-    absl::StatusOr<std::string_view> piece = piece_at(at, std::min(wire::kChunkSize, size - at));
+    absl::StatusOr<std::string_view> piece =
+        piece_at(at, std::min<uint64_t>(wire::kChunkSize, size - at));
     if (absl::Status stop = may_continue(); !stop.ok()) piece = std::move(stop);
     if (!piece.ok()) {
       v1::Response response;

@@ -46,7 +46,9 @@ class Arena : public std::enable_shared_from_this<Arena> {
     ~Block() { arena->Free(*this); }
 
     char* data() const { return memory.get(); }
-    ipc::Guards guards() const { return {{data(), size}, offset, spacing == Spacing::kGuardPages}; }
+    ipc::Guards guards() const {
+      return {std::span(data(), size), offset, spacing == Spacing::kGuardPages};
+    }
 
     const std::shared_ptr<Arena> arena;
     const uint64_t offset;
