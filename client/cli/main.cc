@@ -671,8 +671,9 @@ Subcommand DeployCommand(CLI::App& parent) {
       ->type_name("MODE");
   AddParsed(*app, "--server-flags", "FLAGS", "Further flags for farcall-server",
             [options](const std::string& text) { options->server_flags = text; });
-  app->add_flag("--service,!--no-service", options->service,
-                "Start the server again after a crash, and at boot");
+  app->add_flag_function(
+      "--service,!--no-service", [options](int64_t count) { options->service = count > 0; },
+      "Start the server again after a crash, and at boot");
   app->footer("Example:\n  farcall deploy pi@board --with tvm,litert");
   return {app, [options] { return RunDeploy(*options); }, /*uses_server=*/false};
 }
