@@ -116,7 +116,11 @@ void OnFatalSignal(int number, siginfo_t* about, void*) {
     Say("\n");
     void* frames[kHandlerFrames + kMostFrames];
     void** const end = frames + backtrace(frames, std::size(frames));
-    void** const trampoline = std::find(frames, end, __builtin_return_address(0));
+    const char* back = static_cast<char*>(__builtin_return_address(0));
+#if defined(__arm__)
+    back -= reinterpret_cast<uintptr_t>(back) & 1;  // It marks Thumb code, and backtrace drops it.
+#endif
+    void** const trampoline = std::find(frames, end, back);
     SayBacktrace({trampoline == end ? frames : trampoline + 1, end});
   } else if (first != gettid()) {
     sleep(kReportSeconds);

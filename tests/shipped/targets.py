@@ -33,7 +33,7 @@ void crowd(float a, int8_t b, double c, int64_t d, float e, uint32_t f, float g,
 }
 struct Named { char tag; const char* name; long count; };
 long length(struct Named named) { return strlen(named.name) + named.count + named.tag; }
-long total(const char** words) { return *words ? strlen(*words) + total(words + 1) : 0; }
+long total(const char* const* words) { return *words ? strlen(*words) + total(words + 1) : 0; }
 union Either { float real; int32_t whole; };
 int32_t whole(union Either either) { return either.whole; }
 static int hidden(int x) { return x + 1; }
@@ -94,7 +94,7 @@ def source(tmp_path_factory):
 
 @pytest.fixture(scope="module", params=["gcc", "zig"])
 def module(request, session, source):
-    return session.load(source, cc=[ZIG] if request.param == "zig" else ())
+    return session.load(source, functions="hidden", cc=[ZIG] if request.param == "zig" else ())
 
 
 def test_values_keep_64_bits(session):
