@@ -112,7 +112,7 @@ bool Lane::Ready() {
       break;
     }
     const std::string_view payload(frame + PayloadOffset(header.kind), header.size);
-    payload_read_ += header.size;
+    if (header.kind != Kind::kWrap) payload_read_ += header.size;
     if (header.kind == Kind::kChunk && message_.empty() && !payload.empty()) {
       chunk_ = payload;
       arrived_ = Received::kChunk;

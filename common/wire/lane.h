@@ -5,8 +5,10 @@
 // message, or a chunk. It lies in one piece, so a chunk is copied straight from there to its
 // tensor, while the sender fills the next frame.
 //
-// Neither side trusts the other. Each keeps its own positions, reads a frame's header once, and
-// parses only its own copy of a message. A chunk's bytes can change while a sink has them.
+// Neither side trusts what the other writes. Each keeps its own positions, reads a frame's header
+// once, and parses only its own copy of a message. A chunk's bytes can change while a sink has
+// them. The gateway seals the memory's size. Once the messages are here it no longer reads the
+// stream, so a client ends the session by cancelling that, and not by a half-close.
 #ifndef FARCALL_COMMON_WIRE_LANE_H_
 #define FARCALL_COMMON_WIRE_LANE_H_
 
