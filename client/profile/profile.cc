@@ -41,12 +41,16 @@ class ProfileRun {
     for (const Implementation& other : others) {
       modules_.push_back(workload::WithSteps(other.module, other.function, job_.options));
     }
-    std::vector<Record> records = workload::TimeWith(std::bind_front(&ProfileRun::Measure, this),
-                                                     session_, job_, others, options_.bench, run_);
-    for (size_t i = 0; i < results_.size(); ++i) {
-      results_[i].record = std::move(records[i]);
-      if (!others.empty()) results_[i].changes = FindChanges(results_[i]);
-    }
+    RunOptions run = run_;
+    run.on_record = [this](const Record& record) {
+      ProfileResult& result = results_.back();
+      result.record = record;
+      if (record.comparison) result.changes = FindChanges(result);
+      if (run_.on_record) run_.on_record(record);
+      if (options_.on_result) options_.on_result(result);
+    };
+    workload::TimeWith(std::bind_front(&ProfileRun::Measure, this), session_, job_, others,
+                       options_.bench, run);
     return std::move(results_);
   }
 
@@ -131,10 +135,9 @@ class ProfileRun {
     const double bytes = static_cast<double>(sent.bytes_read() + sent.bytes_written());
     roofline.gflops = times.gflops;
     roofline.gbytes_per_s = times.gbytes_per_s.value_or(bytes / std::max(times.median_ns, 0.1));
-    // With no tensors, all that is known of its data is how much it moves.
-    const auto working_set = sent.tensor_bytes() != 0
-                                 ? sent.tensor_bytes()
-                                 : static_cast<uint64_t>(roofline.gbytes_per_s * times.median_ns);
+    // Its data is no larger than what it moves, nor than its tensors if it has any.
+    auto working_set = static_cast<uint64_t>(roofline.gbytes_per_s * times.median_ns);
+    if (sent.tensor_bytes() != 0) working_set = std::min(working_set, sent.tensor_bytes());
     PlaceUnderRoofs(options_.bench.cold_cache ? UINT64_MAX : working_set, roofline);
     return roofline;
   }
@@ -160,7 +163,7 @@ class ProfileRun {
   std::vector<ModuleSpec> modules_;  // One for each side.
   std::map<size_t, std::vector<Remark>> remarks_;
   std::set<std::pair<int, bool>> measured_roofs_;
-  std::vector<ProfileResult> results_;  // Their records come last.
+  std::vector<ProfileResult> results_;
 };
 
 // `names` are in the order of the enumerators.

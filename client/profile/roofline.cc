@@ -24,6 +24,8 @@ constexpr uint64_t kLeastMemoryBuffer = 64 << 20;
 constexpr uint64_t kMostMemoryBuffer = 1 << 30;
 // Without a count of its flops, a function is called memory-bound from this share of the roof.
 constexpr double kNearMemoryRoof = 0.4;
+// The roofs are of simple loops, and another may beat them by this factor.
+constexpr double kMostOverRoof = 1.5;
 
 // The last cache is taken to be shared, and the others to be each core's own.
 uint64_t CapacityOf(const Roofline& roofs, size_t level) {
@@ -117,11 +119,21 @@ Roofline FindRoofs(Session& session, const RoofRequest& request, const RunOption
 
 void PlaceUnderRoofs(uint64_t working_set_bytes, Roofline& roofline) {
   size_t& level = roofline.level;
-  while (level + 1 < roofline.levels.size() && working_set_bytes > CapacityOf(roofline, level))
+  while (level + 1 < roofline.levels.size() && working_set_bytes > CapacityOf(roofline, level)) {
     ++level;
-  const double of_memory = roofline.gbytes_per_s / roofline.levels[level].gbytes_per_s;
+  }
+  const auto share_of = [&](size_t i) {
+    return roofline.gbytes_per_s / roofline.levels[i].gbytes_per_s;
+  };
+  // Data that is a little too large for a cache still comes from it in part.
+  if (level > 0 && share_of(level) > kMostOverRoof &&
+      working_set_bytes / 2 < CapacityOf(roofline, level - 1)) {
+    --level;
+  }
+  const double of_memory = share_of(level);
   const double of_compute = roofline.gflops.value_or(0) / roofline.peak_gflops;
   roofline.share_of_roof = std::max(of_memory, of_compute);
+  if (roofline.share_of_roof > kMostOverRoof) return;
   if (of_compute > of_memory) {
     roofline.bound = Roofline::Bound::kCompute;
   } else if (roofline.gflops || of_memory >= kNearMemoryRoof) {

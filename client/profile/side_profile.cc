@@ -89,16 +89,16 @@ void NoteWhatIsMissing(const Symbolizers& symbolizers, SideProfile& made) {
 
 void ReadCounters(const v1::Profile& sent, const BenchResult& times, SideProfile& made) {
   const v1::CodeProfile& code = sent.code();
+  // The benchmark's come first, since they hold none of the sampler's own work.
   made.counters = times.conditions.counters;
-  if (made.counters.empty()) {
-    made.why_no_counters =
-        !code.why_no_counters().empty() ? code.why_no_counters()
-        : !times.restored.empty() || !times.shuffled.empty()
-            ? "they would count the restoring or shuffling of tensors between calls"
-            : "they stood still for part of the time; pin the function to one kind of core";
-  }
   for (const auto& [name, count] : code.counters()) {
-    made.counters[name] = static_cast<double>(count) / std::max<double>(sent.calls(), 1);
+    made.counters.emplace(name, static_cast<double>(count) / std::max<double>(sent.calls(), 1));
+  }
+  if (!made.counters.contains("cycles")) {
+    made.why_no_counters =
+        !code.why_no_counters().empty()
+            ? code.why_no_counters()
+            : "they stood still for part of the time; pin the function to one kind of core";
   }
   const double cpu_ns = static_cast<double>(code.user_ns()) + static_cast<double>(code.system_ns());
   made.system_share = static_cast<double>(code.system_ns()) / std::max(cpu_ns, 1.0);

@@ -21,6 +21,7 @@ using Words = std::vector<std::string>;
 constexpr double kLeastListedShare = 0.002;
 // Under this share of its roof, a function is held back by something else.
 constexpr double kFarBelowRoof = 0.25;
+constexpr double kRounding = 0.999;
 
 std::string BytesText(uint64_t bytes) {
   auto size = static_cast<double>(bytes);
@@ -87,7 +88,11 @@ std::string LimitText(const Roofline& roofs) {
   const std::string traffic = Cat(FourDigits(roofs.gbytes_per_s), " GB/s, ", share, " of what ",
                                   roofs.levels[roofs.level].name, " gives");
   if (roofs.bound == Roofline::Bound::kUnknown) {
-    return Cat("unknown without a count of flops; it moves only ", traffic);
+    if (roofs.share_of_roof < 1) return Cat("unknown without its flops; it moves only ", traffic);
+    if (roofs.gflops.value_or(0) / roofs.peak_gflops >= roofs.share_of_roof * kRounding) {
+      return Cat("unknown: its flops would be ", share, " of the peak in ", roofs.dtype);
+    }
+    return Cat("unknown: it would move ", traffic, "; give the bytes that it really touches");
   }
   return Cat(roofs.bound == Roofline::Bound::kMemory
                  ? Cat("memory-bound: ", traffic)

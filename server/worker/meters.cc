@@ -69,7 +69,13 @@ bool CounterReading::IsCompleteSince(const CounterReading& earlier) const {
 
 Meters::Meters() : schedstat_(open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC)) {}
 
+void Meters::SetCounting(bool is_on) {
+  if (counters_.empty()) return;
+  ioctl(counters_[0].second.get(), is_on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
 void Meters::OpenCounters() {
+  if (!counters_.empty()) return;
   for (const auto& [name, event] : kCounters) {
     perf_event_attr wanted = {};
     wanted.size = sizeof(wanted);

@@ -43,8 +43,10 @@ class Meters {
  public:
   Meters();
 
-  // Opens those of the hardware counters that the kernel allows.
+  // Opens those of the hardware counters that the kernel allows, unless they are open.
   void OpenCounters();
+  // Stops or continues them, between Start and Stop.
+  void SetCounting(bool is_on);
 
   void Start();
   // Writes what has happened since Start, and leaves out what is unavailable.

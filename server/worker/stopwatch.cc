@@ -168,7 +168,8 @@ absl::StatusOr<RetValue> Stopwatch::RunOnce(const ipc::Batch& batch, ipc::Lap& l
   meters_.Stop(lap);
   // Noise that fell on a refill is not in the time.
   lap.set_noise_ns(lap.noise_ns() - std::min(lap.noise_ns(), refill_delay_ns_));
-  // They would include the copying.
+  if (profiler_ != nullptr) profiler_->AddCounts(lap.counters(), batch.times());
+  // Outside a profile, they would include the copying.
   if (restoring) lap.clear_counters();
   if (on_accelerator()) DescribeAccelerator(lap);
   lap.set_cpu(std::max(sched_getcpu(), 0));
@@ -179,6 +180,7 @@ absl::Status Stopwatch::StartProfile(const v1::ProfileRequest& request) {
   explaining_ns_ = request.duration_ns() / 3;
   if (on_accelerator()) return absl::OkStatus();
   FARCALL_ASSIGN_OR_RETURN(profiler_, Profiler::Start(request.sampler()));
+  meters_.OpenCounters();
   return absl::OkStatus();
 }
 
@@ -255,7 +257,9 @@ absl::Status Stopwatch::TimeWithRefills(uint64_t times, ipc::Lap& lap) {
       FARCALL_RETURN_IF_ERROR(Refill(calls));
       ++refills;
     }
+    if (profiler_ != nullptr) meters_.SetCounting(true);
     FARCALL_RETURN_IF_ERROR(Time([&] { return restorer_->Run(calls); }, lap));
+    if (profiler_ != nullptr) meters_.SetCounting(false);
     done += calls;
   }
   // Every batch holds one reading of the clock. Each refill has added another.

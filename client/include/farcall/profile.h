@@ -12,6 +12,7 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -29,6 +30,8 @@ enum class ProfileSampler { kAny, kPerfEvent, kTimer };
 // The device's peak rates: those in the user's cache if there are any, measured anew, or none.
 enum class Roofs { kKept, kFresh, kOff };
 
+struct ProfileResult;
+
 struct ProfileOptions {
   // For the benchmark that comes first. Its `flops` and `bytes` place the function on the roofline.
   BenchOptions bench;
@@ -38,6 +41,8 @@ struct ProfileOptions {
   Roofs roofs = Roofs::kKept;
   // If set, the libraries that were built from source are saved in this folder, as NAME.so.
   std::filesystem::path keep;
+  // It is given each result as that is made. A sweep that fails later has then not lost them.
+  std::function<void(const ProfileResult&)> on_result;
 };
 
 // In the lists below, a `share` is a fraction of the CPU time of all samples, and the largest comes
@@ -117,6 +122,7 @@ struct MemoryLevel {
 // The device's limits, and where the function lies under them.
 struct Roofline {
   // kUnknown is for a function that is far from the memory's limit, and whose flops are not given.
+  // It is also for one that seems to be far above a roof, so that its flops or bytes must be wrong.
   enum class Bound { kUnknown, kMemory, kCompute };
 
   int threads = 1;    // The function kept so many busy, and the roofs are for as many.

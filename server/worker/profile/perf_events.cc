@@ -1,6 +1,7 @@
 #include "server/worker/profile/perf_events.h"
 
 #include <linux/perf_event.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -39,6 +40,10 @@ int OpenSamplingEvent(uint64_t period_ns) {
   wanted.sample_period = period_ns;
   wanted.sigtrap = wanted.remove_on_exec = 1;
   return OpenOnThisThread(wanted);
+}
+
+void SetSamplingPeriod(int event, uint64_t period_ns) {
+  ioctl(event, PERF_EVENT_IOC_PERIOD, &period_ns);
 }
 
 bool IsFromPerfEvent(const siginfo_t& about) { return about.si_code == kTrapOfPerfEvent; }

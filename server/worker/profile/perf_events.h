@@ -14,8 +14,10 @@ namespace farcall::server {
 absl::Status CheckKernelSendsSamples();
 
 // Sends the calling thread a SIGTRAP after each `period_ns` that it has run, unless it is then in
-// the kernel. It gives a descriptor, or -1 with errno set. A signal handler may call these two.
+// the kernel. It gives a descriptor, or -1 with errno set. A signal handler may call these.
 int OpenSamplingEvent(uint64_t period_ns);
+// The new period begins at once.
+void SetSamplingPeriod(int event, uint64_t period_ns);
 bool IsFromPerfEvent(const siginfo_t& about);
 
 // For people, from the errno of perf_event_open.

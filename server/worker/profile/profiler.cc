@@ -77,6 +77,13 @@ absl::Status Profiler::Sample(absl::FunctionRef<absl::Status()> calls) {
   return status;
 }
 
+void Profiler::AddCounts(const google::protobuf::Map<std::string, uint64_t>& counts,
+                         uint64_t calls) {
+  calls_ += static_cast<double>(calls);
+  if (!counts.empty()) counted_calls_ += static_cast<double>(calls);
+  for (const auto& [name, count] : counts) counts_[name] += static_cast<double>(count);
+}
+
 v1::Profile Profiler::Finish() {
   const uint64_t late_cpu_ns = sampler_->late_cpu_ns();
   const uint64_t deaf_cpu_ns = sampler_->DeafCpuNs();
@@ -88,6 +95,9 @@ v1::Profile Profiler::Finish() {
     profile_.add_notes("some threads block signals, so their time has no samples");
   }
   if (log_.is_full()) profile_.add_notes("the later samples did not fit, and were dropped");
+  for (const auto& [name, count] : counts_) {
+    (*code.mutable_counters())[name] = static_cast<uint64_t>(count * calls_ / counted_calls_);
+  }
   code.set_period_ns(StackSampler::kPeriodNs);
   code.set_why_no_counters(WhyNoHardwareCounters());
   WriteCacheSizes(code);

@@ -6,6 +6,7 @@
 #ifndef FARCALL_SERVER_WORKER_PROFILE_PROFILER_H_
 #define FARCALL_SERVER_WORKER_PROFILE_PROFILER_H_
 
+#include <map>
 #include <memory>
 
 #include "server/worker/profile/stack_sampler.h"
@@ -20,6 +21,8 @@ class Profiler {
   // Runs one batch, which makes its calls through Sample.
   absl::Status RunBatch(absl::FunctionRef<absl::Status()> batch);
   absl::Status Sample(absl::FunctionRef<absl::Status()> calls);
+  // What the hardware has counted in a batch of so many calls, if it has.
+  void AddCounts(const google::protobuf::Map<std::string, uint64_t>& counts, uint64_t calls);
 
   // Ends the sampling. No other method may be called afterwards.
   v1::Profile Finish();
@@ -31,6 +34,9 @@ class Profiler {
   SampleLog log_;
   std::unique_ptr<StackSampler> sampler_;  // It borrows the two above.
   v1::Profile profile_;
+  std::map<std::string, double> counts_;
+  double counted_calls_ = 0;
+  double calls_ = 0;
 };
 
 }  // namespace farcall::server

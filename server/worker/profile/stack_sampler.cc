@@ -24,6 +24,8 @@ constexpr uint64_t kDeafAfterNs = 20'000'000;
 constexpr int64_t kNotableLateFraction = 50;
 constexpr int64_t kNotableLateNs = 10'000'000;
 constexpr uint64_t kSleeplessTrialNs = 50'000'000;
+// Setting a period costs as much as taking a sample.
+constexpr uint32_t kSignalsOfOnePeriod = 8;
 
 constexpr timespec kPeriod = {0, StackSampler::kPeriodNs};
 
@@ -67,7 +69,9 @@ StackSampler::StackSampler(const CodeMap& code, SampleLog& log) : code_(code), l
   action.sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK;
   sigaddset(&action.sa_mask, SIGTRAP);
   sigaddset(&action.sa_mask, SIGPROF);
-  sigaction(SIGTRAP, &action, &earlier_on_trap);
+  struct sigaction on_trap = {};
+  sigaction(SIGTRAP, &action, &on_trap);
+  if (on_trap.sa_sigaction != OnSignal) earlier_on_trap = on_trap;
   sigaction(SIGPROF, &action, &earlier_on_timer);
   the_sampler = this;
 }
@@ -90,10 +94,9 @@ StackSampler::~StackSampler() {
     if (thread.timer) timer_delete(*thread.timer);
   }
   // Ignoring a signal discards it where it is pending, as it is in a thread that blocks it.
-  signal(SIGTRAP, SIG_IGN);
   signal(SIGPROF, SIG_IGN);
-  sigaction(SIGTRAP, &earlier_on_trap, nullptr);
   sigaction(SIGPROF, &earlier_on_timer, nullptr);
+  // The handler of SIGTRAP stays, since an event's last signal may come after it has been closed.
 }
 
 absl::Status StackSampler::StartEvents() {
@@ -126,8 +129,9 @@ absl::Status StackSampler::StartTimer(Thread& thread, clockid_t clock) {
   event.sigev_signo = SIGPROF;
   event._sigev_un._tid = thread.id;
   timer_t timer = {};
-  if (timer_create(clock, &event, &timer) != 0)
+  if (timer_create(clock, &event, &timer) != 0) {
     return ErrnoFailure("cannot start a sampling timer");
+  }
   if (thread.timer) timer_delete(*thread.timer);
   thread.timer = timer;
   thread.clock_at_signal_ns = CpuClockNs(ClockOfThread(thread.id));
@@ -156,17 +160,16 @@ void StackSampler::BeginBatch() {
   for (Thread& thread : threads_) thread.clock_at_batch_ns = CpuClockNs(ClockOfThread(thread.id));
   process_clock_at_batch_ns_ = CpuClockNs(CLOCK_PROCESS_CPUTIME_ID);
   if (!wall_timer_) return;
-  threads_[0].clock_at_signal_ns =
-      threads_[0].clock_at_batch_ns - (kPeriodNs - wall_timer_->it_value.tv_nsec);
+  const int64_t used_ns = wall_timer_->it_interval.tv_nsec - wall_timer_->it_value.tv_nsec;
+  threads_[0].clock_at_signal_ns = threads_[0].clock_at_batch_ns - std::max<int64_t>(used_ns, 0);
   timer_settime(*threads_[0].timer, 0, &*wall_timer_, nullptr);
 }
 
 void StackSampler::EndBatch(bool slept) {
   if (wall_timer_) {
     const itimerspec off = {};
-    itimerspec left = {};
-    timer_settime(*threads_[0].timer, 0, &off, &left);
-    wall_timer_->it_value = left.it_value.tv_nsec > 0 ? left.it_value : kPeriod;
+    timer_settime(*threads_[0].timer, 0, &off, &*wall_timer_);
+    if (wall_timer_->it_value.tv_nsec == 0) wall_timer_->it_value = wall_timer_->it_interval;
   }
   int64_t known_ns = 0;
   for (Thread& thread : threads_) {
@@ -210,6 +213,15 @@ void StackSampler::OnSignal(int number, siginfo_t* about, void* context) {
   errno = error;
 }
 
+void StackSampler::VaryPeriod(Thread& thread) {
+  if (++thread.signals % kSignalsOfOnePeriod != 0) return;
+  const uint32_t period_ns = kPeriodNs / 4 * 3 + thread.random() % (kPeriodNs / 2);
+  if (uses_events_) return SetSamplingPeriod(thread.event, period_ns);
+  const timespec period = {0, static_cast<int32_t>(period_ns)};
+  const itimerspec periodic = {period, period};
+  if (thread.timer) timer_settime(*thread.timer, 0, &periodic, nullptr);
+}
+
 void StackSampler::Handle(const siginfo_t& about, const ucontext_t& context) {
   const auto thread = std::ranges::find(threads_, gettid(), &Thread::id);
   StackSample sample = {.thread = kLateThreads, .cpu_ns = kPeriodNs};
@@ -230,6 +242,8 @@ void StackSampler::Handle(const siginfo_t& about, const ucontext_t& context) {
   }
   const uintptr_t outermost = outermost_;
   if (outermost == 0) return;
+  // Only a batch's calls may start the timer on the wall clock again.
+  if (thread != threads_.end() && (uses_events_ || thread == threads_.begin())) VaryPeriod(*thread);
   std::array<uintptr_t, kDeepestStack> addresses;
   const Unwound found = Unwind(code_, RegistersOf(context.uc_mcontext), outermost, addresses);
   sample.is_complete = found.is_complete;

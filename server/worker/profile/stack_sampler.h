@@ -13,6 +13,7 @@
 #include <deque>
 #include <memory>
 #include <optional>
+#include <random>
 
 #include "common/value/status.h"
 #include "farcall/v1/profile.pb.h"
@@ -24,8 +25,9 @@ namespace farcall::server {
 // A Profiler owns it. The worker has one at most, and only its main thread may call it.
 class StackSampler {
  public:
-  // It is no round number, so that it does not keep step with the kernel's tick or the function.
-  static constexpr uint32_t kPeriodNs = 997'003;
+  // The mean. Each thread's own period changes every few samples, because one that kept step with
+  // the calls would find the same part of each.
+  static constexpr uint32_t kPeriodNs = 1'000'000;
   // The number, in samples, of all the threads that came later.
   static constexpr uint32_t kLateThreads = UINT32_MAX;
 
@@ -58,12 +60,16 @@ class StackSampler {
     uint64_t cpu_ns = 0;  // In all batches.
     uint64_t clock_at_batch_ns = 0;
     std::atomic<uint64_t> clock_at_signal_ns = 0;
+    // Only the thread's own signal handler uses these two.
+    uint32_t signals = 0;
+    std::minstd_rand random;
   };
 
   StackSampler(const CodeMap& code, SampleLog& log);
 
   static void OnSignal(int number, siginfo_t* about, void* context);
   void Handle(const siginfo_t& about, const ucontext_t& context);
+  void VaryPeriod(Thread& thread);
   absl::Status StartEvents();
   absl::Status StartTimers();
   absl::Status StartTimer(Thread& thread, clockid_t clock);

@@ -84,9 +84,31 @@ def test_the_roofs_are_measured_once_and_place_the_function(command, tmp_path):
     assert large["gbytes_per_s"] == pytest.approx(8 * large["gflops"])
     assert (large["bound"], large["threads"], large["dtype"]) == ("memory", 1, "f32")
     assert {"svg", "circle"} <= Page(tmp_path / "page.html").tags
-    again = json.loads(command(f"{SCALE} --dim n=1024 --flops '1000*n' --json").stdout)["roofline"]
+    again = json.loads(command(f"{SCALE} --dim n=1024 --json").stdout)["roofline"]
     assert again["peak_gflops"] == pytest.approx(small["peak_gflops"], rel=1e-4)
-    assert again["bound"] == "compute"
+
+
+def test_arithmetic_on_little_data_is_compute_bound(command, tmp_path):
+    (tmp_path / "steps.c").write_text(
+        STREAM.replace("y[i] = 2 * x[i];", "for (int s = 0; s < 99; ++s) y[i] = y[i] * x[i] + 1;")
+    )
+    words = f"steps.c scale --signature '{STREAM_SIGNATURE.replace('out', 'inout')}' --dim n=64"
+    assert "compute-bound: " in command(f"{words} --flops '198*n'").stdout
+
+
+def test_a_function_far_above_a_roof_gets_no_verdict(command, tmp_path):
+    (tmp_path / "first.c").write_text("float first(const float* x, long n) { return x[n / 2]; }")
+    out = command("first.c first --signature '(x: f32[n], n: i64) -> f32' --dim n=1000000").stdout
+    assert "-bound" not in out and "give the bytes that it really touches" in out
+    out = command(f"{SCALE} --dim n=1024 --flops '1000000*n'").stdout
+    assert "-bound" not in out and "unknown: its flops would be " in out
+
+
+def test_a_sweep_that_fails_keeps_its_earlier_profiles(command, tmp_path):
+    (tmp_path / "scale.c").write_text(STREAM.replace("  for", "  if (n == 9) __builtin_trap();for"))
+    done = command(f"{SCALE} --dim n=8,9 --roofs off -o kept.json", status=1)
+    assert done.stdout.startswith("scale in scale.c, n=8") and "n=9" in done.stderr
+    assert len(json.loads((tmp_path / "kept.json").read_text())["results"]) == 1
 
 
 def test_the_kept_library_is_the_one_that_was_sampled(command, tmp_path):
@@ -144,6 +166,9 @@ def test_names_stay_text(command, hostile_names, tmp_path):
         ("k.c all 1.0 1 --html absent/page.html", "cannot save absent/page.html"),
         ("k.c all 1.0 1 --html out --pprof out", "two outputs are both named out"),
         ("k.c scale.c", "two modules need a FUNCTION"),
+        ("k.c absent.c all 1.0 1", "absent.c"),
+        ("k.c all:six:all 1.0 1", "two sides at most"),
+        ("k.c all 1.0 1 -o page.html", "--html and --pprof give the other forms"),
     ],
 )
 def test_mistakes_are_named(command, words, message):

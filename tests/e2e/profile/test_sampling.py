@@ -48,6 +48,22 @@ def test_known_shares_are_found_within_three_points(profile, sampler):
     assert [(each.line, each.is_loop) for each in found.hot_code] == [(n, True) for n in lines]
 
 
+def test_calls_that_last_as_long_as_the_period_get_their_true_shares(profile, sampler):
+    # The clock keeps each part of a call at the same place in every millisecond.
+    source = """
+    #include <time.h>
+    static inline int is_early(void) {
+      struct timespec now;
+      clock_gettime(CLOCK_MONOTONIC, &now);
+      return now.tv_nsec % 1000000 < 700000;
+    }
+    __attribute__((noinline)) void early(void) { while (is_early()) {} }
+    __attribute__((noinline)) void late(void) { while (!is_early()) {} }
+    void f(void) { for (int i = 0; i < 100; ++i) early(), late(); }"""
+    found = profile(source, "f", sampler=sampler, duration=1, number=1, repeat=1)
+    assert total(found)["early"] == pytest.approx(0.7, abs=0.08)
+
+
 def test_the_hot_loop_is_found_on_aarch64(profile, arm_server):
     with farcall.connect(arm_server.address) as arm:
         found = profile(SHARES, "all", 1.0, 20_000, on=arm, duration=1)
@@ -162,6 +178,41 @@ def test_restoring_a_tensor_is_in_no_share(session, tmp_path):
     (result,) = farcall.profile(session, job, duration=0.2, budget=0.05, roofs="off")
     assert result.record.result.restored == ["x"]
     assert own(result.sides[0])["f"] > 0.9
+
+
+def test_counters_leave_out_the_restoring_of_tensors(start_server, build, tmp_path):
+    # Few test machines have hardware counters, so each counts the thread's nanoseconds instead.
+    stand_in = """
+    #define _GNU_SOURCE
+    #include <dlfcn.h>
+    #include <linux/perf_event.h>
+    #include <sys/syscall.h>
+    long syscall(long call, long a, long b, long c, long d, long e, long f) {
+      static long (*real)(long, ...);
+      if (!real) real = dlsym(RTLD_NEXT, "syscall");
+      struct perf_event_attr* wanted = (void*)a;
+      if (call == SYS_perf_event_open && wanted->type == PERF_TYPE_HARDWARE) {
+        wanted->type = PERF_TYPE_SOFTWARE;
+        wanted->config = PERF_COUNT_SW_TASK_CLOCK;
+      }
+      return real(call, a, b, c, d, e, f);
+    }"""
+    server = start_server("--worker-launcher", f"env LD_PRELOAD={build('counters.so', stand_in)}")
+    # Restoring x takes several times as long as the call.
+    source = "void f(float* x, long n) { for (long i = 0; i < n; i += 1024) x[i] += 1; }"
+    (tmp_path / "k.c").write_text(source)
+    job = farcall.Workload(
+        tmp_path / "k.c", "f", signature="(inout x: f32[n], n: i64)", dims={"n": 1 << 22}
+    )
+    with farcall.connect(server.address) as session:
+        profiles = farcall.profile(session, job, duration=0.1, budget=0.05, roofs="off")
+    found = profiles[0].sides[0]
+    if "forbids" in found.why_no_counters:
+        pytest.skip(found.why_no_counters)
+    assert profiles[0].record.result.restored == ["x"]
+    assert {"cycles", "instructions", "cache_misses", "branch_misses"} < set(found.counters)
+    assert 0.2 < found.counters["cycles"] / found.call_ns < 2
+    assert found.why_no_counters == "" and "instructions a cycle" in str(profiles)
 
 
 def test_a_trap_during_a_profile_is_still_a_crash(profile):
