@@ -78,6 +78,7 @@ class WindowReader {
       }
       if (share < kLeastHotShare) continue;
       const bool is_loop = &stretch != &stretches.back();
+      if (!is_loop) TrimToSamples(own);
       const auto by_share = [this](size_t i) { return ShareOf(i); };
       HotCode& hot = found.emplace_back(
           Describe(own, is_loop ? stretch.last : std::ranges::max(own, {}, by_share)));
@@ -90,6 +91,13 @@ class WindowReader {
   double ShareOf(size_t i) const {
     const auto known = shares_.find(code_[i].address);
     return known == shares_.end() ? 0 : known->second;
+  }
+
+  // It keeps the instruction before the first sample, which may be the slow one.
+  void TrimToSamples(std::vector<size_t>& own) const {
+    while (ShareOf(own.back()) == 0) own.pop_back();
+    const auto first = std::ranges::find_if(own, [this](size_t i) { return ShareOf(i) > 0; });
+    if (first != own.begin()) own.erase(own.begin(), first - 1);
   }
 
   HotCode Describe(const std::vector<size_t>& own, size_t named_after) {

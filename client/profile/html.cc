@@ -1,7 +1,7 @@
 // The HTML report: the figures, a flame graph, the roofline, annotated source and the hot loops.
 #include <algorithm>
 #include <cmath>
-#include <set>
+#include <map>
 
 #include "absl/strings/str_format.h"
 #include "client/profile/formats.h"
@@ -88,11 +88,13 @@ std::string AnnotatedFile(const SideProfile& profile, const std::string& file,
     if (line.file == file) all += shares[line.line] = line.share;
   }
   if (all < kLeastShownFileShare) return "";
-  std::map<int, std::set<std::string>> remarks;
+  std::map<int, std::vector<std::string>> remarks;
   for (const HotCode& hot : profile.hot_code) {
     for (const Remark& remark : hot.remarks) {
       if (remark.file != file) continue;
-      remarks[remark.line].insert(CodeRow(KindOfRemark(remark), 0, "", "↳ " + remark.text));
+      std::string row = CodeRow(KindOfRemark(remark), 0, "", "↳ " + remark.text);
+      std::vector<std::string>& own = remarks[remark.line];
+      if (std::ranges::count(own, row) == 0) own.push_back(std::move(row));
     }
   }
   std::string rows;

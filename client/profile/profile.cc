@@ -111,8 +111,7 @@ class ProfileRun {
   }
 
   std::optional<Roofline> RooflineOf(const v1::Profile& sent, const BenchResult& times,
-                                     const SideProfile& side, PackedArgs args,
-                                     const ModuleSpec& module) {
+                                     SideProfile& side, PackedArgs args, const ModuleSpec& module) {
     // A model's traffic is mostly its weights, which are not among its tensors.
     const bool knows_work = times.gflops || times.gbytes_per_s ||
                             (sent.tensor_bytes() != 0 && !times.conditions.runtime);
@@ -129,9 +128,13 @@ class ProfileRun {
       request.is_double |= args[i].IsObjectRef<Tensor>() &&
                            internal::Same(args[i].As<Tensor>().dtype(), DataTypeOf<double>());
     }
-    request.may_be_kept = options_.roofs == Roofs::kKept ||
-                          !measured_roofs_.emplace(request.threads, request.is_double).second;
-    Roofline roofline = FindRoofs(session_, request, run_);
+    request.may_be_kept = options_.roofs == Roofs::kKept;
+    const std::pair key(request.threads, request.is_double);
+    if (!roofs_.contains(key)) roofs_[key] = FindRoofs(session_, request, run_);
+    auto [roofline, was_disturbed] = roofs_[key];
+    if (was_disturbed) {
+      side.notes.emplace_back("the roofs may be too low, and are not kept: the device was busy");
+    }
     const double bytes = static_cast<double>(sent.bytes_read() + sent.bytes_written());
     roofline.gflops = times.gflops;
     roofline.gbytes_per_s = times.gbytes_per_s.value_or(bytes / std::max(times.median_ns, 0.1));
@@ -162,7 +165,7 @@ class ProfileRun {
   const RunOptions& run_;
   std::vector<ModuleSpec> modules_;  // One for each side.
   std::map<size_t, std::vector<Remark>> remarks_;
-  std::set<std::pair<int, bool>> measured_roofs_;
+  std::map<std::pair<int, bool>, FoundRoofs> roofs_;  // By threads, and whether they are in f64.
   std::vector<ProfileResult> results_;
 };
 

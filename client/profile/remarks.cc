@@ -14,12 +14,6 @@
 namespace farcall::profile {
 namespace {
 
-// GCC also comments on straight code, and on each statement that it gives up on.
-bool IsAboutLoop(absl::string_view text) {
-  return absl::StrContains(text, "loop") || absl::StartsWith(text, "not vectorized") ||
-         absl::StartsWith(text, "statement clobbers");
-}
-
 // From "mm.c:5:26: missed: not vectorized: why" or "mm.c:5:7: remark: vectorized loop [-Rpass=x]".
 std::optional<Remark> ParseRemark(absl::string_view line) {
   for (const absl::string_view kind : {": optimized: ", ": missed: ", ": remark: "}) {
@@ -30,16 +24,39 @@ std::optional<Remark> ParseRemark(absl::string_view line) {
     absl::string_view text = line.substr(at + kind.size());
     text = absl::StripAsciiWhitespace(text.substr(0, text.find(" [-Rpass")));
     Remark remark = {.text = std::string(text)};
-    if (!IsAboutLoop(text) || !absl::SimpleAtoi(without_column.substr(colon + 1), &remark.line))
-      break;
+    if (!absl::SimpleAtoi(without_column.substr(colon + 1), &remark.line)) break;
     std::error_code ignored;
     remark.file = std::filesystem::absolute(std::string(without_column.substr(0, colon)), ignored)
                       .lexically_normal();
-    remark.vectorized =
-        absl::StartsWith(text, "loop vectorized") || absl::StartsWith(text, "vectorized loop");
+    remark.vectorized = kind == ": optimized: " || absl::StartsWith(text, "vectorized loop");
     return remark;
   }
   return std::nullopt;
+}
+
+// Both compilers say that a loop has failed in one remark, and why in another. The reason takes the
+// place of the bare verdict. GCC gives it after that, at the line of some statement, which may be
+// in an inner loop that has not failed. Its other remarks of that kind are about straight code.
+std::vector<Remark> ParseRemarks(const std::string& printed) {
+  std::vector<Remark> remarks;
+  for (const absl::string_view line : absl::StrSplit(printed, '\n')) {
+    std::optional<Remark> remark = ParseRemark(line);
+    if (!remark) continue;
+    const std::string& text = remark->text;
+    const std::string last = remarks.empty() ? "" : remarks.back().text;
+    const bool is_reason = text.starts_with("not vectorized") || text.starts_with("statement clob");
+    if (is_reason) {
+      if (last == "couldn't vectorize loop") remarks.back().text = text;
+    } else if (text.find("loop") != std::string::npos &&
+               (text != "loop not vectorized" || !last.starts_with("loop not vectorized: "))) {
+      remarks.push_back(*std::move(remark));
+    }
+  }
+  std::set<std::tuple<std::string, int, std::string>> seen;
+  std::erase_if(remarks, [&](const Remark& remark) {
+    return !seen.emplace(remark.file, remark.line, remark.text).second;
+  });
+  return remarks;
 }
 
 // The compiler may have been given the folder by another name, through a link.
@@ -74,16 +91,7 @@ std::vector<Remark> CompileForRemarks(Session& session, const ModuleSpec& module
       ValueOrThrow(compile::Build(inputs, session.Info(), prototypes::CompileOptionsOf(build)));
   const prototypes::NamedFunctions named =
       prototypes::BuildNamedFunctions(session, inputs, build, library);
-  std::vector<Remark> remarks;
-  std::set<std::tuple<std::string, int, std::string>> seen;
-  const std::string& printed = named.library ? named.library->warnings : library.warnings;
-  for (const absl::string_view line : absl::StrSplit(printed, '\n')) {
-    std::optional<Remark> remark = ParseRemark(line);
-    if (remark && seen.emplace(remark->file, remark->line, remark->text).second) {
-      remarks.push_back(*std::move(remark));
-    }
-  }
-  return remarks;
+  return ParseRemarks(named.library ? named.library->warnings : library.warnings);
 }
 
 void AddRemarks(const std::vector<Remark>& remarks, std::vector<HotCode>& hot_code) {
@@ -95,8 +103,8 @@ void AddRemarks(const std::vector<Remark>& remarks, std::vector<HotCode>& hot_co
         return line.second == remark.line && IsSameFile(line.first, remark.file);
       });
     };
-    if (hot.is_loop)
-      std::ranges::copy_if(remarks, std::back_inserter(hot.remarks), is_on_its_lines);
+    if (!hot.is_loop) continue;
+    std::ranges::copy_if(remarks, std::back_inserter(hot.remarks), is_on_its_lines);
   }
 }
 

@@ -22,6 +22,8 @@ constexpr uint64_t kBufferStep = 4096;
 constexpr uint64_t kMemoryOverCache = 6;
 constexpr uint64_t kLeastMemoryBuffer = 64 << 20;
 constexpr uint64_t kMostMemoryBuffer = 1 << 30;
+// The share of a measurement's time that other work may take.
+constexpr double kMostLoad = 0.2;
 // Without a count of its flops, a function is called memory-bound from this share of the roof.
 constexpr double kNearMemoryRoof = 0.4;
 // The roofs are of simple loops, and another may beat them by this factor.
@@ -47,7 +49,7 @@ uint64_t BufferFor(const Roofline& roofs, size_t level) {
 
 // One for each buffer.
 std::vector<double> MeasureRates(Session& session, const RoofRequest& request,
-                                 const std::vector<uint64_t>& buffers) {
+                                 const std::vector<uint64_t>& buffers, bool& was_disturbed) {
   const TemporaryFolder folder = ValueOrThrow(TemporaryFolder::Create());
   const std::filesystem::path source = folder.path() / "peaks.c";
   ThrowIfError(WriteFile(source, kPeaksSource));
@@ -68,6 +70,8 @@ std::vector<double> MeasureRates(Session& session, const RoofRequest& request,
                                              " threads with ", bytes, " bytes each"));
     }
     rates.push_back(*rate);
+    const Conditions& seen = result.conditions;
+    was_disturbed |= seen.wait_fraction.value_or(0) + seen.steal_fraction.value_or(0) > kMostLoad;
   }
   return rates;
 }
@@ -82,7 +86,7 @@ std::vector<double> ParseRates(const std::string& text) {
 
 }  // namespace
 
-Roofline FindRoofs(Session& session, const RoofRequest& request, const RunOptions& run) {
+FoundRoofs FindRoofs(Session& session, const RoofRequest& request, const RunOptions& run) {
   const ServerInfo server = session.Info();
   Roofline roofs = {.threads = request.threads, .dtype = request.is_double ? "f64" : "f32"};
   for (const uint64_t bytes : request.cache_bytes) {
@@ -106,15 +110,18 @@ Roofline FindRoofs(Session& session, const RoofRequest& request, const RunOption
   if (request.may_be_kept) {
     rates = ParseRates(compile::FetchEntry(key, compile::CacheArea::kCpuFlags).value_or(""));
   }
+  bool was_disturbed = false;
   if (rates.size() != buffers.size()) {
     if (run.on_status) run.on_status("measuring the device's peak rates");
-    rates = MeasureRates(session, request, buffers);
+    rates = MeasureRates(session, request, buffers, was_disturbed);
     if (run.on_status) run.on_status("");
-    compile::StoreEntry(key, absl::StrJoin(rates, " "), compile::CacheArea::kCpuFlags);
+    if (!was_disturbed) {
+      compile::StoreEntry(key, absl::StrJoin(rates, " "), compile::CacheArea::kCpuFlags);
+    }
   }
   roofs.peak_gflops = rates[0];
   for (size_t i = 0; i < roofs.levels.size(); ++i) roofs.levels[i].gbytes_per_s = rates[i + 1];
-  return roofs;
+  return {std::move(roofs), was_disturbed};
 }
 
 void PlaceUnderRoofs(uint64_t working_set_bytes, Roofline& roofline) {

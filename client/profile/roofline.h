@@ -19,9 +19,14 @@ struct RoofRequest {
   bool may_be_kept = true;
 };
 
-// Gives the roofs, and no function under them. They are measured by a small module that this client
-// compiles for the device, and kept in the user's cache. Failure is thrown.
-Roofline FindRoofs(Session& session, const RoofRequest& request, const RunOptions& run);
+struct FoundRoofs {
+  Roofline roofline;           // It has no function under it.
+  bool was_disturbed = false;  // Other work had the CPUs meanwhile, so the rates may be too low.
+};
+
+// The roofs are measured by a small module that this client compiles for the device, and kept in
+// the user's cache unless that was disturbed. Failure is thrown.
+FoundRoofs FindRoofs(Session& session, const RoofRequest& request, const RunOptions& run);
 
 // `roofline` has the function's rates already. This says what bounds it, if its data has this size.
 void PlaceUnderRoofs(uint64_t working_set_bytes, Roofline& roofline);

@@ -6,6 +6,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
+#include "client/profile/glue.h"
 #include "client/profile/hot_code.h"
 #include "client/profile/shares.h"
 
@@ -78,13 +79,14 @@ void NoteWhatIsMissing(const Symbolizers& symbolizers, SideProfile& made) {
                 ? "it has no debug information; build it with -g, or install its debug package"
                 : "this machine lacks the device's build of it; give a sysroot that has it"));
   }
-  if (made.sampler == ProfileSampler::kPerfEvent && made.system_share >= kNotableShare) {
+  if (made.samples == 0) {
+    made.notes.emplace_back("no sample was taken; raise the duration");
+  } else if (made.sampler == ProfileSampler::kPerfEvent && made.system_share >= kNotableShare) {
     made.notes.push_back(absl::StrFormat(
         "%.0f%% of the CPU time was in the operating system, and is in no share; the timer sampler "
         "charges it to the code that caused it",
         100 * made.system_share));
   }
-  if (made.samples == 0) made.notes.emplace_back("no sample was taken; raise the duration");
 }
 
 void ReadCounters(const v1::Profile& sent, const BenchResult& times, SideProfile& made) {
@@ -116,6 +118,7 @@ void ReadCode(const v1::Profile& sent, const std::string& triple, const LibraryS
     symbolizers.push_back(std::make_unique<Symbolizer>(code, i, search));
   }
   ReadStacks(code, symbolizers, made);
+  DropGlue(made);
   // Unlike the process's CPU time, the samples leave out the restoring of tensors.
   const double sampled_part =
       made.sampler == ProfileSampler::kTimer ? 1 : std::max(1 - made.system_share, kNotableShare);

@@ -11,8 +11,12 @@ namespace {
 
 using prototypes::ElfImage;
 
+constexpr size_t kLongestScopedName = 80;
+
 // As its author would write it: with no parameters, and not as a clone that the compiler made.
 std::string ReadableName(const std::string& symbol) {
+  // These are glibc's names for its calls of its own functions.
+  if (symbol.starts_with("__GI_")) return symbol.substr(sizeof("__GI_") - 1);
   if (!symbol.starts_with("_Z")) {
     for (const char* clone : {".constprop.", ".isra.", ".part.", ".cold"}) {
       const size_t at = symbol.find(clone);
@@ -25,6 +29,20 @@ std::string ReadableName(const std::string& symbol) {
   const std::unique_ptr<char, void (*)(void*)> whole(
       abi::__cxa_demangle(mangled.c_str(), nullptr, nullptr, nullptr), std::free);
   return whole != nullptr ? whole.get() : symbol;
+}
+
+// A scope is left out where it would bury the name, as it does in much of the standard library.
+std::string NameOfFrame(const prototypes::SourceFrame& frame) {
+  if (frame.symbol.empty()) return "[unnamed]";
+  std::string name = ReadableName(frame.symbol);
+  const bool is_local = name == frame.name || frame.symbol.starts_with("_ZZ") ||
+                        name.find("{lambda") != std::string::npos;
+  if (frame.name.starts_with("operator()") && is_local) {
+    return Cat("lambda in ", std::filesystem::path(frame.file).filename().string(),
+               frame.declared_line > 0 ? Cat(":", frame.declared_line) : "");
+  }
+  const bool is_clumsy = name.starts_with("_Z") || name.size() > kLongestScopedName;
+  return is_clumsy && !frame.name.empty() ? frame.name : name;
 }
 
 }  // namespace
@@ -105,22 +123,22 @@ bool Symbolizer::IsArmCode(uint64_t address) const {
 std::vector<StackFrame> Symbolizer::FramesAt(uint64_t address) {
   if (is_server_) return {{"[farcall]"}};
   if (name_.empty()) return {{"[generated code]"}};
-  std::vector<StackFrame> frames;
+  std::vector<prototypes::SourceFrame> found;
   if (debug_info_) {
     // Damaged information leaves the symbols, which are better than no profile.
-    const auto found = Catch([&] { return debug_info_->FramesAt(address); });
-    for (const auto& [symbol, file, line] :
-         found.value_or(std::vector<prototypes::SourceFrame>())) {
-      frames.push_back({symbol.empty() ? "[unnamed]" : ReadableName(symbol), file, line});
-    }
+    found = Catch([&] { return debug_info_->FramesAt(address); }).value_or(found);
   }
-  if (frames.empty()) frames.push_back({Cat("[", name_, "]")});
-  // The symbol of a static C++ function has its namespace, which its DWARF entry lacks.
+  if (found.empty()) found.emplace_back();
   const auto function = Find(address);
-  if (function != functions_.end() &&
-      (frames.back().function.starts_with('[') || function->second.symbol.starts_with("_Z"))) {
-    frames.back().function = *FunctionAt(address);
+  const bool has_entry = !found.back().symbol.empty();
+  // The symbol of a static C++ function has its namespace, which its DWARF entry lacks.
+  if (function != functions_.end() && function->second.symbol.starts_with("_Z")) {
+    found.back().symbol = function->second.symbol;
   }
+  std::vector<StackFrame> frames;
+  frames.reserve(found.size());
+  for (const auto& frame : found) frames.push_back({NameOfFrame(frame), frame.file, frame.line});
+  if (!has_entry) frames.back().function = FunctionAt(address).value_or(Cat("[", name_, "]"));
   return frames;
 }
 

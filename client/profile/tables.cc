@@ -13,6 +13,7 @@
 namespace farcall::profile {
 namespace {
 
+using results::BytesText;
 using results::FourDigits;
 using results::TimeText;
 using Words = std::vector<std::string>;
@@ -22,15 +23,6 @@ constexpr double kLeastListedShare = 0.002;
 // Under this share of its roof, a function is held back by something else.
 constexpr double kFarBelowRoof = 0.25;
 constexpr double kRounding = 0.999;
-
-std::string BytesText(uint64_t bytes) {
-  auto size = static_cast<double>(bytes);
-  for (const char* unit : {"B", "KiB", "MiB"}) {
-    if (size < 1024) return absl::StrFormat("%.4g %s", size, unit);
-    size /= 1024;
-  }
-  return absl::StrFormat("%.4g GiB", size);
-}
 
 std::string Listed(Words parts, const char* separator = ", ") {
   std::erase(parts, "");
@@ -84,7 +76,8 @@ std::string RoofsText(const Roofline& roofs) {
 }
 
 std::string LimitText(const Roofline& roofs) {
-  const std::string share = absl::StrFormat("%.0f%%", 100 * roofs.share_of_roof);
+  const std::string share =
+      absl::StrFormat("%.*f%%", roofs.share_of_roof < 0.1 ? 1 : 0, 100 * roofs.share_of_roof);
   const std::string traffic = Cat(FourDigits(roofs.gbytes_per_s), " GB/s, ", share, " of what ",
                                   roofs.levels[roofs.level].name, " gives");
   if (roofs.bound == Roofline::Bound::kUnknown) {
@@ -94,10 +87,10 @@ std::string LimitText(const Roofline& roofs) {
     }
     return Cat("unknown: it would move ", traffic, "; give the bytes that it really touches");
   }
-  return Cat(roofs.bound == Roofline::Bound::kMemory
-                 ? Cat("memory-bound: ", traffic)
-                 : Cat("compute-bound: ", share, " of the peak"),
-             roofs.share_of_roof < kFarBelowRoof ? ", so its loops leave much to gain" : "");
+  const bool is_memory = roofs.bound == Roofline::Bound::kMemory;
+  return Cat(is_memory ? "memory-bound" : "compute-bound",
+             roofs.share_of_roof < kFarBelowRoof ? ", but far below that roof: " : ": ",
+             is_memory ? traffic : Cat(share, " of the peak"));
 }
 
 std::string ModelText(const ModelCosts& model) {

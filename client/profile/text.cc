@@ -54,7 +54,7 @@ std::string HotCodeText(const SideProfile& profile, const HotCode& hot) {
   std::string text = Cat("\n  ", results::Printable(TitleOf(hot)), "\n");
   for (const Remark& remark : hot.remarks) {
     text += Cat("    compiler, at ", CellText(PlaceText(remark.file, remark.line)), ": ",
-                CellText(remark.text), "\n");
+                results::Printable(remark.text), "\n");
   }
   for (const ListingRow& row : ListingOf(profile, hot, kTerminalInstructions)) {
     text += row.is_source ? Cat("    ", CellText(row.place), "  ", CellText(row.text), "\n")

@@ -32,8 +32,9 @@ std::vector<Dwarf_Die> CallsAt(Dwarf_Die scope, uint64_t address) {
   std::vector<Dwarf_Die> calls = {scope};
   for (int depth = 0; depth < kDeepestScope; ++depth) {
     int status = dwarf_child(&scope, &scope);
-    while (status == 0 && dwarf_haspc(&scope, address) <= 0)
+    while (status == 0 && dwarf_haspc(&scope, address) <= 0) {
       status = dwarf_siblingof(&scope, &scope);
+    }
     if (status != 0) break;
     if (dwarf_tag(&scope) == DW_TAG_inlined_subroutine) calls.push_back(scope);
   }
@@ -66,6 +67,8 @@ std::vector<SourceFrame> ReadSourceFrames(Dwarf_Die unit, std::optional<Dwarf_Di
     for (const unsigned name : {DW_AT_name, DW_AT_MIPS_linkage_name, DW_AT_linkage_name}) {
       if (const char* symbol = StringAt(call, name)) frame.symbol = symbol;
     }
+    if (const char* name = StringAt(call, DW_AT_name)) frame.name = name;
+    dwarf_decl_line(&call, &frame.declared_line);
     if (calls.size() == 1 || !IsIntrinsic(call)) frames.push_back(frame);
     const std::optional<Dwarf_Word> file = NumberAt(call, DW_AT_call_file);
     frame = {

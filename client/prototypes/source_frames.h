@@ -14,6 +14,8 @@ struct SourceFrame {
   std::string symbol;  // Mangled, if the information has that. It may be empty.
   std::string file;    // With the folder that it was compiled in.
   int line = 0;
+  std::string name;       // As it was declared, without its scope.
+  int declared_line = 0;  // 0 if that is not known.
 };
 
 // The innermost first. `function` is the one that holds `address`, if `unit` has an entry for it.

@@ -11,7 +11,7 @@ namespace {
 constexpr double kDefaultProfileNs = 3e9;
 constexpr uint64_t kLongestProfileNs = 60'000'000'000;
 constexpr double kProfiledBatchNs = 25e6;
-// Restoring tensors or emptying caches may stretch the sampling by this factor at most.
+// Restoring tensors, emptying caches or other load may stretch the sampling by this factor at most.
 constexpr double kMostProfileStretch = 3;
 
 absl::StatusOr<v1::Profile> TakeProfile(const BenchRequest& request, Side& side, DeviceLease& lease,
@@ -30,15 +30,16 @@ absl::StatusOr<v1::Profile> TakeProfile(const BenchRequest& request, Side& side,
   const double began_ns = lease.spent_ns();
   uint64_t calls = 0;
   uint64_t timed_ns = 0;
+  double sampled_ns = 0;  // No samples come while the host runs something else.
   for (double done = 0; done < 1;) {
     FARCALL_RETURN_IF_ERROR(lease.Share().status());
     FARCALL_ASSIGN_OR_RETURN(const BatchTimes measured, function.Time(batch));
     batch.clear_start_profile();
     calls += measured.times;
     timed_ns += measured.reported.timed_ns();
+    sampled_ns += measured.net_call_ns() * static_cast<double>(measured.times);
     if (side.options.device.device_type != kDLCPU) break;  // There is nothing to sample.
-    done = std::max<double>(timed_ns, (lease.spent_ns() - began_ns) / kMostProfileStretch) /
-           duration_ns;
+    done = std::max(sampled_ns, (lease.spent_ns() - began_ns) / kMostProfileStretch) / duration_ns;
     if (!lease.report_due()) continue;
     v1::BenchProgress progress;
     progress.set_phase(v1::BenchProgress::SAMPLING);

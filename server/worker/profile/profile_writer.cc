@@ -17,11 +17,11 @@ namespace {
 // Past the first, the lighter stacks lose their callers. Past the second, they lose all.
 constexpr size_t kMostBytesWithCallers = 500 << 10;
 constexpr size_t kMostStackBytes = 750 << 10;
-constexpr size_t kMostCodeBytes = 128 << 10;
+constexpr size_t kMostCodeBytes = 256 << 10;
 constexpr size_t kMostCodeWindows = 16;
 constexpr size_t kLongestSymbol = 1024;
 // A longer function is sent only around its samples, as far as this reaches.
-constexpr uintptr_t kLongestWholeFunction = 16 << 10;
+constexpr uintptr_t kLongestWholeFunction = 128 << 10;
 constexpr uintptr_t kCodeReach = 512;
 
 struct SampleSum {

@@ -54,6 +54,7 @@ absl::StatusOr<std::unique_ptr<Profiler>> Profiler::Start(v1::ProfileRequest::Sa
 }
 
 absl::Status Profiler::RunBatch(absl::FunctionRef<absl::Status()> batch) {
+  log_.TouchAhead();
   const rusage before = UsageOf(RUSAGE_SELF);
   const auto sleeps = UsageOf(RUSAGE_THREAD).ru_nvcsw;
   sampler_->BeginBatch();

@@ -36,6 +36,14 @@ class SampleLog {
     std::ranges::copy(sample.addresses, &words_[at + kHeaderWords]);
   }
 
+  // Has the next pages mapped now, so that their faults are not taken for the function's.
+  void TouchAhead() {
+    const size_t end = std::min(used_ + kWordsAhead, kWords);
+    for (; touched_ < end; touched_ += 4096 / sizeof(uintptr_t)) {
+      if (touched_ >= used_ + kWordsInFlight) words_[touched_] = 0;
+    }
+  }
+
   void ForEach(absl::FunctionRef<void(const StackSample&)> visit) const {
     for (size_t at = 0; at < used_; at += kHeaderWords + words_[at]) {
       visit({static_cast<uint32_t>(words_[at + 1]),
@@ -52,6 +60,11 @@ class SampleLog {
   // About 200,000 samples. Only the pages that are written take memory.
   static constexpr size_t kWords = 4 << 20;
 
+  static constexpr size_t kWordsAhead = 64 << 10;
+  // A handler that came at the very end of a batch may still be writing so far.
+  static constexpr size_t kWordsInFlight = 1024;
+
+  size_t touched_ = 0;
   const std::unique_ptr<uintptr_t[]> words_ = std::make_unique_for_overwrite<uintptr_t[]>(kWords);
   std::atomic<size_t> used_ = 0;
   std::atomic<bool> is_full_ = false;

@@ -1,5 +1,6 @@
 #include "server/worker/profile/stack_sampler.h"
 
+#include <sys/resource.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -24,6 +25,7 @@ constexpr uint64_t kDeafAfterNs = 20'000'000;
 constexpr int64_t kNotableLateFraction = 50;
 constexpr int64_t kNotableLateNs = 10'000'000;
 constexpr uint64_t kSleeplessTrialNs = 50'000'000;
+constexpr int64_t kLateSignalNs = 100'000;
 // Setting a period costs as much as taking a sample.
 constexpr uint32_t kSignalsOfOnePeriod = 8;
 
@@ -137,7 +139,8 @@ absl::Status StackSampler::StartTimer(Thread& thread, clockid_t clock) {
   thread.clock_at_signal_ns = CpuClockNs(ClockOfThread(thread.id));
   const itimerspec periodic = {kPeriod, kPeriod};
   wall_timer_.reset();
-  if (clock == CLOCK_MONOTONIC) {
+  thread.is_on_wall_clock = clock == CLOCK_MONOTONIC;
+  if (thread.is_on_wall_clock) {
     wall_timer_ = periodic;
   } else {
     timer_settime(timer, 0, &periodic, nullptr);
@@ -151,7 +154,10 @@ absl::Status StackSampler::StartTimer(Thread& thread, clockid_t clock) {
 void StackSampler::ChooseCallersClock(bool slept) {
   caller_has_slept_ |= slept;
   Thread& caller = threads_.front();
-  const bool wants_wall = !caller_has_slept_ && caller.cpu_ns >= kSleeplessTrialNs;
+  timespec resolution = {};
+  clock_getres(CLOCK_MONOTONIC, &resolution);
+  const bool wants_wall = !caller_has_slept_ && caller.cpu_ns >= kSleeplessTrialNs &&
+                          resolution.tv_nsec < kLateSignalNs;
   if (wants_wall == wall_timer_.has_value()) return;
   StartTimer(caller, wants_wall ? CLOCK_MONOTONIC : ClockOfThread(caller.id)).IgnoreError();
 }
@@ -159,10 +165,7 @@ void StackSampler::ChooseCallersClock(bool slept) {
 void StackSampler::BeginBatch() {
   for (Thread& thread : threads_) thread.clock_at_batch_ns = CpuClockNs(ClockOfThread(thread.id));
   process_clock_at_batch_ns_ = CpuClockNs(CLOCK_PROCESS_CPUTIME_ID);
-  if (!wall_timer_) return;
-  const int64_t used_ns = wall_timer_->it_interval.tv_nsec - wall_timer_->it_value.tv_nsec;
-  threads_[0].clock_at_signal_ns = threads_[0].clock_at_batch_ns - std::max<int64_t>(used_ns, 0);
-  timer_settime(*threads_[0].timer, 0, &*wall_timer_, nullptr);
+  if (wall_timer_) timer_settime(*threads_[0].timer, 0, &*wall_timer_, nullptr);
 }
 
 void StackSampler::EndBatch(bool slept) {
@@ -213,6 +216,23 @@ void StackSampler::OnSignal(int number, siginfo_t* about, void* context) {
   errno = error;
 }
 
+// Gives the CPU time that the signal stands for. One that fell due while the thread waited for a
+// CPU stands for none, and would only show where the thread was preempted.
+std::optional<uint32_t> StackSampler::WeighTimerSignal(Thread& thread, const siginfo_t& about) {
+  if (!thread.is_on_wall_clock) {
+    const uint64_t now_ns = CpuClockNs(CLOCK_THREAD_CPUTIME_ID);
+    return std::min(now_ns - thread.clock_at_signal_ns.exchange(now_ns), kDeafAfterNs);
+  }
+  rusage usage = {};
+  getrusage(RUSAGE_THREAD, &usage);
+  if (std::exchange(thread.preemptions, usage.ru_nivcsw) == usage.ru_nivcsw) return kPeriodNs;
+  itimerspec next = {};
+  if (thread.timer) timer_gettime(*thread.timer, &next);
+  const bool is_late =
+      about.si_overrun > 0 || next.it_interval.tv_nsec - next.it_value.tv_nsec > kLateSignalNs;
+  return is_late ? std::nullopt : std::optional(kPeriodNs);
+}
+
 void StackSampler::VaryPeriod(Thread& thread) {
   if (++thread.signals % kSignalsOfOnePeriod != 0) return;
   const uint32_t period_ns = kPeriodNs / 4 * 3 + thread.random() % (kPeriodNs / 2);
@@ -228,10 +248,10 @@ void StackSampler::Handle(const siginfo_t& about, const ucontext_t& context) {
   if (thread != threads_.end()) {
     sample.thread = thread - threads_.begin();
     if (about.si_signo == SIGPROF && about.si_code == SI_TIMER) {
-      const uint64_t now_ns = CpuClockNs(CLOCK_THREAD_CPUTIME_ID);
-      const uint64_t since_ns = now_ns - thread->clock_at_signal_ns.exchange(now_ns);
-      sample.cpu_ns = std::min(since_ns, kDeafAfterNs);
       thread->has_answered = true;
+      const std::optional<uint32_t> weight_ns = WeighTimerSignal(*thread, about);
+      if (!weight_ns) return;
+      sample.cpu_ns = *weight_ns;
     } else if (about.si_signo == SIGPROF) {
       if (uses_events_ && thread->event < 0) {
         thread->event = OpenSamplingEvent(kPeriodNs);
@@ -243,7 +263,7 @@ void StackSampler::Handle(const siginfo_t& about, const ucontext_t& context) {
   const uintptr_t outermost = outermost_;
   if (outermost == 0) return;
   // Only a batch's calls may start the timer on the wall clock again.
-  if (thread != threads_.end() && (uses_events_ || thread == threads_.begin())) VaryPeriod(*thread);
+  if (thread != threads_.end() && (uses_events_ || thread->is_on_wall_clock)) VaryPeriod(*thread);
   std::array<uintptr_t, kDeepestStack> addresses;
   const Unwound found = Unwind(code_, RegistersOf(context.uc_mcontext), outermost, addresses);
   sample.is_complete = found.is_complete;

@@ -57,11 +57,13 @@ class StackSampler {
     std::atomic<int> event = -1;  // A perf event's descriptor.
     std::atomic<bool> has_answered = false;
     std::optional<timer_t> timer;
+    std::atomic<bool> is_on_wall_clock = false;
     uint64_t cpu_ns = 0;  // In all batches.
     uint64_t clock_at_batch_ns = 0;
     std::atomic<uint64_t> clock_at_signal_ns = 0;
-    // Only the thread's own signal handler uses these two.
+    // Only the thread's own signal handler uses these three.
     uint32_t signals = 0;
+    int64_t preemptions = 0;
     std::minstd_rand random;
   };
 
@@ -69,6 +71,7 @@ class StackSampler {
 
   static void OnSignal(int number, siginfo_t* about, void* context);
   void Handle(const siginfo_t& about, const ucontext_t& context);
+  std::optional<uint32_t> WeighTimerSignal(Thread& thread, const siginfo_t& about);
   void VaryPeriod(Thread& thread);
   absl::Status StartEvents();
   absl::Status StartTimers();

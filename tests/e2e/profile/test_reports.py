@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 from known_profiles import SHARES, STREAM, STREAM_SIGNATURE, line_of
+from support import ROOT
 
 pytestmark = pytest.mark.plain_build
 
@@ -35,7 +36,7 @@ class Page(html.parser.HTMLParser):
 
 def test_the_summary_has_functions_lines_and_instructions(command, tmp_path):
     out = command("k.c all 1.0 20000 -o k.json --pprof k.pb.gz").stdout
-    assert out.startswith("all in k.c\n  median ")
+    assert out.startswith("all in k.c, n=20000\n  median ")
     assert "one (inlined)" in out
     assert f"Loop in six at k.c:{line_of(SHARES, '< 6 * n')}: " in out
     saved = json.loads((tmp_path / "k.json").read_text())
@@ -60,9 +61,24 @@ def test_remarks_are_at_the_hot_loop_and_survive_the_cache(command, compiler):
     for _ in range(2):
         hot = json.loads(command(words).stdout)["hot_code"][0]
         assert (hot["function"], hot["line"]) == ("scale", line_of(STREAM, "for ("))
-        assert any(remark["vectorized"] for remark in hot["remarks"])
+        assert {remark["vectorized"] for remark in hot["remarks"]} == {True}
     hot = json.loads(command(f"k.c all 1.0 20000 --cc {compiler} --json").stdout)["hot_code"][0]
     assert {remark["vectorized"] for remark in hot["remarks"]} == {False}
+
+
+def test_an_outer_loops_failure_is_not_laid_on_its_inner_loop(command):
+    words = f"{ROOT}/examples/matmul.c matmul --signature @{ROOT}/examples/matmul.sig"
+    found = json.loads(
+        command(f"{words} --dim m=4 --dim k=m --dim n=2048 --roofs off --json").stdout
+    )
+    assert {remark["vectorized"] for remark in found["hot_code"][0]["remarks"]} == {True}
+
+
+def test_a_packed_functions_stacks_begin_in_its_own_code(command):
+    words = f"{ROOT}/examples/matmul.cc matmul --dim m=128 --dim k=m --dim n=m --roofs off --json"
+    functions = json.loads(command(words).stdout)["functions"]
+    outer = sorted(each["name"] for each in functions if each["total_share"] > 0.93)
+    assert outer[-2] == "Multiply" and outer[-1].startswith("lambda in matmul.cc")
 
 
 def test_cxx_names_read_as_they_were_written(command, tmp_path):
@@ -77,7 +93,8 @@ def test_cxx_names_read_as_they_were_written(command, tmp_path):
 
 def test_the_roofs_are_measured_once_and_place_the_function(command, tmp_path):
     words = f"{SCALE} --dim n=1024,16777216 --flops n --json --html page.html"
-    small, large = (each["roofline"] for each in json.loads(command(words).stdout)["results"])
+    results = json.loads(command(words).stdout)["results"]
+    small, large = (each["roofline"] for each in results)
     assert small["levels"] == large["levels"]
     assert [small["levels"][i]["name"] for i in (small["level"], -1)] == ["L1", "memory"]
     assert large["level"] > 0
@@ -85,7 +102,8 @@ def test_the_roofs_are_measured_once_and_place_the_function(command, tmp_path):
     assert (large["bound"], large["threads"], large["dtype"]) == ("memory", 1, "f32")
     assert {"svg", "circle"} <= Page(tmp_path / "page.html").tags
     again = json.loads(command(f"{SCALE} --dim n=1024 --json").stdout)["roofline"]
-    assert again["peak_gflops"] == pytest.approx(small["peak_gflops"], rel=1e-4)
+    was_kept = not any("are not kept" in note for note in results[0]["notes"])
+    assert (again["peak_gflops"] == pytest.approx(small["peak_gflops"], rel=1e-5)) == was_kept
 
 
 def test_arithmetic_on_little_data_is_compute_bound(command, tmp_path):
@@ -133,11 +151,12 @@ def test_a_stripped_library_still_has_its_functions_and_instructions(command, bu
     assert any("bare.so has no source lines" in note for note in found["notes"])
 
 
-@pytest.mark.parametrize(
-    "sides", ["k.c short.c all", "k.c all:six", "k.c all --cflags-b '-Dall=old -Dsix=all'"]
-)
+@pytest.mark.parametrize("sides", ["k.c short.c all", "k.c all:six", "k.c all --cflags-b=-DSHORT"])
 def test_two_sides_show_what_changed(command, tmp_path, sides):
     (tmp_path / "short.c").write_text(SHARES.replace("three(six(x, n), n)", "six(x, n)"))
+    (tmp_path / "k.c").write_text(
+        SHARES.replace("float all(", "#ifdef SHORT\n#define three(x, n) x\n#endif\nfloat all(")
+    )
     out = command(f"{sides} 1.0 20000 -o both.json").stdout
     assert "\nB: " in out and "in one call" in out
     both = json.loads((tmp_path / "both.json").read_text())

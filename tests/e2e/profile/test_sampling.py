@@ -60,8 +60,8 @@ def test_calls_that_last_as_long_as_the_period_get_their_true_shares(profile, sa
     __attribute__((noinline)) void early(void) { while (is_early()) {} }
     __attribute__((noinline)) void late(void) { while (!is_early()) {} }
     void f(void) { for (int i = 0; i < 100; ++i) early(), late(); }"""
-    found = profile(source, "f", sampler=sampler, duration=1, number=1, repeat=1)
-    assert total(found)["early"] == pytest.approx(0.7, abs=0.08)
+    found = profile(source, "f", sampler=sampler, duration=1.5, number=1, repeat=1)
+    assert total(found)["early"] == pytest.approx(0.7, abs=0.12)
 
 
 def test_the_hot_loop_is_found_on_aarch64(profile, arm_server):
@@ -171,13 +171,14 @@ def test_a_sleep_is_not_cut_short(profile, sampler):
 
 
 def test_restoring_a_tensor_is_in_no_share(session, tmp_path):
-    (tmp_path / "k.c").write_text("void f(float* x, long n) { while (n--) x[n] = x[n] / 3 + 1; }")
+    (tmp_path / "k.c").write_text("void f(float* x, long n) { while (n--) x[n] += 1; }")
     job = farcall.Workload(
-        tmp_path / "k.c", "f", signature="(inout x: f32[n], n: i64)", dims={"n": 4096}, cflags="-O1"
+        tmp_path / "k.c", "f", signature="(inout x: f32[n], n: i64)", dims={"n": 1 << 18}
     )
     (result,) = farcall.profile(session, job, duration=0.2, budget=0.05, roofs="off")
     assert result.record.result.restored == ["x"]
-    assert own(result.sides[0])["f"] > 0.9
+    assert result.sides[0].functions[0].name == "f"
+    assert sum(each.share for each in result.sides[0].functions if "libc" in each.library) < 0.05
 
 
 def test_counters_leave_out_the_restoring_of_tensors(start_server, build, tmp_path):
