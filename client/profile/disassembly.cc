@@ -104,8 +104,9 @@ Instruction::Flow FlowOf(std::string_view mnemonic, bool has_target) {
 
 // From "  1139:\tjne    0x1120 <.text+0x20>  # comment". Other lines give null.
 std::optional<Instruction> ParseInstruction(absl::string_view line) {
-  for (const char* comment : {" <", "# ", "//", "@ ", "; "})
+  for (const char* comment : {" <", "# ", "//", "@ ", "; "}) {
     line = line.substr(0, line.find(comment));
+  }
   std::vector<absl::string_view> words =
       absl::StrSplit(line, absl::ByAnyChar(" \t"), absl::SkipEmpty());
   if (words.size() < 2 || !absl::ConsumeSuffix(&words[0], ":")) return std::nullopt;
@@ -114,7 +115,7 @@ std::optional<Instruction> ParseInstruction(absl::string_view line) {
   // With no symbols in the file, both programs write a target with its "0x".
   const absl::string_view last = words.back().substr(words.back().rfind(',') + 1);
   const auto target = absl::StartsWith(last, "0x") ? ParseHex(last) : std::nullopt;
-  const Instruction::Flow flow = FlowOf(std::string(words[1]), target.has_value());
+  const Instruction::Flow flow = FlowOf(Cat(words[1]), target.has_value());
   return Instruction{*address, absl::StrJoin(words.begin() + 1, words.end(), " "), flow,
                      flow == Instruction::Flow::kGoesOn ? std::nullopt : target};
 }
@@ -133,8 +134,7 @@ absl::StatusOr<std::vector<Instruction>> Disassemble(const MachineCode& code) {
     if (!finished.ok() || !finished->exit.ok()) continue;
     std::vector<Instruction> instructions;
     for (const absl::string_view line : absl::StrSplit(finished->output, '\n')) {
-      if (auto instruction = ParseInstruction(line))
-        instructions.push_back(*std::move(instruction));
+      if (auto parsed = ParseInstruction(line)) instructions.push_back(*std::move(parsed));
     }
     if (!instructions.empty()) return instructions;
   }

@@ -30,8 +30,8 @@ class FlameTree {
     for (const SampledStack& stack : profile.stacks) {
       const double share = static_cast<double>(stack.cpu_ns) / all_ns;
       size_t box = stack.truncated ? Grow(0, {"[unknown callers]", "", false, share}) : 0;
-      for (auto index = stack.locations.rbegin(); index != stack.locations.rend(); ++index) {
-        const CodeLocation& location = profile.locations[*index];
+      for (size_t depth = stack.locations.size(); depth-- > 0;) {
+        const CodeLocation& location = profile.locations[stack.locations[depth]];
         for (size_t i = location.frames.size(); i-- > 0;) {
           const bool is_inlined = i + 1 < location.frames.size();
           box = Grow(box, {location.frames[i].function, location.library, is_inlined, share});

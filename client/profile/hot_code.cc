@@ -141,7 +141,8 @@ absl::StatusOr<std::vector<HotCode>> FindHotCode(const v1::CodeProfile& sent, do
   size_t windows_read = 0;
   for (const v1::CodeProfile::Code& window : sent.code()) {
     const std::map<uint64_t, double>& own = shares[window.library()];
-    const std::string_view bytes = std::string_view(window.bytes()).substr(0, kLongestWindow);
+    const std::string_view bytes(window.bytes().data(),
+                                 std::min(window.bytes().size(), kLongestWindow));
     double share = 0;
     for (auto next = own.lower_bound(window.address());
          next != own.end() && next->first - window.address() < bytes.size(); ++next) {

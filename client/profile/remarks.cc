@@ -23,11 +23,11 @@ std::optional<Remark> ParseRemark(absl::string_view line) {
     const size_t colon = without_column.rfind(':');
     absl::string_view text = line.substr(at + kind.size());
     text = absl::StripAsciiWhitespace(text.substr(0, text.find(" [-Rpass")));
-    Remark remark = {.text = std::string(text)};
+    Remark remark = {.text = Cat(text)};
     if (!absl::SimpleAtoi(without_column.substr(colon + 1), &remark.line)) break;
     std::error_code ignored;
-    remark.file = std::filesystem::absolute(std::string(without_column.substr(0, colon)), ignored)
-                      .lexically_normal();
+    remark.file =
+        std::filesystem::absolute(Cat(without_column.substr(0, colon)), ignored).lexically_normal();
     remark.vectorized = kind == ": optimized: " || absl::StartsWith(text, "vectorized loop");
     return remark;
   }

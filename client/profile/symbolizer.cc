@@ -31,25 +31,31 @@ std::string ReadableName(const std::string& symbol) {
   return whole != nullptr ? whole.get() : symbol;
 }
 
-// A scope is left out where it would bury the name, as it does in much of the standard library.
+// A scope or a template's arguments are left out where they would bury the name, as it does in much
+// of the standard library.
 std::string NameOfFrame(const prototypes::SourceFrame& frame) {
   if (frame.symbol.empty()) return "[unnamed]";
-  std::string name = ReadableName(frame.symbol);
-  const bool is_local = name == frame.name || frame.symbol.starts_with("_ZZ") ||
-                        name.find("{lambda") != std::string::npos;
-  if (frame.name.starts_with("operator()") && is_local) {
-    return Cat("lambda in ", std::filesystem::path(frame.file).filename().string(),
-               frame.declared_line > 0 ? Cat(":", frame.declared_line) : "");
+  if (frame.lambda_line > 0) {
+    const std::string file = std::filesystem::path(frame.file).filename();
+    return Cat("lambda at ", file, ":", frame.lambda_line);
   }
+  std::string name = ReadableName(frame.symbol);
   const bool is_clumsy = name.starts_with("_Z") || name.size() > kLongestScopedName;
-  return is_clumsy && !frame.name.empty() ? frame.name : name;
+  if (frame.name.empty() || (!is_clumsy && name != frame.name)) return name;
+  name = frame.functor.empty() ? frame.name : frame.functor;
+  if (const size_t at = name.find('<'); at < name.size() && name.size() > kLongestScopedName) {
+    name.replace(at, name.size(), "<...>");
+  }
+  return frame.functor.empty() ? name : name + "::operator()";
 }
 
 }  // namespace
 
 Symbolizer::Symbolizer(const v1::CodeProfile& profile, uint32_t library,
                        const LibrarySearch& search)
-    : name_(std::filesystem::path(profile.libraries(library).name()).filename()),
+    : name_(profile.libraries(library).is_server()
+                ? "farcall-worker"
+                : std::filesystem::path(profile.libraries(library).name()).filename().string()),
       is_server_(profile.libraries(library).is_server()) {
   if (!is_server_) FindFile(profile.libraries(library), search);
   if (image_ != nullptr) {

@@ -48,6 +48,33 @@ bool IsIntrinsic(Dwarf_Die& call) {
          !std::string_view(name).starts_with("operator");
 }
 
+std::optional<Dwarf_Die> EntryAt(Dwarf_Die& entry, unsigned name) {
+  Dwarf_Attribute attribute;
+  Dwarf_Die found;
+  if (dwarf_formref_die(dwarf_attr_integrate(&entry, name, &attribute), &found) == nullptr) {
+    return std::nullopt;
+  }
+  return found;
+}
+
+// The class is found through the type of `this`. A lambda's has no name, or one like "<lambda()>".
+void ReadFunctor(Dwarf_Die& call, SourceFrame& frame) {
+  std::optional<Dwarf_Die> entry = EntryAt(call, DW_AT_object_pointer);
+  for (int depth = 0; entry && depth < kDeepestScope; ++depth) {
+    const int tag = dwarf_tag(&*entry);
+    if (tag == DW_TAG_structure_type || tag == DW_TAG_class_type) {
+      const char* name = StringAt(*entry, DW_AT_name);
+      if (name != nullptr && name[0] != '<' && name[0] != '.') {
+        frame.functor = name;
+      } else {
+        dwarf_decl_line(&*entry, &frame.lambda_line);
+      }
+      return;
+    }
+    entry = EntryAt(*entry, DW_AT_type);
+  }
+}
+
 }  // namespace
 
 std::vector<SourceFrame> ReadSourceFrames(Dwarf_Die unit, std::optional<Dwarf_Die> function,
@@ -68,7 +95,7 @@ std::vector<SourceFrame> ReadSourceFrames(Dwarf_Die unit, std::optional<Dwarf_Di
       if (const char* symbol = StringAt(call, name)) frame.symbol = symbol;
     }
     if (const char* name = StringAt(call, DW_AT_name)) frame.name = name;
-    dwarf_decl_line(&call, &frame.declared_line);
+    if (frame.name.starts_with("operator()")) ReadFunctor(call, frame);
     if (calls.size() == 1 || !IsIntrinsic(call)) frames.push_back(frame);
     const std::optional<Dwarf_Word> file = NumberAt(call, DW_AT_call_file);
     frame = {

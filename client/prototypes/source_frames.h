@@ -14,8 +14,10 @@ struct SourceFrame {
   std::string symbol;  // Mangled, if the information has that. It may be empty.
   std::string file;    // With the folder that it was compiled in.
   int line = 0;
-  std::string name;       // As it was declared, without its scope.
-  int declared_line = 0;  // 0 if that is not known.
+  std::string name;  // As it was declared, without its scope.
+  // Of a call operator: its class's name, or for a lambda, the line where that was written.
+  std::string functor;
+  int lambda_line = 0;
 };
 
 // The innermost first. `function` is the one that holds `address`, if `unit` has an entry for it.

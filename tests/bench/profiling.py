@@ -1,6 +1,5 @@
 """How exact a profile is, what it costs, what the roofline says, and the tutorial's speed-up."""
 
-import json
 import os
 import re
 import shlex
@@ -15,7 +14,7 @@ from support import ROOT, run_farcall
 import farcall
 
 OPENBLAS = f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}/libopenblas.so.0"
-RUNS = 5
+RUNS = 4
 
 
 def samplers(session):
@@ -65,18 +64,22 @@ def tutorial():
         text = (ROOT / "docs/tutorial.md").read_text()
         return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
-    def run(words):
-        return json.loads(run_farcall(*words, "--json").stdout)
+    def run(command):
+        print(f"\n$ {command}", flush=True)
+        out = run_farcall(*shlex.split(command)[1:]).stdout
+        print(out, end="")
+        return out
 
     Path("mm.c").write_text("\n".join(blocks("c")))
     Path("mm.sig").write_text(*blocks("sig"))
-    commands = [shlex.split(block.split("\n")[0])[2:] for block in blocks("console")]
-    (tune,) = [words for words in commands if words[0] == "tune"]
-    flags = " ".join(f"-D{name}={value}" for name, value in run(tune)["best"]["defines"].items())
-    words = "compare mm.c mm.c naive:fast:tiled --signature @mm.sig --dim n=256 --budget 3s"
-    for step in run([*words.split(), f"--cflags={flags}"])["results"]:
-        print(f"{step['b']['function']}: {1 / step['ratio']:.1f} times the speed of naive")
-    print(f"tune chose {flags}")
+    commands = [block.split("\n")[0].removeprefix("$ ") for block in blocks("console")]
+    *first, last = [each for each in commands if each.startswith("farcall profile")]
+    (tune,) = [each for each in blocks("sh") if each.startswith("farcall tune")]
+    for command in first:
+        run(command)
+    best = re.search(r"^Best: (.*), at", run(tune.replace("\\\n", "").strip()), re.M)[1]
+    flags = " ".join(f"-D{each}" for each in best.split())
+    run(f"{last.partition(' --cflags-b')[0]} --cflags-b '{flags}'")
 
 
 if __name__ == "__main__":

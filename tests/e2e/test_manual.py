@@ -29,9 +29,14 @@ def test_the_tutorial_gives_what_is_shown(tmp_path):
     (tmp_path / "mm.sig").write_text(*blocks(page, "sig"))
     for console in blocks(page, "console"):
         command, first_line, *_ = console.splitlines()
+        if "farcall profile" in command:
+            command += " --duration 100ms --budget 100ms --roofs off"
         ran = run_farcall(*shlex.split(command.removeprefix("$ farcall")), cwd=tmp_path)
         assert (ran.stdout or ran.stderr).splitlines()[0] == first_line
         assert (ran.returncode == 0) == bool(ran.stdout)
+    (tune,) = [each for each in blocks(page, "sh") if each.startswith("farcall tune")]
+    words = shlex.split(tune.replace("\\\n", ""))[1:]
+    assert ": 1 ok" in run_farcall(*words, "--max-candidates", "1", cwd=tmp_path).stdout
     (script,) = blocks(page, "python")
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 

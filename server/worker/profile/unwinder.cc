@@ -212,7 +212,7 @@ class FrameStepper {
     }
   }
 
-  [[gnu::no_sanitize("address", "thread")]] uintptr_t Read(uintptr_t address) {
+  __attribute__((no_sanitize("address", "thread"))) uintptr_t Read(uintptr_t address) {
     const auto* word = reinterpret_cast<const uintptr_t*>(address);
     if (address % sizeof(uintptr_t) != 0 || (address / kPageBytes != readable_page_ &&
                                              !absl::debugging_internal::AddressIsReadable(word))) {

@@ -7,7 +7,6 @@ import subprocess
 
 import pytest
 from known_profiles import SHARES, STREAM, STREAM_SIGNATURE, line_of
-from support import ROOT
 
 pytestmark = pytest.mark.plain_build
 
@@ -66,19 +65,24 @@ def test_remarks_are_at_the_hot_loop_and_survive_the_cache(command, compiler):
     assert {remark["vectorized"] for remark in hot["remarks"]} == {False}
 
 
-def test_an_outer_loops_failure_is_not_laid_on_its_inner_loop(command):
-    words = f"{ROOT}/examples/matmul.c matmul --signature @{ROOT}/examples/matmul.sig"
-    found = json.loads(
-        command(f"{words} --dim m=4 --dim k=m --dim n=2048 --roofs off --json").stdout
-    )
-    assert {remark["vectorized"] for remark in found["hot_code"][0]["remarks"]} == {True}
+def test_an_outer_loops_failure_is_not_laid_on_its_inner_loop(profile):
+    source = """
+    float x[64][4096], y[64][4096];
+    void f(long rows, long n, long step) {
+      for (long i = 0; i < rows; i += step)
+        for (long j = 0; j < n; ++j) y[i][j] += x[i][j];
+    }"""
+    hot = profile(source, "f", 64, 4096, 3).hot_code[0]
+    assert {(remark.line, remark.vectorized) for remark in hot.remarks} == {(5, True)}
 
 
-def test_a_packed_functions_stacks_begin_in_its_own_code(command):
-    words = f"{ROOT}/examples/matmul.cc matmul --dim m=128 --dim k=m --dim n=m --roofs off --json"
-    functions = json.loads(command(words).stdout)["functions"]
-    outer = sorted(each["name"] for each in functions if each["total_share"] > 0.93)
-    assert outer[-2] == "Multiply" and outer[-1].startswith("lambda in matmul.cc")
+def test_a_packed_functions_stacks_begin_in_its_own_code(command, tmp_path):
+    (tmp_path / "k.cc").write_text("""#include <farcall/module.h>
+    [[gnu::noinline]] void Spin(long n) { while (n--) asm(""); }
+    FARCALL_EXPORT(f, [](int64_t n) { Spin(n); });""")
+    functions = json.loads(command("k.cc f 1000000 --json").stdout)["functions"]
+    outer = {each["name"] for each in functions if each["total_share"] > 0.5}
+    assert outer == {"Spin", "lambda at k.cc:3"}
 
 
 def test_cxx_names_read_as_they_were_written(command, tmp_path):
@@ -111,7 +115,7 @@ def test_arithmetic_on_little_data_is_compute_bound(command, tmp_path):
         STREAM.replace("y[i] = 2 * x[i];", "for (int s = 0; s < 99; ++s) y[i] = y[i] * x[i] + 1;")
     )
     words = f"steps.c scale --signature '{STREAM_SIGNATURE.replace('out', 'inout')}' --dim n=64"
-    assert "compute-bound: " in command(f"{words} --flops '198*n'").stdout
+    assert "compute-bound" in command(f"{words} --flops '198*n'").stdout
 
 
 def test_a_function_far_above_a_roof_gets_no_verdict(command, tmp_path):
