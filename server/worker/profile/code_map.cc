@@ -4,6 +4,7 @@
 #include <link.h>
 
 #include <algorithm>
+#include <filesystem>
 
 namespace farcall::server {
 namespace {
@@ -32,6 +33,9 @@ std::string BuildIdIn(DwarfReader notes) {
 void AddSegments(const dl_phdr_info& library, std::vector<CodeSegment>& all) {
   const std::span<const ElfW(Phdr)> headers(library.dlpi_phdr, library.dlpi_phnum);
   CodeSegment code = {.base = library.dlpi_addr, .path = library.dlpi_name};
+  const std::filesystem::path path = code.path;
+  code.is_own = path.empty() || path.parent_path().string().ends_with("/lib/farcall") ||
+                path.filename().string().starts_with("libffi.");
   for (const ElfW(Phdr) & inner : headers) {
     const auto mapped = std::ranges::find_if(headers, [&](const ElfW(Phdr) & outer) {
       return outer.p_type == PT_LOAD && (outer.p_flags & PF_R) != 0 &&

@@ -17,7 +17,8 @@ struct CodeSegment {
   uintptr_t end = 0;
   uintptr_t base = 0;  // What the addresses in the library's file are relative to.
   bool is_readable = false;
-  std::string path;  // Empty for the worker itself.
+  bool is_own = false;  // It is the worker's, a plug-in's or libffi's.
+  std::string path;     // Empty for the worker itself.
   std::string build_id;
   UnwindTable unwind_table;
 };

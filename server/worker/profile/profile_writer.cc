@@ -37,12 +37,7 @@ struct DistinctStack {
   std::vector<uintptr_t> addresses;
 };
 
-bool IsOwnCode(const CodeSegment* segment) {
-  if (segment == nullptr) return false;
-  const std::filesystem::path path = segment->path;
-  return path.empty() || path.parent_path().string().ends_with("/lib/farcall") ||
-         path.filename().string().starts_with("libffi.");
-}
+bool IsOwnCode(const CodeSegment* segment) { return segment != nullptr && segment->is_own; }
 
 // The heaviest first.
 std::vector<std::pair<DistinctStack, SampleSum>> SumStacks(const SampleLog& log,

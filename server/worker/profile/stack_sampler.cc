@@ -10,7 +10,6 @@
 
 #include "absl/strings/numbers.h"
 #include "server/worker/profile/perf_events.h"
-#include "server/worker/profile/unwinder.h"
 
 namespace farcall::server {
 namespace {
@@ -265,7 +264,11 @@ void StackSampler::Handle(const siginfo_t& about, const ucontext_t& context) {
   // Only a batch's calls may start the timer on the wall clock again.
   if (thread != threads_.end() && (uses_events_ || thread->is_on_wall_clock)) VaryPeriod(*thread);
   std::array<uintptr_t, kDeepestStack> addresses;
-  const Unwound found = Unwind(code_, RegistersOf(context.uc_mcontext), outermost, addresses);
+  CallSite unknown;
+  CallSite& entry = thread != threads_.end() ? thread->entry : unknown;
+  const Unwound found =
+      Unwind(code_, RegistersOf(context.uc_mcontext), outermost, entry, addresses);
+  if (found.entry.pc != 0) entry = found.entry;
   sample.is_complete = found.is_complete;
   sample.addresses = std::span(addresses).first(found.depth);
   log_.Add(sample);

@@ -1,4 +1,4 @@
-// Interrupts the worker's threads about a thousand times a second, and logs their stacks.
+// Interrupts the worker's threads about 800 times a second, and logs their stacks.
 //
 // Each thread that exists at the start gets a source of signals of its own: a perf event, or else a
 // timer. The sandbox lets a thread open a perf event only on itself, so the others are sent a
@@ -19,6 +19,7 @@
 #include "farcall/v1/profile.pb.h"
 #include "server/worker/profile/code_map.h"
 #include "server/worker/profile/sample_log.h"
+#include "server/worker/profile/unwinder.h"
 
 namespace farcall::server {
 
@@ -26,8 +27,8 @@ namespace farcall::server {
 class StackSampler {
  public:
   // The mean. Each thread's own period changes every few samples, because one that kept step with
-  // the calls would find the same part of each.
-  static constexpr uint32_t kPeriodNs = 1'000'000;
+  // the calls would find the same part of each. In a virtual machine, a signal alone takes 25 µs.
+  static constexpr uint32_t kPeriodNs = 1'250'000;
   // The number, in samples, of all the threads that came later.
   static constexpr uint32_t kLateThreads = UINT32_MAX;
 
@@ -61,9 +62,10 @@ class StackSampler {
     uint64_t cpu_ns = 0;  // In all batches.
     uint64_t clock_at_batch_ns = 0;
     std::atomic<uint64_t> clock_at_signal_ns = 0;
-    // Only the thread's own signal handler uses these three.
+    // Only the thread's own signal handler uses these four.
     uint32_t signals = 0;
     int64_t preemptions = 0;
+    CallSite entry;
     std::minstd_rand random;
   };
 

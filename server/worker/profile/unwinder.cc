@@ -262,22 +262,29 @@ class FrameStepper {
 
 }  // namespace
 
-Unwound Unwind(const CodeMap& code, Registers registers, uintptr_t outermost,
+Unwound Unwind(const CodeMap& code, Registers registers, uintptr_t outermost, CallSite known_entry,
                std::span<uintptr_t> addresses) {
   FrameStepper stepper;
   size_t depth = 0;
+  CallSite first_own;
   for (uintptr_t pc = registers.pc; depth < addresses.size(); pc = registers.pc - 1) {
     const CodeSegment* segment = code.Find(pc);
     // What a wrong table gives for a return address is seldom in any library.
     if (segment == nullptr && depth > 0) break;
     addresses[depth++] = pc;
-    const auto entry = segment != nullptr ? segment->unwind_table.Find(pc) : std::nullopt;
     const uintptr_t inner = registers.values[kStackPointer];
+    if (segment == nullptr || !segment->is_own) {
+      first_own = {};
+    } else if (depth > 1) {
+      if (first_own.pc == 0) first_own = {pc, inner};
+      if (known_entry == CallSite{pc, inner}) return {depth, true, first_own};
+    }
+    const auto entry = segment != nullptr ? segment->unwind_table.Find(pc) : std::nullopt;
     if (!entry || !stepper.Step(*entry, pc, registers)) break;
     const bool is_outermost = inner <= outermost && outermost < registers.values[kStackPointer];
-    if (registers.pc == 0 || is_outermost) return {depth, true};
+    if (registers.pc == 0 || is_outermost) return {depth, true, first_own};
   }
-  return {depth, false};
+  return {depth, false, {}};
 }
 
 }  // namespace farcall::server

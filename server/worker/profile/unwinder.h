@@ -13,15 +13,25 @@
 
 namespace farcall::server {
 
+// A call that is under way. All zero for none.
+struct CallSite {
+  bool operator==(const CallSite&) const = default;
+
+  uintptr_t pc = 0;
+  uintptr_t stack_pointer = 0;
+};
+
 struct Unwound {
   size_t depth = 0;
   bool is_complete = false;
+  CallSite entry;  // Of a complete stack: from here outwards, all frames are Farcall's own.
 };
 
 // Fills `addresses` with the program counter, and then an address inside each call that led there.
-// It ends at the thread's first frame, or at the frame that holds the address `outermost`. A signal
-// handler may call it.
-Unwound Unwind(const CodeMap& code, Registers registers, uintptr_t outermost,
+// It ends at the thread's first frame, or at the frame that holds the address `outermost`, or at
+// the `entry` that an earlier sample of the thread has found, which saves most of the work. A
+// signal handler may call it.
+Unwound Unwind(const CodeMap& code, Registers registers, uintptr_t outermost, CallSite known_entry,
                std::span<uintptr_t> addresses);
 
 }  // namespace farcall::server
