@@ -507,7 +507,7 @@ void AddProfiling(CLI::App& app, ProfilingOptions& options) {
                ->type_name("FILE"),
            app.add_option("--pprof", options.pprof, "Also write a file for pprof")
                ->type_name("FILE"),
-           AddParsed(app, "--duration", "TIME", "Sample for this long (default 4s)",
+           AddParsed(app, "--duration", "TIME", "Sample for this long (default 6s)",
                      [&](const std::string& text) { profile.duration = ParseDuration(text); }),
            AddParsed(app, "--sampler", "KIND",
                      "perf or timer; by default perf, where it is allowed",

@@ -1,5 +1,6 @@
 """How exact a profile is, what it costs, what the roofline says, and the tutorial's speed-up."""
 
+import json
 import os
 import re
 import shlex
@@ -16,19 +17,49 @@ import farcall
 OPENBLAS = f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}/libopenblas.so.0"
 RUNS = 4
 
+# It times itself before and during the sampling, and leaves out each call that lost its CPU.
+SELF_TIMED = r"""
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <time.h>
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec * 1e9 + time.tv_nsec;
+}
+float timed(float x, long n) {
+  static double ns[2], calls[2];
+  struct sigaction action;
+  struct rusage before, after;
+  sigaction(SIGPROF, 0, &action);
+  const int sampled = action.sa_handler != SIG_DFL;
+  getrusage(RUSAGE_SELF, &before);
+  const double began = now();
+  x = all(x, n);
+  const double took = now() - began;
+  getrusage(RUSAGE_SELF, &after);
+  if (after.ru_nivcsw != before.ru_nivcsw) return x;
+  ns[sampled] += took;
+  if (++calls[sampled] == 3000 && sampled) {
+    fprintf(stderr, "ratio %f\n", ns[1] / calls[1] / (ns[0] / calls[0]));
+  }
+  return x;
+}
+"""
 
-def samplers(session):
-    Path("shares.c").write_text(SHARES)
-    job = farcall.Workload("shares.c", "all", args=[1.0, 20_000])
+
+def samplers():
+    Path("shares.c").write_text(SHARES + SELF_TIMED)
+    words = "profile shares.c timed 1.0 20000 --number 100 --repeat 30 --json --sampler"
     print(f"sampler  worst error of {RUNS} runs  slowdown (median, worst)")
     for sampler in ("perf", "timer"):
         errors, slowdowns = [], []
         for _ in range(RUNS):
-            (result,) = farcall.profile(session, job, sampler=sampler, budget=0.5)
-            found = result.sides[0]
-            shares = {each.name: each.share for each in found.functions}
+            done = run_farcall(*words.split(), sampler)
+            shares = {each["name"]: each["share"] for each in json.loads(done.stdout)["functions"]}
             errors += [abs(shares[f] - s) for f, s in (("six", 0.6), ("three", 0.3), ("one", 0.1))]
-            slowdowns.append(found.call_ns / result.record.result.mean_ns - 1)
+            slowdowns.append(float(re.search(r"ratio (\S+)", done.stderr)[1]) - 1)
         print(
             f"{sampler:7}  {100 * max(errors):14.1f} points"
             f"  {statistics.median(slowdowns):8.1%} {max(slowdowns):6.1%}"
@@ -85,6 +116,6 @@ def tutorial():
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, farcall.local() as local:
         os.chdir(folder)
-        samplers(local)
+        samplers()
         rooflines(local)
         tutorial()

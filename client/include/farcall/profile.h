@@ -36,7 +36,7 @@ struct ProfileOptions {
   // For the benchmark that comes first. Its `flops` and `bytes` place the function on the roofline.
   BenchOptions bench;
   // Of the sampled calls, for each side. It may be a minute at most.
-  std::chrono::nanoseconds duration = std::chrono::seconds(4);
+  std::chrono::nanoseconds duration = std::chrono::seconds(6);
   ProfileSampler sampler = ProfileSampler::kAny;
   Roofs roofs = Roofs::kKept;
   // If set, the libraries that were built from source are saved in this folder, as NAME.so.

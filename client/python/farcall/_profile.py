@@ -227,7 +227,7 @@ def profile(
     workload: Workload,
     b: Side | None = None,
     *,
-    duration: float = 4.0,
+    duration: float = 6.0,
     sampler: Literal["any", "perf", "timer"] = "any",
     roofs: Literal["kept", "fresh", "off"] = "kept",
     keep: StrPath = "",

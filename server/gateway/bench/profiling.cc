@@ -7,8 +7,8 @@
 namespace farcall::server {
 namespace {
 
-// That is 3,200 samples, which give each share to within 2 points 19 times in 20.
-constexpr double kDefaultProfileNs = 4e9;
+// That is 3,000 samples, which give each share to within 2 points 19 times in 20.
+constexpr double kDefaultProfileNs = 6e9;
 constexpr uint64_t kLongestProfileNs = 60'000'000'000;
 constexpr double kProfiledBatchNs = 25e6;
 // Restoring tensors, emptying caches or other load may stretch the sampling by this factor at most.

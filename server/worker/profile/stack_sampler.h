@@ -1,4 +1,4 @@
-// Interrupts the worker's threads about 800 times a second, and logs their stacks.
+// Interrupts the worker's threads about 500 times a second, and logs their stacks.
 //
 // Each thread that exists at the start gets a source of signals of its own: a perf event, or else a
 // timer. The sandbox lets a thread open a perf event only on itself, so the others are sent a
@@ -27,8 +27,9 @@ namespace farcall::server {
 class StackSampler {
  public:
   // The mean. Each thread's own period changes every few samples, because one that kept step with
-  // the calls would find the same part of each. In a virtual machine, a signal alone takes 25 µs.
-  static constexpr uint32_t kPeriodNs = 1'250'000;
+  // the calls would find the same part of each. In a virtual machine, a signal alone can take 45
+  // µs.
+  static constexpr uint32_t kPeriodNs = 2'000'000;
   // The number, in samples, of all the threads that came later.
   static constexpr uint32_t kLateThreads = UINT32_MAX;
 

@@ -33,7 +33,7 @@ def total(found):
 
 
 def test_known_shares_are_found_within_three_points(profile, sampler):
-    found = profile(SHARES, "all", 1.0, 20_000, sampler=sampler, duration=5)
+    found = profile(SHARES, "all", 1.0, 20_000, sampler=sampler, duration=6)
     assert found.sampler == sampler
     assert [each.name for each in found.functions[:3]] == ["six", "three", "one"]
     assert [each.share for each in found.functions[:3]] == pytest.approx([0.6, 0.3, 0.1], abs=0.03)
@@ -49,17 +49,17 @@ def test_known_shares_are_found_within_three_points(profile, sampler):
 
 
 def test_calls_that_last_as_long_as_the_period_get_their_true_shares(profile, sampler):
-    # The clock keeps each part of a call at the same place in every period of 1.25 ms.
+    # The clock keeps each part of a call at the same place in every period of 2 ms.
     source = """
     #include <time.h>
     static inline int is_early(void) {
       struct timespec now;
       clock_gettime(CLOCK_MONOTONIC, &now);
-      return now.tv_nsec % 1250000 < 875000;
+      return now.tv_nsec % 2000000 < 1400000;
     }
     __attribute__((noinline)) void early(void) { while (is_early()) {} }
     __attribute__((noinline)) void late(void) { while (!is_early()) {} }
-    void f(void) { for (int i = 0; i < 80; ++i) early(), late(); }"""
+    void f(void) { for (int i = 0; i < 50; ++i) early(), late(); }"""
     found = profile(source, "f", sampler=sampler, duration=1.5, number=1, repeat=1)
     assert total(found)["early"] == pytest.approx(0.7, abs=0.12)
 
