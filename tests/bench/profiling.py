@@ -15,7 +15,7 @@ from support import ROOT, run_farcall
 import farcall
 
 OPENBLAS = f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}/libopenblas.so.0"
-RUNS = 4
+RUNS = 3
 
 # It times itself before and during the sampling, and leaves out each call that lost its CPU.
 SELF_TIMED = r"""
