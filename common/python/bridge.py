@@ -256,11 +256,6 @@ def load_source(name: str, source: bytes) -> types.ModuleType:
         message = f"{name} does not load in {sys.executable}: {explain(error)[1]}"
         if isinstance(error, ModuleNotFoundError):
             raise Refusal("unsupported", f"{message}\nInstall it for that Python") from None
-        if isinstance(error, ImportError) and "libstdc++" in str(error):
-            # As conda's do. Swapping it unasked would change the C++ code that workers time.
-            advice = f"Start the server with LD_LIBRARY_PATH={sys.base_prefix}/lib"
-            message += f"\nThis Python needs its own C++ library. {advice}"
-            raise Refusal("unsupported", message) from None
         raise Refusal("bad_module", message) from None
     return module
 

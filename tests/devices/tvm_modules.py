@@ -12,6 +12,13 @@ from pathlib import Path
 
 import tvm
 from tvm import te
+from tvm.support import nvcc
+
+
+def compile_for_any_gpu(code):
+    """TVM's own callback leaves out the PTX, so only one generation of GPU could load its code."""
+    arch = ["-gencode", "arch=compute_75,code=[sm_75,compute_75]"]
+    return nvcc.compile_cuda(code, target_format="fatbin", arch=arch, compiler="nvcc")
 
 
 def export(path, dtype="float32"):
@@ -30,7 +37,7 @@ def export(path, dtype="float32"):
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
-    os.environ["TVM_CUDA_COMPILE_MODE"] = "nvcc"
+    tvm.register_global_func("tvm_callback_cuda_compile", compile_for_any_gpu, override=True)
     export(folder / "tvm_compiled.so")
     os.environ["TVM_COMPILE_FORCE_FALLBACK"] = "1"
     export(folder / "tvm_source.so")

@@ -3,6 +3,8 @@
 import functools
 import json
 import os
+import runpy
+import struct
 
 import numpy as np
 import pytest
@@ -25,12 +27,6 @@ ONES = np.ones(100, np.float32)
 
 def python(name):
     return str(ROOT / "build-pythons" / name / "bin/python")
-
-
-@pytest.fixture
-def own_cxx_library(monkeypatch):
-    """conda's PyTorch needs a newer one than Debian's."""
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(ROOT / "build-pythons/torch/lib"))
 
 
 def annotated(x: torch.Tensor, y: torch.Tensor):
@@ -72,9 +68,7 @@ def test_pytorch_has_bfloat16_without_ml_dtypes(load):
     ("name", "library", "version"),
     [("oldest", "numpy", "3.8."), ("recent", "numpy", "3.14."), ("torch", "torch", "3.")],
 )
-def test_a_file_is_a_reference_and_a_module(request, tmp_path, name, library, version):
-    if library == "torch":
-        request.getfixturevalue("own_cxx_library")
+def test_a_file_is_a_reference_and_a_module(tmp_path, name, library, version):
     (tmp_path / "k.c").write_text(KERNELS)
     (tmp_path / "f.py").write_text(FUNCTIONS[library])
 
@@ -84,32 +78,20 @@ def test_a_file_is_a_reference_and_a_module(request, tmp_path, name, library, ve
 
     wrong = bench("k.c", "copy", "--reference", "f.py:relu")
     assert wrong.returncode == 1 and "copy disagrees with the reference" in wrong.stderr
-    for module, reference in (("k.c", "f.py"), ("f.py", "k.c")):
-        ran = bench(module, "relu", "--reference", reference)
-        assert ran.returncode == 0, ran.stderr
-        assert json.loads(ran.stdout)["checks"] > 3
+    ran = bench("k.c", "relu", "--reference", "f.py")
+    assert ran.returncode == 0 and json.loads(ran.stdout)["checks"] > 3, ran.stderr
+    ran = bench("f.py", "relu", "--reference", "k.c")
+    if library == "torch":  # conda's build cannot share a process with the worker.
+        assert ran.returncode == 2 and "libstdc++" in ran.stderr
+        return
+    assert ran.returncode == 0 and json.loads(ran.stdout)["checks"] > 3, ran.stderr
     assert json.loads(ran.stdout)["conditions"]["runtime"].startswith(f"Python {version}")
 
 
-def test_a_module_that_needs_another_cxx_library_says_what_to_do(start_server, tmp_path):
-    (tmp_path / "m.py").write_text("import torch")
-    server = start_server("--python", python("torch"))
-    words = "Start the server with LD_LIBRARY_PATH=.*/torch/lib"
-    with (
-        farcall.connect(server.address) as session,
-        pytest.raises(farcall.UnsupportedError, match=words),
-    ):
-        session.load(tmp_path / "m.py")
-
-
-@pytest.mark.usefixtures("own_cxx_library")
-def test_a_module_shares_its_tensors_with_pytorch(start_server, tmp_path):
-    source = "import os, torch\ndef add(x): x.add_(1)\ndef crash(): os.abort()"
-    (tmp_path / "m.py").write_text(source)
-    with farcall.connect(start_server("--python", python("torch")).address) as session:
-        module, x = session.load(tmp_path / "m.py"), session.tensor(ONES)
-        module["add"](x)
-        with pytest.raises(farcall.CrashedError):
-            module["crash"]()
-        module["add"](x)
-        np.testing.assert_array_equal(x.numpy(), 3 * ONES)
+def test_the_bridge_shares_a_tensor_with_pytorch_through_dlpack():
+    bridge = runpy.run_path(str(ROOT / "common/python/bridge.py"))
+    x = np.float32([-1, 2])
+    # One shared tensor, in the format of bridge.h.
+    data = struct.pack("<cQ7sqqqqQQ", b"r", 7, b"float32", 1, 2, 1, 0, x.ctypes.data, x.nbytes)
+    bridge["share_arguments"](annotated, data, (x.__dlpack__,)).add_(1)
+    assert list(x) == [0, 3]

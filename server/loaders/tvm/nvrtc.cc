@@ -50,10 +50,19 @@ struct Nvrtc {
   bool has_cache;  // The driver keeps it, under the home folder.
 };
 
+// `farcall deploy` puts NVRTC beside the plug-ins, where only their own code would look.
+RuntimeLibrary OpenPart(const std::string& name) {
+  const std::filesystem::path deployed = OwnFolder().parent_path() / "lib/farcall" / name;
+  RuntimeLibrary library = {name};
+  library.handle = dlopen(deployed.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library.handle != nullptr) return library;
+  return OpenFromToolkit(name);
+}
+
 absl::StatusOr<Nvrtc> OpenNvrtc() {
   Nvrtc nvrtc = {};
   for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12"}) {
-    RuntimeLibrary library = OpenFromToolkit(name);
+    RuntimeLibrary library = OpenPart(name);
     if (nvrtc.library.name.empty() || library.handle != nullptr) nvrtc.library = std::move(library);
     if (nvrtc.library.handle != nullptr) break;
   }
@@ -70,7 +79,7 @@ absl::StatusOr<Nvrtc> OpenNvrtc() {
   int minor = 0;
   nvrtc.version(&major, &minor);
   nvrtc.has_cache = std::pair(major, minor) >= std::pair(12, 9);
-  OpenFromToolkit(Cat("libnvrtc-builtins.so.", major, ".", minor));
+  OpenPart(Cat("libnvrtc-builtins.so.", major, ".", minor));
   return nvrtc;
 }
 
