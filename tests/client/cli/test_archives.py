@@ -1,4 +1,4 @@
-""".npz and .safetensors files, against NumPy's and the safetensors package's own readers and writers."""
+""".npz and .safetensors files, against the readers and writers of NumPy and safetensors."""
 
 import io
 import json
