@@ -38,7 +38,7 @@ def test_known_shares_are_found_within_three_points(profile, sampler):
     assert [each.name for each in found.functions[:3]] == ["six", "three", "one"]
     assert [each.share for each in found.functions[:3]] == pytest.approx([0.6, 0.3, 0.1], abs=0.03)
     assert [each.inlined for each in found.functions[:3]] == [False, False, True]
-    assert total(found)["all"] > 0.99
+    assert total(found)["all"] + own(found).get("[farcall]", 0) > 0.999
     assert sum(own(found).values()) == pytest.approx(1)
 
     lines = [line_of(SHARES, text) for text in ("< 6 * n", "< 3 * n", "i < n")]
