@@ -659,7 +659,7 @@ Subcommand DeployCommand(CLI::App& parent) {
       ->required();
   app->add_option("--from", options->from, "An archive of ./dev package, or a folder of them")
       ->type_name("PATH");
-  AddRepeated(*app, "--with", "tvm,litert", "Also bring these runtimes", options->runtimes)
+  AddRepeated(*app, "--with", "tvm,litert,onnx", "Also bring these runtimes", options->runtimes)
       ->delimiter(',');
   app->add_option("--keys", options->keys,
                   "As farcall keygen's DIR; by default ~/.config/farcall/keys/DEVICE")

@@ -34,8 +34,10 @@ void AddSegments(const dl_phdr_info& library, std::vector<CodeSegment>& all) {
   const std::span<const ElfW(Phdr)> headers(library.dlpi_phdr, library.dlpi_phnum);
   CodeSegment code = {.base = library.dlpi_addr, .path = library.dlpi_name};
   const std::filesystem::path path = code.path;
-  code.is_own = path.empty() || path.parent_path().string().ends_with("/lib/farcall") ||
-                path.filename().string().starts_with("libffi.");
+  const std::string name = path.filename();
+  // The runtimes may lie beside our plug-ins, whose names do not start with "lib".
+  code.is_own = path.empty() || name.starts_with("libffi.") ||
+                (path.parent_path().string().ends_with("/lib/farcall") && !name.starts_with("lib"));
   for (const ElfW(Phdr) & inner : headers) {
     const auto mapped = std::ranges::find_if(headers, [&](const ElfW(Phdr) & outer) {
       return outer.p_type == PT_LOAD && (outer.p_flags & PF_R) != 0 &&
