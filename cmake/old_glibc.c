@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
+#include <link.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -138,6 +139,35 @@ SUPPLY(int, posix_spawn_file_actions_addclosefrom_np,
   closedir(open_files);
   return error;
 }
+
+/* From 2.35. A static libgcc finds a function's unwind table with it, and reads nothing else. */
+#ifdef DLFO_EH_SEGMENT_TYPE
+struct TableSearch {
+  uintptr_t address;
+  uintptr_t table;
+};
+
+static int find_table(struct dl_phdr_info* file, size_t size, void* state) {
+  (void)size;
+  struct TableSearch* search = state;
+  int has_address = 0;
+  search->table = 0;
+  for (const ElfW(Phdr)* row = file->dlpi_phdr; row != file->dlpi_phdr + file->dlpi_phnum; ++row) {
+    const uintptr_t start = file->dlpi_addr + row->p_vaddr;
+    if (row->p_type == PT_LOAD && search->address - start < row->p_memsz) has_address = 1;
+    if (row->p_type == DLFO_EH_SEGMENT_TYPE) search->table = start;
+  }
+  return has_address;
+}
+
+SUPPLY(int, _dl_find_object, (void* address, struct dl_find_object* found)) {
+  struct TableSearch search = {(uintptr_t)address, 0};
+  if (dl_iterate_phdr(find_table, &search) == 0) return -1;
+  memset(found, 0, sizeof(*found));
+  memcpy(&found->dlfo_eh_frame, &search.table, sizeof(search.table));
+  return 0;
+}
+#endif
 
 /* From 2.36. */
 SUPPLY(void, arc4random_buf, (void* buffer, size_t size)) {
