@@ -44,8 +44,7 @@ struct Directive {
     if (code.empty() || code[0] != '#') return {};
     code = absl::StripAsciiWhitespace(code.substr(1));
     const size_t end = std::ranges::find_if_not(code, absl::ascii_isalpha) - code.begin();
-    return {std::string(code.substr(0, end)),
-            std::string(absl::StripAsciiWhitespace(code.substr(end)))};
+    return {Cat(code.substr(0, end)), Cat(absl::StripAsciiWhitespace(code.substr(end)))};
   }
 
   std::string name;  // Empty if the line is no directive.

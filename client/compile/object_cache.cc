@@ -76,7 +76,7 @@ std::optional<std::string> FetchObject(const std::string& key, const fs::path& o
   const std::string bytes = FetchEntry(KeyOfObject(key)).value_or("");
   const size_t end = bytes.find('\0');
   if (end == std::string::npos ||
-      !WriteFile(object, std::string_view(bytes).substr(end + 1)).ok()) {
+      !WriteFile(object, std::string_view{bytes}.substr(end + 1)).ok()) {
     return std::nullopt;
   }
   return bytes.substr(0, end);
