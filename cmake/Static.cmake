@@ -37,7 +37,8 @@ endif()
 
 # No copy of libstdc++ is exported, so a user's module gets the device's own. The unwinder stays
 # shared, because exceptions pass from plug-ins to the worker.
-add_link_options(-static-libstdc++ LINKER:--gc-sections LINKER:-z,now)
+add_link_options(-static-libstdc++ LINKER:--exclude-libs,libstdc++.a LINKER:--gc-sections
+  LINKER:-z,now)
 set(exports ${PROJECT_BINARY_DIR}/plugin_exports.map)
 file(CONFIGURE OUTPUT ${exports} CONTENT "{ global: farcall_*; local: *; };\n")
 string(APPEND CMAKE_MODULE_LINKER_FLAGS " '-Wl,--version-script=${exports}'")

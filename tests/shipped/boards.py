@@ -158,6 +158,6 @@ def test_a_c_file_becomes_a_checked_time_with_nothing_else_installed(
 
         assert json.loads(farcall("info", "--json").stdout)["sandbox"] == "full"
         secret = "/home/pi/.ssh/authorized_keys"
-        assert farcall("call", "k.c", "can_read", f"'{secret}'").stdout == "0\n"
+        assert farcall("call", "k.c", "can_read", f"str:{secret}").stdout == "0\n"
         assert farcall("run", "k.c").stdout == "4 bytes, user 1000\n"
         assert len(laptop("ssh", "pi@board", "ls", "-A", ".farcall/servers").stdout.split()) == 1
