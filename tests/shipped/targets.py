@@ -158,7 +158,7 @@ def test_zig_builds_cxx(arm_server, tmp_path):
         ran = call("k.cc", *words)
         assert (ran.stdout, ran.stderr) == (result, "")
     ran = call("k.cc", "sum", -1)
-    assert ran.returncode == 1 and "negative" in ran.stderr, ran.stderr
+    assert ran.returncode == 1 and "at __cxa_throw" in ran.stderr, ran.stderr  # See docs/cli.md.
     ran = call(ROOT / "examples/matmul.cc", "matmul", "--dim=m=2", "--dim=k=2", "--dim=n=2")
     assert (ran.returncode, ran.stderr) == (0, "")
 
