@@ -77,7 +77,7 @@ std::vector<std::string> WorkerSeeds() {
                                                items { )",
           tensor(argument->offset), R"( } } } } }
                  items { map { entries { key: "n" value { int_value: 4 } } } }
-                 items { string_value: "" } items { int_value: 0 } } })")};
+                 items { string_value: "" } items { int_value: 0 } items { bool_value: false } } })")};
   Shape shape = {4};
   char elements[] = "abcdabcdabcdabcd";
   const Tensor operand = Tensor::Wrap({elements, kCpu, 1, DataTypeOf<float>(), shape.data()});

@@ -59,7 +59,7 @@ def test_a_string_longer_than_a_message_comes_back(echo):
         (np.float32, farcall.DType("float32")),
         (np.dtype(ml_dtypes.bfloat16), farcall.DType("bfloat16")),
     ],
-    ids=repr,
+    ids=lambda value: type(value).__name__,
 )
 def test_numpy_scalars_and_dtypes_arrive_as_plain_values(echo, value, plain):
     assert repr(echo(value)) == repr(plain)
