@@ -238,6 +238,9 @@ class Builder {
     for (const std::string& part : Command{"link", toolchain_.identity, system} + command) {
       AddTo(key, part);
     }
+    for (const char* name : {"LIBRARY_PATH", "LD_RUN_PATH"}) {
+      AddTo(key, Cat(absl::NullSafeStringView(std::getenv(name))));
+    }
     for (const std::string& object : objects) {
       const absl::StatusOr<Mapping> file = Mapping::OfFile(object);
       if (!file.ok()) return std::nullopt;
@@ -323,9 +326,7 @@ absl::StatusOr<Library> Build(const std::vector<fs::path>& inputs, const ServerI
   Builder builder(std::move(toolchain), for_server, library);
   const bool caches_link = options.use_cache && !options.executable && options.sysroot.empty() &&
                            options.compiler.empty() && std::ranges::all_of(files, IsSource) &&
-                           std::ranges::all_of(options.flags, IsOnlyForCompiling) &&
-                           std::getenv("LIBRARY_PATH") == nullptr &&
-                           std::getenv("LD_RUN_PATH") == nullptr;
+                           std::ranges::all_of(options.flags, IsOnlyForCompiling);
   const auto build = [&](const Command& more_flags, const Command& binding) -> absl::Status {
     library.warnings.clear();
     Command objects;

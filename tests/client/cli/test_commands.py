@@ -212,9 +212,9 @@ def test_several_results_are_printed_saved_and_checked_in_order(cli, kernels, tm
 
 
 def test_a_result_that_cannot_be_saved_is_still_printed(cli):
-    done = cli("call builtin echo str:a --save y.npy", status=2)
-    assert done.stdout == "str:a\n"
-    assert "the result is str" in done.stderr
+    done = cli("call builtin echo null --save y.npy", status=2)
+    assert done.stdout == "null\n"
+    assert "the result is null" in done.stderr
     assert "has 1 result" in cli("call builtin echo 1 --save a.npy --save b.npy", status=2).stderr
 
 
