@@ -151,7 +151,7 @@ def test_builds_at_once_each_get_their_own_code(call, write, objects):
     wanted = [1, 2, 1, 2, 1, 2]
     with ThreadPoolExecutor(len(wanted)) as pool:
         assert list(pool.map(lambda n: call(f"k.c --cflags -DN={n}")[0], wanted)) == wanted
-    assert len(list(objects.iterdir())) == 2
+    assert len(list(objects.iterdir())) == 4  # Two objects, and their two libraries.
 
 
 @pytest.mark.parametrize("compiler", ["", "--cc gcc", "--cc g++", "--cc clang"])
