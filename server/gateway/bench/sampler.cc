@@ -38,6 +38,8 @@ constexpr double kQuietSlackNs = 0.3e6;
 constexpr double kBusySlackNs = 25e6;
 // In a batch this long, the slack is small beside the tolerance.
 constexpr double kAuditNs = 20e6;
+// On a quiet machine, an audit this short agrees with no slack at all.
+constexpr double kShortestAuditNs = 1e6;
 // An honest worker on a busy machine fails short audits, so they grow until this much has failed.
 constexpr double kMostFailedAuditsNs = 1e9;
 
@@ -205,7 +207,10 @@ absl::Status Sampler::Audit(BoundFunction& function, bool thorough) {
   for (int failures = 0;;) {
     FARCALL_ASSIGN_OR_RETURN(const BatchTimes measured, function.Time(batch));
     Remember(measured, /*is_sample=*/false);
-    if (ProvesClock(measured)) return absl::OkStatus();
+    if (ProvesClock(measured) || (measured.outer_ns >= kShortestAuditNs &&
+                                  stats::ClocksAgree(measured.inner_ns(), measured.outer_ns, 0))) {
+      return absl::OkStatus();
+    }
     const bool at_limit = batch.times() == stats::kMaxNumber;
     if (measured.outer_ns >= kAuditNs) {
       failed_ns += measured.outer_ns;
@@ -218,7 +223,7 @@ absl::Status Sampler::Audit(BoundFunction& function, bool thorough) {
                           "by the gateway's clock, so the timer is broken or was tampered with",
                           function.name(), measured.inner_ns() / 1e6, measured.outer_ns / 1e6));
     }
-    batch.set_times(stats::NumberToFill(std::max(1.25 * kAuditNs, 2 * measured.outer_ns),
+    batch.set_times(stats::NumberToFill(std::max(1.25 * kShortestAuditNs, 2 * measured.outer_ns),
                                         batch.times(), measured.outer_ns));
   }
 }
