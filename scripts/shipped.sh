@@ -59,7 +59,7 @@ test_boards() {
   local triple debian_arch suite cross_folder target targets=${*:-aarch64 armv7 riscv64}
   build_wheel $targets
   install_packages cpio openssh-client podman qemu-system-arm qemu-system-misc runc
-  make_root $shipped/laptop --variant=essential --include=openssh-client,python3-venv
+  make_root $shipped/laptop --variant=essential --include=libstdc++6,openssh-client,python3-venv
   .venv/bin/pip download -q -d $shipped/wheels numpy ziglang
   for target in $targets; do
     describe_target "$target"
