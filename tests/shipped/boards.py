@@ -151,12 +151,13 @@ def test_a_c_file_becomes_a_checked_time_with_nothing_else_installed(
     with booted(target, work, tmp_path):
         result = bench("fast")
         assert result["checks"] > 0 and result["median_ns"] > 0
-        assert BOARDS[target][2] in result["device"]
+        info = json.loads(farcall("info", "--json").stdout)
+        assert info["triple"] == BOARDS[target][2]
         assert result["build"]["compiler"].startswith("zig ")
-        print(result["device"], result["checks"], "checks:", *result["build"]["commands"][0])
+        print(info["triple"], result["checks"], "checks:", *result["build"]["commands"][0])
         assert bench("wrong", status=1)["error"]["kind"] == "wrong_result"
 
-        assert json.loads(farcall("info", "--json").stdout)["sandbox"] == "full"
+        assert info["sandbox"] == "full"
         secret = "/home/pi/.ssh/authorized_keys"
         assert farcall("call", "k.c", "can_read", f"str:{secret}").stdout == "0\n"
         assert farcall("run", "k.c").stdout == "4 bytes, user 1000\n"
