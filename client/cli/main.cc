@@ -765,21 +765,30 @@ ExitStatus ParseAndRun(std::vector<std::string>& words) {
   // Not CLI11's envname, by which the commands that were not chosen would override the flag.
   if (const char* server = std::getenv("FARCALL_SERVER")) common.server = server;
   ProgramWords program;
-  const Subcommand commands[] = {
-      InfoCommand(app, common),
-      FunctionsCommand(app, common),
-      CallCommand(app, common),
-      BenchCommand(app, common, program),
-      CompareCommand(app, common, program),
-      ProfileCommand(app, common),
-      TuneCommand(app, common),
-      SuiteCommand(app, common),
-      ProgramCommand(app, common, program),
-      ReportCommand(app),
-      KeygenCommand(app),
-      DeployCommand(app),
-      PoolCommand(app, common),
+  const std::pair<std::string_view, std::function<Subcommand()>> makers[] = {
+      {"info", [&] { return InfoCommand(app, common); }},
+      {"functions", [&] { return FunctionsCommand(app, common); }},
+      {"call", [&] { return CallCommand(app, common); }},
+      {"bench", [&] { return BenchCommand(app, common, program); }},
+      {"compare", [&] { return CompareCommand(app, common, program); }},
+      {"profile", [&] { return ProfileCommand(app, common); }},
+      {"tune", [&] { return TuneCommand(app, common); }},
+      {"suite", [&] { return SuiteCommand(app, common); }},
+      {"run", [&] { return ProgramCommand(app, common, program); }},
+      {"report", [&] { return ReportCommand(app); }},
+      {"keygen", [&] { return KeygenCommand(app); }},
+      {"deploy", [&] { return DeployCommand(app); }},
+      {"pool", [&] { return PoolCommand(app, common); }},
   };
+  // Setting all the commands up takes longer than a call does.
+  const auto is_named = [&](const auto& maker) {
+    return !words.empty() && maker.first == words[0];
+  };
+  const bool names_one = std::ranges::any_of(makers, is_named);
+  std::vector<Subcommand> commands;
+  for (const auto& maker : makers) {
+    if (!names_one || is_named(maker)) commands.push_back(maker.second());
+  }
   for (const Subcommand& command : commands) {
     if (command.uses_server) AddCommonOptions(*command.app, common);
   }

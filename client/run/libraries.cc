@@ -104,7 +104,9 @@ std::map<std::string, fs::path> FindLibraries(Session& session, const Module& pr
                                               const fs::path& program, const fs::path& sysroot) {
   // The first question shares its round trip with the server's welcome.
   Names asked = NeededBy(program);
-  auto missing = programs["missing_libraries"](asked).As<Names>();
+  std::erase_if(asked, IsPartOfGlibc);
+  Names missing;
+  if (!asked.empty()) missing = programs["missing_libraries"](asked).As<Names>();
   const ServerInfo server = session.Info();
   ThrowIfError(compile::CheckMachine(program, program, server));
   LibraryFinder finder(server, sysroot);

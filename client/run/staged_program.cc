@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "client/prototypes/elf_image.h"
 #include "client/prototypes/module_declarations.h"
 #include "client/run/libraries.h"
@@ -67,6 +68,13 @@ Module FindPrograms(Session& session) {
   return client::ModuleOf(client::Make(client::ConnectionOf(session), operation));
 }
 
+absl::Status BlameOldServer(const absl::Status& status) {
+  if (!absl::IsNotFound(status) || !absl::StrContains(status.message(), "no module 'programs'")) {
+    return status;
+  }
+  return Failure(ErrorKind::kUnsupported, "the server is too old to run programs; upgrade it");
+}
+
 }  // namespace
 
 StagedProgram::StagedProgram(Session& session, const Program& program)
@@ -92,14 +100,11 @@ StagedProgram::StagedProgram(Session& session, const Program& program)
   place_ = PlaceOf(built_ ? program.file.string() + ".out" : program.file.string());
   shipment_.AddFile(file, place_, /*executable=*/true);
 
-  programs_ = FindPrograms(session);
+  // In this order, the programs' worker starts while the cache's answers are on their way.
   shipment_.Ask(session);
-  const absl::Status found =
-      Catch([&] { code_ = FindLibraries(session, programs_, file, program.build.sysroot); });
-  if (absl::IsNotFound(found)) {
-    throw Error(ErrorKind::kUnsupported, "the server is too old to run programs; upgrade it");
-  }
-  ThrowIfError(found);
+  programs_ = FindPrograms(session);
+  ThrowIfError(BlameOldServer(
+      Catch([&] { code_ = FindLibraries(session, programs_, file, program.build.sysroot); })));
   for (const auto& [name, library] : code_) {
     shipment_.AddFile(library, fs::path(kLibraryFolder) / name, /*executable=*/false);
   }
@@ -130,7 +135,7 @@ Map StagedProgram::How(bool merges_streams, bool wants_backtrace) const {
 void StagedProgram::ThrowIfFailed(const absl::Status& failure) const {
   if (failure.ok()) return;
   shipment_.ThrowIfRefused(session_);
-  ThrowIfError(failure);
+  ThrowIfError(BlameOldServer(failure));
 }
 
 }  // namespace farcall::run
