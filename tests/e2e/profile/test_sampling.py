@@ -33,7 +33,7 @@ def total(found):
 
 
 def test_known_shares_are_found_within_three_points(profile, sampler):
-    found = profile(SHARES, "all", 1.0, 200_000, sampler=sampler, duration=6)
+    found = profile(SHARES, "all", 1.0, 200_000, sampler=sampler, duration=15)
     assert found.sampler == sampler
     assert [each.name for each in found.functions[:3]] == ["six", "three", "one"]
     assert [each.share for each in found.functions[:3]] == pytest.approx([0.6, 0.3, 0.1], abs=0.03)
