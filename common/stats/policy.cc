@@ -54,7 +54,11 @@ bool Warmup::Add(double call_ns, double busy_ns, double elapsed_ns) {
   const Estimate earlier =
       EstimateMedian(std::span(samples_).subspan(quarter, quarter), kRatioConfidence);
   const Estimate latest = EstimateMedian(std::span(samples_).last(quarter), kRatioConfidence);
-  const bool falling = latest.value < earlier.value * (1 - kSettledWithin);
+  // At first those two are so close that a little noise hides a slope, so the start counts too.
+  const double before_ns = busy_ns_ < 2 * kShortestWarmupNs
+                               ? std::max(earlier.value, Median(std::span(samples_).first(quarter)))
+                               : earlier.value;
+  const bool falling = latest.value < before_ns * (1 - kSettledWithin);
   // A doubt is reason enough to go on, but not to warn.
   cut_short_ =
       at_limit && quarter >= kFewestForRatio && latest.high < earlier.low * (1 - kSettledWithin);
