@@ -3,7 +3,8 @@
 # Makes dist/farcall-gpu-tests.tar.gz, for a machine with the same CPU architecture, a glibc as new
 # as this one's and an NVIDIA driver. Then runs it here, on the stand-in if there is no GPU.
 test_gpu() {
-  local bundle=build-gpu/farcall-gpu-tests toolkit packages=(.venv/lib/python*/site-packages)
+  local bundle=build-gpu/farcall-gpu-tests packages=(.venv/lib/python*/site-packages)
+  local toolkit=build/tests/cuda_toolkit/lib64
   build_native device_test farcall-cli
   if [[ ! -f build/tests/modules/device_kernels.ptx ]]; then
     echo "The bundle's kernels need nvcc on PATH when the build folder is made." >&2
@@ -16,7 +17,6 @@ test_gpu() {
     tests/fake_driver/{*.so.1,runtime/*.so.13})
   LD_LIBRARY_PATH=$PWD/build/tests/fake_driver:$PWD/build/tests/fake_driver/runtime \
     .venv/bin/python tests/devices/tvm_modules.py "$bundle/tests/modules"
-  toolkit=$(dirname "$(realpath "$(command -v nvcc)")")/../lib64
   cp -t "$bundle/lib/runtimes" "${packages[0]}"/tvm_ffi/lib/libtvm_ffi.so \
     "${packages[0]}"/tvm/lib/libtvm_runtime{,_cuda}.so "$toolkit"/lib{cudart,nvrtc}.so.13 \
     "$toolkit"/libnvrtc-builtins.so.13.?

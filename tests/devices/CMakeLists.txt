@@ -34,10 +34,13 @@ farcall_test(device_test SOURCES conformance_test.cc cuda_test.cc kernel_test.cc
 add_dependencies(device_test farcall-server farcall-worker farcall_plugins fake_driver
   test_module_device_kernels test_module_streams)
 
-find_program(NVCC nvcc)
-if(NVCC)
+# The nvcc on PATH may be a script outside the toolkit, so the tests find that through this link.
+find_package(CUDAToolkit QUIET)
+if(CUDAToolkit_FOUND)
+  file(CREATE_LINK ${CUDAToolkit_BIN_DIR}/.. ${PROJECT_BINARY_DIR}/tests/cuda_toolkit SYMBOLIC)
   add_custom_command(OUTPUT ${modules}/device_kernels.ptx
-    COMMAND ${NVCC} -ptx ${CMAKE_CURRENT_SOURCE_DIR}/more.cu -o ${modules}/device_kernels.ptx
+    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -ptx ${CMAKE_CURRENT_SOURCE_DIR}/more.cu
+      -o ${modules}/device_kernels.ptx
     DEPENDS more.cu ${PROJECT_SOURCE_DIR}/examples/kernels.cu VERBATIM)
   add_custom_target(device_kernels_ptx DEPENDS ${modules}/device_kernels.ptx)
   add_dependencies(device_test device_kernels_ptx)

@@ -17,7 +17,7 @@ pytestmark = [pytest.mark.plain_build, pytest.mark.skipif(not NVCC, reason="ther
 
 DRIVER = BUILD / "tests/fake_driver"
 CUDART = DRIVER / "runtime"
-TOOLKIT = Path(NVCC or "").resolve().parent.parent
+TOOLKIT = (BUILD / "tests/cuda_toolkit").resolve()
 NVRTC, HEADERS = TOOLKIT / "lib64", TOOLKIT / "include"
 ADD_ONE = "(a: f32[n], out b: f32[n])"
 
