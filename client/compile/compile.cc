@@ -1,13 +1,12 @@
 #include "client/compile/compile.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <optional>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "client/compile/cache_keys.h"
 #include "client/compile/cuda.h"
 #include "client/compile/dependency_file.h"
 #include "client/compile/object_cache.h"
@@ -17,7 +16,6 @@
 #include "client/compile/toolchain.h"
 #include "client/compile/zig.h"
 #include "common/posix/process.h"
-#include "common/wire/sha256.h"
 
 namespace farcall::compile {
 namespace {
@@ -152,10 +150,14 @@ class Builder {
     library_.commands.push_back(command + Command{"-c", "-o", object.string()});
     if (options_.lists_headers) return CompileAndList(source, object);
     // Assembly is quick, and includes files behind the preprocessor's back.
-    const auto key = kind == Kind::kAssembly || !options_.use_cache ? std::nullopt : KeyOf(command);
+    const auto key =
+        kind == Kind::kAssembly || !options_.use_cache ? std::nullopt : keys_.OfObject(command);
     // A file that was saved meanwhile would leave the new code under the old key.
-    FARCALL_RETURN_IF_ERROR(RunLastUnlessCached(key, object, "cannot compile ", source,
-                                                [&] { return key == KeyOf(command); }));
+    FARCALL_ASSIGN_OR_RETURN(
+        const bool was_cached,
+        RunLastUnlessCached(key, object, Cat("cannot compile ", source.string()),
+                            [&] { return key == keys_.OfObject(command); }));
+    library_.cached &= was_cached;
     return object;
   }
 
@@ -176,26 +178,27 @@ class Builder {
     if (toolchain_.is_zig) command.emplace_back("-O3");
     // The user's compiler may be a C driver. Clang takes this to mean its own C++ library.
     if (driver == Driver::kCxx && !options_.compiler.empty()) command.emplace_back("-lstdc++");
-    const auto key = system ? KeyOfLink(command, objects, *system) : std::nullopt;
+    const auto key = system ? keys_.OfLink(command, objects, *system) : std::nullopt;
     library_.commands.push_back(std::move(command));
-    return RunLastUnlessCached(key, library_.path, "cannot link ", library_.path.filename(),
-                               [] { return true; });
+    return RunLastUnlessCached(key, library_.path,
+                               Cat("cannot link ", library_.path.filename().string()),
+                               [] { return true; })
+        .status();
   }
 
  private:
-  // Makes `product`, and keeps it if `is_current` then holds.
-  absl::Status RunLastUnlessCached(const std::optional<std::string>& key, const fs::path& product,
-                                   std::string_view cannot, const fs::path& subject,
-                                   absl::FunctionRef<bool()> is_current) {
+  // Makes `product`, and keeps it if `is_current` then holds. Gives whether it was cached.
+  absl::StatusOr<bool> RunLastUnlessCached(const std::optional<std::string>& key,
+                                           const fs::path& product, const std::string& cannot,
+                                           absl::FunctionRef<bool()> is_current) {
     if (const auto printed = key ? FetchObject(*key, product) : std::nullopt) {
       library_.warnings += *printed;
-      return absl::OkStatus();
+      return true;
     }
-    if (product != library_.path) library_.cached = false;
     const size_t earlier = library_.warnings.size();
-    FARCALL_RETURN_IF_ERROR(RunLast(Cat(cannot, subject.string())));
+    FARCALL_RETURN_IF_ERROR(RunLast(cannot));
     if (key && is_current()) StoreObject(*key, product, library_.warnings.substr(earlier));
-    return absl::OkStatus();
+    return false;
   }
 
   absl::StatusOr<fs::path> CompileAndList(const fs::path& source, const fs::path& object) {
@@ -209,51 +212,6 @@ class Builder {
       if (file.parent_path() != library_.folder.path()) library_.headers.push_back(std::move(file));
     }
     return object;
-  }
-
-  // A digest of all that decides an object. The preprocessor's output stands for the source and its
-  // headers, so even a new header that hides an old one is noticed. Null if it cannot be told.
-  std::optional<std::string> KeyOf(const Command& command) const {
-    const absl::StatusOr<Finished> source = RunCommand(command + Command{"-E"});
-    if (!source.ok() || !source->exit.ok()) return std::nullopt;
-    if (source->output.find(".incbin") != std::string::npos) return std::nullopt;
-    Sha256 key;
-    const auto add = [&](std::string_view part) { AddTo(key, part); };
-    add(toolchain_.identity);
-    add(source->output);
-    for (const std::string& word : command) {
-      if (word.starts_with("-fprofile-use")) return std::nullopt;
-      add(word);
-      // A file that a flag names: @FILE, or -fplugin=FILE.
-      const size_t name = word.starts_with('@') ? 0 : word.find('=');
-      if (name == std::string::npos) continue;
-      if (const auto file = Mapping::OfFile(word.substr(name + 1)); file.ok()) add(file->view());
-    }
-    return key.Finish();
-  }
-
-  std::optional<std::string> KeyOfLink(const Command& command, const Command& objects,
-                                       const std::string& system) const {
-    Sha256 key;
-    for (const std::string& part : Command{"link", toolchain_.identity, system} + command) {
-      AddTo(key, part);
-    }
-    for (const char* name : {"LIBRARY_PATH", "LD_RUN_PATH"}) {
-      AddTo(key, Cat(absl::NullSafeStringView(std::getenv(name))));
-    }
-    for (const std::string& object : objects) {
-      const absl::StatusOr<Mapping> file = Mapping::OfFile(object);
-      if (!file.ok()) return std::nullopt;
-      key.Add(Sha256().Add(file->view()).Finish());
-    }
-    return key.Finish();
-  }
-
-  // The build's folder has a new name each time, so that is left out.
-  void AddTo(Sha256& key, std::string_view part) const {
-    const std::string steady =
-        absl::StrReplaceAll(Cat(part), {{library_.folder.path().string(), ""}});
-    key.Add(Cat(steady.size(), ":")).Add(steady);
   }
 
   absl::Status RunLast(const std::string& failure) {
@@ -270,6 +228,7 @@ class Builder {
   const Toolchain toolchain_;
   const Options& options_;
   Library& library_;
+  const CacheKeys keys_{toolchain_.identity, library_.folder.path()};
 };
 
 }  // namespace
@@ -324,9 +283,9 @@ absl::StatusOr<Library> Build(const std::vector<fs::path>& inputs, const ServerI
   library.compiler = toolchain.name;
   const bool is_zig = toolchain.is_zig;
   Builder builder(std::move(toolchain), for_server, library);
-  const bool caches_link = options.use_cache && !options.executable && options.sysroot.empty() &&
-                           options.compiler.empty() && std::ranges::all_of(files, IsSource) &&
-                           std::ranges::all_of(options.flags, IsOnlyForCompiling);
+  bool caches_link = options.use_cache && !options.executable && options.sysroot.empty() &&
+                     options.compiler.empty() && std::ranges::all_of(files, IsSource) &&
+                     std::ranges::all_of(options.flags, IsOnlyForCompiling);
   const auto build = [&](const Command& more_flags, const Command& binding) -> absl::Status {
     library.warnings.clear();
     Command objects;
@@ -342,10 +301,8 @@ absl::StatusOr<Library> Build(const std::vector<fs::path>& inputs, const ServerI
         objects.push_back(AsWord(input));
       }
     }
-    // The last kind of build below takes in a static library.
-    return builder.Link(
-        objects, driver, binding,
-        caches_link && binding.size() <= 1 ? std::optional(server.libc) : std::nullopt);
+    return builder.Link(objects, driver, binding,
+                        caches_link ? std::optional(server.libc) : std::nullopt);
   };
   if (options.executable) {
     FARCALL_RETURN_IF_ERROR(build({}, {}));
@@ -365,6 +322,7 @@ absl::StatusOr<Library> Build(const std::vector<fs::path>& inputs, const ServerI
     FARCALL_RETURN_IF_ERROR(build({"-fsemantic-interposition"}, {}));
   } else if (own.has_new && !is_zig) {
     // A program's `operator new` serves the C++ library too, so the module gets one of its own.
+    caches_link = false;  // The key does not cover that archive.
     FARCALL_RETURN_IF_ERROR(
         build({}, {"-Wl,-Bsymbolic,--exclude-libs,ALL,-Bstatic", "-lstdc++", "-Wl,-Bdynamic"}));
   }
@@ -420,47 +378,6 @@ absl::StatusOr<Library> BuildFor(Session& session, const std::vector<fs::path>& 
     if (internal::Same(known.device, gpu)) architecture = known.architecture;
   }
   return BuildCubin(inputs[0], architecture, options);
-}
-
-absl::StatusOr<std::vector<std::string>> SplitWords(std::string_view text) {
-  std::vector<std::string> words;
-  bool in_word = false;
-  char quote = 0;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (quote == 0 && absl::ascii_isspace(c)) {
-      in_word = false;
-      continue;
-    }
-    if (!std::exchange(in_word, true)) words.emplace_back();
-    const bool escapes =
-        c == '\\' && i + 1 < text.size() &&
-        (quote == 0 ||
-         (quote == '"' && std::string_view("\"\\$`").find(text[i + 1]) != std::string_view::npos));
-    if (escapes) {
-      words.back() += text[++i];
-    } else if (quote == 0 ? c == '"' || c == '\'' : c == quote) {
-      quote = quote == 0 ? c : '\0';
-    } else {
-      words.back() += c;
-    }
-  }
-  if (quote != 0) return BadArgument("a quote is not closed in: ", text);
-  return words;
-}
-
-std::string JoinWords(const Command& words) {
-  const auto is_plain = [](char c) {
-    return absl::ascii_isalnum(c) || std::string_view("_-+=.,/:@%").find(c) != std::string::npos;
-  };
-  std::string line;
-  for (const std::string& word : words) {
-    if (!line.empty()) line += ' ';
-    line += !word.empty() && std::ranges::all_of(word, is_plain)
-                ? word
-                : Cat("'", absl::StrReplaceAll(word, {{"'", "'\\''"}}), "'");
-  }
-  return line;
 }
 
 }  // namespace farcall::compile

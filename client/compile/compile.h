@@ -1,6 +1,7 @@
 // Turns C, C++ and assembly sources and object files into a module for a server's machine.
 //
-// Objects are cached. Linking is quick and always runs, so a changed library is never missed.
+// Objects are cached. So is a link that reads only those and the system's libraries, but no other,
+// so a changed library is never missed.
 // Any number of threads and processes may compile at once.
 #ifndef FARCALL_CLIENT_COMPILE_COMPILE_H_
 #define FARCALL_CLIENT_COMPILE_COMPILE_H_
@@ -11,12 +12,11 @@
 #include <string_view>
 #include <vector>
 
+#include "client/compile/words.h"
 #include "common/posix/file.h"
 #include "farcall/session.h"
 
 namespace farcall::compile {
-
-using Command = std::vector<std::string>;
 
 struct Options {
   // One compiler for every language: {"clang"}, {"ccache", "g++"}. If empty, one is picked.
@@ -89,11 +89,6 @@ absl::StatusOr<std::string> Preprocess(const SourceText& text, const ServerInfo&
 
 // Fails, with the server's reason, if it lacks the device. It waits.
 absl::Status RequireDevice(Session& session, DLDevice device);
-
-// Splits at white space, with a POSIX shell's quotes and backslashes. Nothing is expanded.
-absl::StatusOr<std::vector<std::string>> SplitWords(std::string_view text);
-// The reverse: a line that a person can paste into a shell.
-std::string JoinWords(const Command& words);
 
 }  // namespace farcall::compile
 

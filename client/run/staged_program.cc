@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
-#include "client/prototypes/elf_image.h"
 #include "client/prototypes/module_declarations.h"
 #include "client/run/libraries.h"
 #include "client/session/remote.h"
@@ -15,10 +14,6 @@ namespace fs = std::filesystem;
 
 // Where the libraries lie among the device's copy of this machine's paths.
 constexpr const char* kLibraryFolder = "/.farcall-libraries";
-
-bool IsWithin(const fs::path& inner, const fs::path& outer) {
-  return std::ranges::mismatch(outer, inner).in1 == outer.end();
-}
 
 // An absolute path means nothing on the device, so one that leads to what is sent or fetched
 // becomes relative. It may follow an equals sign, as in --output=/tmp/report.xml.
@@ -139,24 +134,3 @@ void StagedProgram::ThrowIfFailed(const absl::Status& failure) const {
 }
 
 }  // namespace farcall::run
-
-namespace farcall {
-
-bool IsProgram(const std::filesystem::path& file) {
-  const absl::StatusOr<Mapping> contents = Mapping::OfFile(file);
-  if (!contents.ok() || compile::NeedsBuilding(file)) return false;
-  // A Python module may begin in the same way, and is then meant to be loaded.
-  if (contents->view().starts_with("#!")) return compile::ExtensionOf(file) != ".py";
-  const auto image = prototypes::ElfImage::OfFile(file);
-  GElf_Ehdr header;
-  if (image == nullptr || gelf_getehdr(image->elf(), &header) == nullptr) return false;
-  Elf_Scn* dynamic = image->Section(".dynamic");
-  Elf_Data* entries = dynamic == nullptr ? nullptr : elf_getdata(dynamic, nullptr);
-  GElf_Dyn entry;
-  for (int i = 0; gelf_getdyn(entries, i, &entry) != nullptr; ++i) {
-    if (entry.d_tag == DT_FLAGS_1 && (entry.d_un.d_val & DF_1_PIE) != 0) return true;
-  }
-  return header.e_type == ET_EXEC;
-}
-
-}  // namespace farcall

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <random>
@@ -172,6 +173,10 @@ absl::Status MakeFolders(const fs::path& path) {
   if (!error) return absl::OkStatus();
   errno = error.value();
   return ErrnoFailure(Cat("cannot make ", path.string()));
+}
+
+bool IsWithin(const fs::path& path, const fs::path& folder) {
+  return std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
 fs::path UserCacheFolder() {

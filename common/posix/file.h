@@ -124,6 +124,8 @@ absl::Status WriteFile(const std::filesystem::path& path, std::string_view bytes
 // Writes to a file of /proc or /sys, where it is.
 absl::Status WriteSetting(const std::filesystem::path& path, std::string_view text);
 absl::Status MakeFolders(const std::filesystem::path& path);
+// Whether `path` is `folder` or lies below it, by their names alone.
+bool IsWithin(const std::filesystem::path& path, const std::filesystem::path& folder);
 
 // $XDG_CACHE_HOME/farcall, or ~/.cache/farcall.
 std::filesystem::path UserCacheFolder();

@@ -17,10 +17,6 @@ constexpr const char* kBuiltin = "builtin";
 constexpr const char* kTvmGlobals = "tvm";
 constexpr std::chrono::seconds kPreloadTimeout{60};
 
-bool IsWithin(const fs::path& path, const fs::path& root) {
-  return std::mismatch(root.begin(), root.end(), path.begin(), path.end()).first == root.end();
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Gateway>> Gateway::Create(Config config) {
