@@ -8,6 +8,12 @@
 namespace farcall::cli {
 namespace {
 
+std::string BestText(const TuneCandidate& best) {
+  std::string text = Cat(results::TimeText(*best.median_ns), " with");
+  for (const auto& [name, value] : best.defines) text += Cat(" ", name, "=", value);
+  return text;
+}
+
 void ShowTuning(const TuneProgress& progress) {
   std::string text =
       Cat("tried ", progress.tried, progress.total ? Cat(" of ", *progress.total) : "");
@@ -15,10 +21,7 @@ void ShowTuning(const TuneProgress& progress) {
     return ShowStatus(Cat(text, ", timing ", progress.finalists, " finalists"));
   }
   text += progress.phase == TuneProgress::Phase::kCompiling ? ", compiling" : ", measuring";
-  if (progress.best) {
-    text += Cat("; best ", results::TimeText(*progress.best->median_ns), " with");
-    for (const auto& [name, value] : progress.best->defines) text += Cat(" ", name, "=", value);
-  }
+  if (progress.best) text += Cat("; best ", BestText(*progress.best));
   ShowStatus(text);
 }
 
@@ -47,7 +50,8 @@ ExitStatus RunTuning(const CommonOptions& common, const TuningOptions& options) 
   job.check.reference = ReferenceOf(timing, job);
   TuneOptions tune = options.tune;
   tune.bench = timing.bench;
-  tune.on_progress = ShowTuning;
+  TuneProgress latest;
+  tune.on_progress = [&latest](const TuneProgress& progress) { ShowTuning(latest = progress); };
   tune.name_flags = true;
   Validate(job, tune);
   std::filesystem::path output;
@@ -56,7 +60,15 @@ ExitStatus RunTuning(const CommonOptions& common, const TuningOptions& options) 
     Refuse("--save would replace the store, ", tune.store.string());
   }
 
-  const TuneResult result = TuneWhereAsked(common, job, tune);
+  const absl::StatusOr<TuneResult> outcome =
+      Catch([&] { return TuneWhereAsked(common, job, tune); });
+  if (!outcome.ok() && latest.best) {
+    PrintNote(results::Printable(Cat(
+        "of ", latest.tried, " candidates so far, the quickest took ", BestText(*latest.best),
+        tune.store.empty() ? "; with --store, a run can be resumed" : "; run it again to resume")));
+  }
+  ThrowIfError(outcome.status());
+  const TuneResult& result = *outcome;
   PrintResult(FormatTuning(result, format));
   for (const std::string& warning : result.warnings) PrintNote("warning: " + warning);
   if (!output.empty()) {

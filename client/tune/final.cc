@@ -30,17 +30,17 @@ Placing Against(Placing placing, const Placing& leader) {
 
 }  // namespace
 
-std::vector<size_t> Qualify(const std::vector<std::vector<double>>& times,
+std::vector<size_t> Qualify(const std::vector<std::vector<BenchResult>>& turns,
                             const std::vector<double>& work) {
   // Within a round the host changes little, and a median forgives one turn that it disturbed.
-  std::vector<std::vector<double>> shares(times.size());
-  for (size_t round = 0; round < times[0].size(); ++round) {
-    std::vector<double> costs(times.size());
-    for (size_t i = 0; i < times.size(); ++i) costs[i] = times[i][round] / work[i];
+  std::vector<std::vector<double>> shares(turns.size());
+  for (size_t round = 0; round < turns[0].size(); ++round) {
+    std::vector<double> costs(turns.size());
+    for (size_t i = 0; i < turns.size(); ++i) costs[i] = turns[i][round].min_ns / work[i];
     const double usual = stats::Median(costs);
-    for (size_t i = 0; i < times.size(); ++i) shares[i].push_back(usual > 0 ? costs[i] / usual : 1);
+    for (size_t i = 0; i < turns.size(); ++i) shares[i].push_back(usual > 0 ? costs[i] / usual : 1);
   }
-  std::vector<size_t> order(times.size());
+  std::vector<size_t> order(turns.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](size_t i) { return stats::Median(shares[i]); });
   order.resize(std::min(order.size(), kMostFinalists));

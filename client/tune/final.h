@@ -19,9 +19,9 @@ struct Finalist {
   Placing placing;   // From its last heat, and scaled by the winner's in that heat.
 };
 
-// The indices of the quickest few, from the best down. `times` has each one's time in each round,
-// and `work` the work of its call.
-std::vector<size_t> Qualify(const std::vector<std::vector<double>>& times,
+// The indices of the quickest few, from the best down. `turns` has each one's result in each round,
+// and `work` what to divide its times by.
+std::vector<size_t> Qualify(const std::vector<std::vector<BenchResult>>& turns,
                             const std::vector<double>& work);
 
 // Times those of the entrants, in that order, for about that long.

@@ -3,6 +3,7 @@
 #include "absl/strings/str_join.h"
 #include "client/compile/compile.h"
 #include "client/session/local_reference.h"
+#include "client/workload/fingerprint.h"
 #include "client/workload/sides.h"
 
 namespace farcall::tune {
@@ -22,29 +23,11 @@ std::string CodeText(const ModuleSpec& module, const std::string& function) {
                                     FileNamesOf({module.name}),
                                     FileNamesOf(build.sources),
                                     FileNamesOf(build.headers),
-
                                     compile::JoinWords(build.compiler),
                                     compile::JoinWords(build.flags),
                                     build.sysroot.string()};
   std::erase(parts, "");
   return absl::StrJoin(parts, " ");
-}
-
-// The whole of it: FormatValue shows only the ends of a large tensor.
-std::string ValueText(ArgValue value) {
-  if (!value.IsObjectRef<Tensor>()) return FormatValue(value);
-  const Tensor tensor = value.As<Tensor>();
-  if (tensor.is_remote()) return value.TypeName();
-  const std::string digest =
-      DigestOf({static_cast<const char*>(tensor.data()), tensor.byte_size()});
-  return Cat(value.TypeName(), "#", digest.substr(0, 16));
-}
-
-std::string ArgumentsText(const std::vector<Argument>& arguments, uint64_t seed) {
-  std::vector<std::string> texts;
-  texts.reserve(arguments.size());
-  for (const Argument& argument : arguments) texts.push_back(ValueText(argument.Local(seed)));
-  return absl::StrJoin(texts, " ");
 }
 
 std::string NumberText(std::optional<double> number) { return number ? Cat(*number) : "default"; }
@@ -80,20 +63,21 @@ Identity IdentityOf(const Workload& workload, const TuneOptions& options) {
            absl::StrJoin(check.lengths, ",", absl::PairFormatter("=")))},
       {"list of parameters", absl::StrJoin(parameters, ", ")},
       {"list of dims", absl::StrJoin(dims, " ")},
-      {"list of arguments", ArgumentsText(workload.inputs.arguments, seed)},
+      {"list of arguments", workload::Fingerprint(workload.inputs.arguments, seed)},
       {"seed", Cat(seed)},
       {"launch", Cat(absl::StrJoin(function.grid, ","), "/", absl::StrJoin(function.block, ","))},
       {"reference", !check.reference ? "none"
                     : check.reference->local.defined()
                         ? client::LocalReference(check.reference->local, "").name()
                         : CodeText(check.reference->module, check.reference->function)},
-      {"expected result", ArgumentsText(check.expect, seed)},
+      {"expected result", workload::Fingerprint(check.expect, seed)},
       {"tolerance", Cat(NumberText(check.rtol ? check.rtol : bench.rtol), " ",
                         NumberText(check.atol ? check.atol : bench.atol))},
       {"work", Cat(bench.flops, "/", bench.bytes)},
       {"way of timing",
        Cat("cold_cache=", bench.cold_cache, " restore=", bench.restore.value_or(true),
-           " threads=", bench.threads, " cpus=", absl::StrJoin(bench.cpus, ","))}};
+           " vary_inputs=", bench.vary_inputs.value_or(true), " threads=", bench.threads,
+           " cpus=", absl::StrJoin(bench.cpus, ","))}};
 }
 
 }  // namespace farcall::tune

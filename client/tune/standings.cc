@@ -92,6 +92,18 @@ std::vector<TuneCandidate> Standings::Candidates() const {
   return candidates;
 }
 
+std::optional<std::string> Standings::CommonMistake() const {
+  const absl::MutexLock lock(&mutex_);
+  std::optional<std::string> message;
+  for (const auto& [id, trial] : trials_) {
+    if (!trial.may_be_mistyped ||
+        message.value_or(trial.candidate.message) != trial.candidate.message)
+      return std::nullopt;
+    message = trial.candidate.message;
+  }
+  return message;
+}
+
 Standings::Duration Standings::Spent() const {
   const absl::MutexLock lock(&mutex_);
   return spent_;

@@ -31,6 +31,8 @@ class Standings {
   std::vector<CandidateId> Contenders() const;
   // The ranking, and then those that failed.
   std::vector<TuneCandidate> Candidates() const;
+  // The error, if every trial has had the same one, and it is of a kind that a typing error gives.
+  std::optional<std::string> CommonMistake() const;
   // The time that the trials which worked took in all.
   Duration Spent() const;
 

@@ -29,7 +29,9 @@ constexpr double kColdStartNs = 30e3;
 constexpr double kShortCallNs = 100e3;
 constexpr double kScreeningSampleNs = 0.5e6;
 constexpr uint64_t kScreeningSamples = 4;
-constexpr uint64_t kSamplesInTurn = 2;
+constexpr uint64_t kFewestSamplesInTurn = 2;
+// What a sample may spend on shuffling its inputs.
+constexpr double kLongestShufflingNs = 1e6;
 // A call of this length is a sample that an interruption hardly changes.
 constexpr double kLongCallNs = 5e6;
 // Under this budget, the server does not spend time on auditing the worker's clock.
@@ -70,19 +72,49 @@ void Fill(const BenchResult& result, Trial& trial) {
   trial.cost = std::min(trial.cost, result.min_ns / WorkOf(trial.candidate));
 }
 
-// `options`, for a benchmark of exactly these calls in the session's own worker.
+// `options`, for a benchmark of exactly these calls in the session's own worker. There is no time
+// to try whether a branch predictor learns the inputs, so they are shuffled in case it does.
 BenchOptions FixedCalls(BenchOptions options, uint64_t number, uint64_t repeat) {
   options.budget = kScreeningBudget;
-  options.vary_inputs = false;
+  options.vary_inputs = options.vary_inputs.value_or(true);
   options.min_repeat = {};
   options.number = options.cold_cache ? 1 : number;
   options.repeat = repeat;
   return options;
 }
 
-BenchOptions FewSamples(BenchOptions options, double call_ns) {
-  return FixedCalls(std::move(options), stats::NumberToFill(kScreeningSampleNs, 1, call_ns),
-                    call_ns < kLongCallNs ? kScreeningSamples : 1);
+double ShufflingNs(const std::vector<RetValue>& arguments) {
+  int64_t elements = 0;
+  for (const RetValue& argument : arguments) {
+    const int64_t size = argument.IsObjectRef<Tensor>() ? argument.As<Tensor>().size() : 0;
+    if (size <= stats::kMostLearnableElements) elements += size;
+  }
+  return stats::kShuffleNsPerElement * static_cast<double>(elements);
+}
+
+// `options`, for `count` short samples of a function that takes about `call_ns`, or for as many as
+// fit in `length_ns`.
+BenchOptions ShortSamples(BenchOptions options, const std::vector<RetValue>& arguments,
+                          double call_ns, uint64_t count, double length_ns = 0) {
+  const double shuffling_ns = options.vary_inputs.value_or(true) ? ShufflingNs(arguments) : 0;
+  const double calls = std::min(kScreeningSampleNs / std::max(call_ns, 1.0),
+                                kLongestShufflingNs / std::max(shuffling_ns, 1.0));
+  const double sample_ns = std::ceil(calls) * std::max(call_ns + shuffling_ns, 1.0);
+  const double fitting = std::min<double>(length_ns / sample_ns, stats::kMaxSamples);
+  return FixedCalls(std::move(options), static_cast<uint64_t>(std::ceil(calls)),
+                    std::max(call_ns < kLongCallNs ? count : 1, static_cast<uint64_t>(fitting)));
+}
+
+double NetMeanOf(const BenchResult& result) { return result.net_mean_ns.value_or(result.mean_ns); }
+
+double StallFactor(double mean_ns, std::span<const double> samples) {
+  const double usual_ns = stats::MeanWithoutSpikes(samples);
+  return usual_ns > 0 ? mean_ns / usual_ns : 1;
+}
+
+Placing PlacingOf(const BenchResult& result, double ratio, Interval ci) {
+  return {result.median_ns, ratio, ci, result.warnings,
+          StallFactor(NetMeanOf(result), result.samples_ns)};
 }
 
 }  // namespace
@@ -217,7 +249,9 @@ Trial Tester::Attempt(Duration limit, const std::function<void(Trial&)>& body) {
   reference_function_ = {};
   return {
       .candidate = {.status = *fault, .message = Cat(status.message().substr(0, kLongestMessage))},
-      .spent_ns = static_cast<double>(limit.count())};
+      .spent_ns = static_cast<double>(limit.count()),
+      .may_be_mistyped =
+          KindOf(status) == ErrorKind::kNotFound || KindOf(status) == ErrorKind::kBadArgument};
 }
 
 Trial Tester::Screen(const Entrant& entrant, Duration limit, double best_cost) {
@@ -229,7 +263,8 @@ Trial Tester::Screen(const Entrant& entrant, Duration limit, double best_cost) {
     Fill(first, trial);
     const double warm_share = 1 - kColdStartNs / std::max(first.min_ns, kColdStartNs);
     if (first.min_ns < kShortCallNs && warm_share * trial.cost < kClearLoser * best_cost) {
-      const BenchOptions options = FewSamples(OptionsFor(entrant), first.min_ns);
+      const BenchOptions options =
+          ShortSamples(OptionsFor(entrant), inputs.arguments, first.min_ns, kScreeningSamples);
       const client::TimeoutScope scope(2 * limit);
       Fill(session_.BenchPacked(function, options, workload::Pack(inputs.arguments)), trial);
     }
@@ -265,52 +300,63 @@ std::vector<Placing> Tester::Heat(std::span<const Entrant> entrants, Duration bu
   const client::TimeoutScope scope(2 * budget + static_cast<int64_t>(entrants.size()) * limit);
   const std::vector<CompareResult> results =
       session_.CompareAll(sides, options, workload::Pack(inputs.arguments));
-  std::vector<Placing> placings = {
-      {.median_ns = results[0].a.median_ns, .warnings = results[0].a.warnings}};
+  std::vector<Placing> placings = {PlacingOf(results[0].a, 1, {1, 1})};
   for (const CompareResult& result : results) {
-    placings.push_back({result.b.median_ns, result.ratio, result.ci, result.b.warnings});
+    placings.push_back(PlacingOf(result.b, result.ratio, result.ci));
   }
   return placings;
 }
 
-std::vector<std::vector<double>> Tester::TakeTurns(std::span<const Entrant> entrants, size_t rounds,
-                                                   Duration budget, Duration limit) {
+std::vector<std::vector<BenchResult>> Tester::TakeTurns(std::span<const Entrant> entrants,
+                                                        size_t rounds, Duration budget,
+                                                        Duration limit) {
   std::vector<PackedFunc> functions;
-  std::vector<BenchOptions> options;
-  for (const Entrant& entrant : entrants) {
-    functions.push_back(Load(entrant, limit));
-    options.push_back(FewSamples(OptionsFor(entrant), entrant.call_ns));
-    options.back().repeat = std::min(options.back().repeat, kSamplesInTurn);
-  }
+  functions.reserve(entrants.size());
+  for (const Entrant& entrant : entrants) functions.push_back(Load(entrant, limit));
+  // Long turns leave few calls unsampled, so that a rare cost shows.
+  const Duration turn = budget / static_cast<int64_t>(2 * rounds * entrants.size());
   std::vector<size_t> order(entrants.size());
   std::iota(order.begin(), order.end(), 0);
-  std::vector<std::vector<double>> times(entrants.size());
+  std::vector<std::vector<BenchResult>> results(entrants.size());
   std::mt19937_64 random(std::random_device{}());
-  const client::TimeoutScope scope(limit);
+  const client::TimeoutScope scope(limit + 2 * turn);
   const SteadyClock::time_point end = SteadyClock::now() + budget;
-  while (times[0].size() < rounds || SteadyClock::now() < end) {
+  while (results[0].size() < rounds || SteadyClock::now() < end) {
     std::ranges::shuffle(order, random);
     for (const size_t i : order) {
       const Workload& job = entrants[i].workload;
       std::vector<RetValue> arguments = inputs_ && inputs_->dims == DimValuesOf(job)
                                             ? inputs_->arguments
                                             : MakeArguments(job, functions[i], DeviceOf(job));
-      times[i].push_back(
-          session_.BenchPacked(functions[i], options[i], workload::Pack(arguments)).min_ns);
+      const BenchOptions options =
+          ShortSamples(OptionsFor(entrants[i]), arguments, entrants[i].call_ns,
+                       kFewestSamplesInTurn, static_cast<double>(turn.count()));
+      results[i].push_back(session_.BenchPacked(functions[i], options, workload::Pack(arguments)));
     }
   }
-  return times;
+  return results;
 }
 
 // The sides of one comparison share their arguments, which these cannot.
 std::vector<Placing> Tester::HeatOnClient(std::span<const Entrant> entrants, Duration budget,
                                           Duration limit) {
-  const std::vector<std::vector<double>> times =
-      TakeTurns(entrants, stats::kFewestForRatio, budget, limit);
+  std::vector<std::vector<double>> means;
   std::vector<Placing> placings;
-  for (const std::vector<double>& own : times) {
-    const stats::Estimate ratio = stats::EstimateRatio(times[0], own);
-    placings.push_back({stats::Median(own), ratio.value, {ratio.low, ratio.high}});
+  for (const auto& turns : TakeTurns(entrants, stats::kFewestForRatio, budget, limit)) {
+    std::vector<double>& own = means.emplace_back();
+    std::vector<double> samples;
+    for (const BenchResult& turn : turns) {
+      own.push_back(NetMeanOf(turn));
+      samples.insert(samples.end(), turn.samples_ns.begin(), turn.samples_ns.end());
+    }
+    const stats::Estimate ratio = stats::EstimateRatio(means[0], own);
+    const double mean_ns =
+        std::accumulate(own.begin(), own.end(), 0.0) / static_cast<double>(own.size());
+    placings.push_back({stats::Median(samples),
+                        ratio.value,
+                        {ratio.low, ratio.high},
+                        {},
+                        StallFactor(mean_ns, samples)});
   }
   return placings;
 }

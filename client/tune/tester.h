@@ -27,6 +27,8 @@ struct Placing {
   double ratio = 1;
   Interval ci = {1, 1};
   std::vector<std::string> warnings;
+  // Its mean time, over what that would be without its rare slow calls.
+  double stall_factor = 1;
 };
 
 // It keeps the inputs and the reference on the device between candidates. It is not thread-safe,
@@ -46,10 +48,10 @@ class Tester {
   // trial holds only the outcome.
   Trial Verify(const Entrant& entrant, Duration limit, std::optional<Duration> budget);
 
-  // Gives each entrant's time in each round, of `rounds` or as many more as fit in `budget`. They
+  // Gives each entrant's result in each round, of `rounds` or as many more as fit in `budget`. They
   // take turns in the session's own worker, which is quick but sees only one placement.
-  std::vector<std::vector<double>> TakeTurns(std::span<const Entrant> entrants, size_t rounds,
-                                             Duration budget, Duration limit);
+  std::vector<std::vector<BenchResult>> TakeTurns(std::span<const Entrant> entrants, size_t rounds,
+                                                  Duration budget, Duration limit);
 
   // Times two or more by turns, for about `budget`, and checks nothing.
   std::vector<Placing> Heat(std::span<const Entrant> entrants, Duration budget, Duration limit);

@@ -15,7 +15,10 @@ struct Trial {
   double cost = 0;
   // How long the trial took. If it timed out, that is the limit that it had.
   double spent_ns = 0;
-  std::string shapes;  // Those of its input tensors. A store does not keep them.
+  // A store keeps none of these.
+  std::optional<double> stall_factor;  // From a final, and then a part of `cost`. See Placing.
+  std::string shapes;                  // Those of its input tensors.
+  bool may_be_mistyped = false;        // It failed as it would for a wrong name or option.
 };
 
 // The operations or else the bytes of one call, or 1 if neither is known.

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/strings/match.h"
 #include "absl/synchronization/mutex.h"
 #include "client/compile/compile.h"
 #include "client/session/connection.h"
@@ -25,13 +26,15 @@ using Phase = TuneProgress::Phase;
 constexpr size_t kLongestBatch = 16;
 // It takes no more than this share of what is left of the run, so that the search can learn.
 constexpr size_t kBatchesInRest = 4;
-// By default the final lasts half as long as the trials did.
-constexpr std::chrono::milliseconds kShortestFinal(1000);
-constexpr int kTrialsOverFinal = 2;
+// By default the final lasts as long as the trials did.
+constexpr std::chrono::milliseconds kShortestFinal(2000);
+// A winner whose rare slow calls add more than this may have kept steadier rivals out of the final.
+constexpr double kNotableStallFactor = 1.2;
 // A step of the final starts workers and makes more calls than a trial does.
 constexpr int kFinalLimitFactor = 10;
-// When none of so many has worked, those that timed out are probably slow and not hung.
-constexpr size_t kTrialsBeforeRelenting = 12;
+// When none of so many has worked, the candidates are probably not to blame. Those that timed out
+// are slow and not hung, and the job may have a mistake.
+constexpr size_t kTrialsBeforeDoubt = 12;
 constexpr int kMostJobs = 1024;
 
 std::vector<CandidateId> Pick(const std::vector<CandidateId>& ids,
@@ -40,6 +43,21 @@ std::vector<CandidateId> Pick(const std::vector<CandidateId>& ids,
   picked.reserve(indices.size());
   for (const size_t index : indices) picked.push_back(ids[index]);
   return picked;
+}
+
+std::vector<std::string> UnmentionedMacros(const std::vector<TuneParameter>& parameters,
+                                           const std::set<std::filesystem::path>& files) {
+  std::vector<std::string> names;
+  for (const TuneParameter& parameter : parameters) {
+    const auto mentions = [&](const std::filesystem::path& file) {
+      // The headers of a .cu file are not listed.
+      return compile::ExtensionOf(file) == ".cu" ||
+             absl::StrContains(ReadFile(file).value_or(""), parameter.name);
+    };
+    if (parameter.kind != TuneParameter::Kind::kDefine || files.empty()) continue;
+    if (std::ranges::none_of(files, mentions)) names.push_back(parameter.name);
+  }
+  return names;
 }
 
 // One run of Tune, on the stack of the thread that asked for it. It goes through batches of
@@ -62,9 +80,12 @@ class TuningRun {
       const std::vector<CandidateId> batch = search.Next(count, standings_.Ranking(), Spent());
       if (batch.empty()) break;
       Screen(batch);
-      ScreenAgain(/*may_relent=*/standings_.size() >= kTrialsBeforeRelenting);
+      const bool has_many = standings_.size() >= kTrialsBeforeDoubt;
+      if (has_many) RefuseIfMistyped();
+      ScreenAgain(/*may_relent=*/has_many);
       builds_.KeepOnly(WorkloadsOf(standings_.Contenders()));
     }
+    RefuseIfMistyped();
     ScreenAgain(/*may_relent=*/true);
     if (standings_.size() == 0) Refuse("no candidate that meets the conditions could be found");
     std::vector<TuneCandidate> finalists;
@@ -144,6 +165,7 @@ class TuningRun {
       if (store_) store_->Require({{"compiler", compiler_}});
     }
     if (store_) store_->RequireFiles({files.begin(), files.end()});
+    files_.merge(files);
   }
 
   Entrant EntrantOf(CandidateId id) const {
@@ -204,26 +226,37 @@ class TuningRun {
     }
   }
 
+  void RefuseIfMistyped() const {
+    if (const auto mistake = standings_.CommonMistake()) Refuse(*mistake);
+  }
+
+  // Whether only a change that the store watches could alter the outcome. It knows nothing of a
+  // missing header, a full disk or what a callable computes, and those failures are quick to find
+  // again.
+  bool Lasts(TuneCandidate::Status status) const {
+    using enum TuneCandidate::Status;
+    if (status == kWrongResult)
+      return !job_.check.reference || !job_.check.reference->local.defined();
+    return status != kCompileError && status != kFailed;
+  }
+
   void Keep(CandidateId id, Trial trial) {
     trial.candidate.defines = space_.DefinesOf(id);
     const absl::MutexLock lock(&mutex_);
-    // What mends a compiler's error may be something that the store does not watch, such as a
-    // missing header or a full disk. The error is quick to find again.
-    const bool lasts = trial.candidate.status != TuneCandidate::Status::kCompileError;
-    if (store_ && lasts) store_->Add(trial);
+    if (store_ && Lasts(trial.candidate.status)) store_->Add(trial);
     if (!trial.shapes.empty()) input_shapes_.insert(trial.shapes);
     standings_.Add(id, std::move(trial));
   }
 
-  // Gives the finalists from the winner down, or none if one of them turned out to be faulty.
+  // Gives the finalists from the winner down, or none if the standings have had to be corrected.
   std::vector<TuneCandidate> Decide(Session& session) {
     std::vector<CandidateId> ids = standings_.Contenders();
     Compile(session, ids);
     Tester& tester = TesterOf(session);
     const Duration limit =
         std::max(given_limit_.value_or(Duration()), kFinalLimitFactor * standings_.Limit());
-    const Duration budget = options_.bench.budget.value_or(
-        std::max<Duration>(kShortestFinal, standings_.Spent() / kTrialsOverFinal));
+    const Duration budget =
+        options_.bench.budget.value_or(std::max<Duration>(kShortestFinal, standings_.Spent()));
     const auto is_faulty = [&](CandidateId id, std::optional<Duration> sampling) {
       const Trial trial = tester.Verify(EntrantOf(id), limit, sampling);
       if (!trial.worked()) Keep(id, trial);
@@ -232,13 +265,17 @@ class TuningRun {
 
     const absl::StatusOr<std::vector<Finalist>> order = Catch([&] {
       if (ids.size() > kMostFinalists) {
-        const auto times = tester.TakeTurns(ContendersOf(ids), kQualifyingRounds, {}, limit);
-        ids = Pick(ids, Qualify(times, WorksOf(ids)));
+        std::vector<double> works = WorksOf(ids);
+        for (size_t i = 0; i < ids.size(); ++i)
+          works[i] /= standings_.Of(ids[i]).stall_factor.value_or(1);
+        const auto turns = tester.TakeTurns(ContendersOf(ids), kQualifyingRounds, {}, limit);
+        ids = Pick(ids, Qualify(turns, works));
       }
       return Race(tester, ids, budget, limit);
     });
     if (order.ok()) {
-      if (is_faulty(ids[order->front().index], std::nullopt)) return {};
+      if (AllowForStalls(ids, *order) || is_faulty(ids[order->front().index], std::nullopt))
+        return {};
       return Describe(ids, *order);
     }
     // Many calls have shown a fault that a few did not. Each finalist is tried alone for it.
@@ -247,6 +284,25 @@ class TuningRun {
       ThrowIfError(WithContext(order.status(), "the final"));
     }
     return {};
+  }
+
+  // Screening is too short to meet a rare slow call. If the winner has such calls, this adds them
+  // to the finalists' costs, so that others may take their places. Gives whether it has.
+  bool AllowForStalls(const std::vector<CandidateId>& ids, const std::vector<Finalist>& order) {
+    const Finalist& winner = order.front();
+    if (winner.placing.stall_factor < kNotableStallFactor ||
+        standings_.Of(ids[winner.index]).stall_factor ||
+        standings_.Ranking().size() == ids.size()) {
+      return false;
+    }
+    for (const auto& [index, placing] : order) {
+      Trial trial = standings_.Of(ids[index]);
+      if (trial.stall_factor) continue;
+      trial.stall_factor = std::max(1.0, placing.stall_factor);
+      trial.cost *= *trial.stall_factor;
+      standings_.Add(ids[index], std::move(trial));
+    }
+    return true;
   }
 
   std::vector<Finalist> Race(Tester& tester, const std::vector<CandidateId>& ids, Duration budget,
@@ -311,6 +367,10 @@ class TuningRun {
       result.warnings.push_back(Cat("no result was checked; give ", dashes, "reference"));
     }
     const absl::MutexLock lock(&mutex_);
+    for (const std::string& name : UnmentionedMacros(options_.parameters, files_)) {
+      result.warnings.push_back(
+          Cat("neither the source nor its own headers mention ", name, "; is it misspelt?"));
+    }
     result.compiler = compiler_;
     result.cflags = compile::JoinWords(job_.module.build.flags);
     if (input_shapes_.size() > 1 && options_.bench.flops.empty() && options_.bench.bytes.empty()) {
@@ -340,6 +400,7 @@ class TuningRun {
   std::string compiler_ ABSL_GUARDED_BY(mutex_);
   std::optional<Store> store_ ABSL_GUARDED_BY(mutex_);
   std::map<std::shared_ptr<client::Connection>, Tester> testers_ ABSL_GUARDED_BY(mutex_);
+  std::set<std::filesystem::path> files_ ABSL_GUARDED_BY(mutex_);  // Those of all the builds.
   std::set<std::string> input_shapes_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -2,8 +2,8 @@ find_package(ZLIB REQUIRED)
 
 farcall_library(farcall_workload
   SOURCES argument.cc built_module.cc call.cc container_argument.cc device_name.cc expected.cc
-          format.cc inputs.cc load.cc model.cc npy.cc python_reference.cc records.cc sides.cc
-          specs.cc sweep.cc timing.cc
+          fingerprint.cc format.cc inputs.cc load.cc model.cc npy.cc python_reference.cc records.cc
+          sides.cc specs.cc sweep.cc timing.cc
   DEPS farcall_prototypes farcall_python_bridge farcall_results farcall_session farcall_stats
        farcall_tensor_spec
        nlohmann_json::nlohmann_json)

@@ -19,6 +19,9 @@ inline constexpr uint64_t kMaxNumber = 1'000'000'000;
 inline constexpr uint64_t kMaxSamples = 100'000;
 // A call that is within this fraction of its settled time counts as warm.
 inline constexpr double kNearlySettled = 0.05;
+// A larger tensor is never shuffled: the best predictors hold some tens of thousands of branches.
+inline constexpr int64_t kMostLearnableElements = 1 << 17;
+inline constexpr double kShuffleNsPerElement = 2;
 
 // How many calls would fill `target_ns`, given that `number` took `elapsed_ns`. From 1 to
 // kMaxNumber.

@@ -18,7 +18,6 @@ constexpr size_t kMostGroups = 20;
 // A host's speed wanders on every scale of time, so whole runs differ about as much as this many
 // long stretches of one run do.
 constexpr size_t kStretches = 5;
-constexpr double kNormalQuantile = 1.96;  // For kMedianConfidence.
 // In logarithms. An interval that says nothing must still be finite.
 constexpr double kLongestReach = 20;
 // A busy neighbour on the same core or a lower clock can double a time, but seldom triples it.
@@ -141,14 +140,31 @@ std::vector<double> LogMedians(std::span<const double> samples, std::span<const 
   return logs;
 }
 
+// Half the mean square of the step from the first half of a round to the second. Both have one
+// placement, so that is the host's doing.
+double VarianceWithinRounds(std::span<const double> samples, std::span<const size_t> round_ends) {
+  double squares = 0;
+  size_t begin = 0;
+  for (const size_t end : round_ends) {
+    const std::span<const double> round = samples.subspan(begin, end - begin);
+    begin = end;
+    if (round.size() < 2) continue;
+    const std::vector<double> halves = LogMedians(round, EvenEnds(round.size(), 2));
+    squares += std::pow(halves[1] - halves[0], 2);
+  }
+  return squares / static_cast<double>(round_ends.size()) / 2;
+}
+
 // The variance that a stretch's median would have if the host stayed as it is, and only the rounds
-// differed. It comes from the steps between neighbours, which a slow change hardly enters.
-double ScatterOfStretch(const std::vector<double>& rounds) {
-  if (rounds.size() < 2 * kStretches) return HUGE_VAL;
+// differed. It comes from the steps between neighbours, less what the host adds to those.
+double ScatterOfStretch(std::span<const double> samples, std::span<const size_t> round_ends) {
+  if (round_ends.size() < 2 * kStretches) return HUGE_VAL;
+  const std::vector<double> rounds = LogMedians(samples, round_ends);
   double squares = 0;
   for (size_t i = 1; i < rounds.size(); ++i) squares += std::pow(rounds[i] - rounds[i - 1], 2);
   const auto count = static_cast<double>(rounds.size());
-  const double of_round = squares / (count - 1) / 2;
+  const double of_round =
+      std::max(0.0, squares / (count - 1) / 2 - VarianceWithinRounds(samples, round_ends));
   // A median has this much more variance than a mean.
   return std::numbers::pi / 2 * of_round / (count / kStretches);
 }
@@ -216,12 +232,11 @@ Estimate EstimateMedianOfRounds(std::span<const double> samples,
   const std::vector<double> stretches = LogMedians(samples, StretchEnds(round_ends));
   const auto count = static_cast<double>(stretches.size());
   const double variance = SumOfSquaredDeviations(stretches) / (count - 1);
-  const double scatter = std::min(variance, ScatterOfStretch(LogMedians(samples, round_ends)));
+  const double scatter = std::min(variance, ScatterOfStretch(samples, round_ends));
   // The scatter averages out over a run. The rest is the host's wander, and the next run has its
   // own.
-  const double factor = std::exp(std::hypot(
-      StudentQuantile(stretches.size() - 1, kMedianConfidence) * std::sqrt(scatter / count),
-      kNormalQuantile * std::sqrt(variance - scatter)));
+  const double factor = std::exp(StudentQuantile(stretches.size() - 1, kMedianConfidence) *
+                                 std::sqrt(scatter / count + variance - scatter));
   return {median.value, std::min(median.low, median.value / factor),
           std::max(median.high, median.value * factor)};
 }
@@ -241,6 +256,13 @@ size_t CountSpikes(std::span<const double> samples) {
     spikes += samples[i] > limit && (i == 0 || samples[i - 1] <= limit);
   }
   return spikes;
+}
+
+double MeanWithoutSpikes(std::span<const double> samples) {
+  const double limit = kSpikeOverMedian * Median(samples);
+  std::vector<double> usual(samples.begin(), samples.end());
+  std::erase_if(usual, [limit](double sample) { return sample > limit; });
+  return std::accumulate(usual.begin(), usual.end(), 0.0) / static_cast<double>(usual.size());
 }
 
 Summary Summarize(std::span<const double> samples, std::span<const size_t> round_ends) {

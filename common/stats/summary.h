@@ -47,6 +47,7 @@ Estimate EstimateMean(std::span<const double> samples, double confidence,
 
 // How often the times jump to several times their median. Slow samples in a row count once.
 size_t CountSpikes(std::span<const double> samples);
+double MeanWithoutSpikes(std::span<const double> samples);
 
 struct Summary {
   Estimate median;

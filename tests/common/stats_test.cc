@@ -104,6 +104,31 @@ TEST(Median, IntervalCoversWhereTheStoppingRuleStops) {
   EXPECT_GE(Coverage(100, run), AtLeast(0.95));
 }
 
+TEST(Median, TwoRunsOverlapOnAHostThatWandersOnEveryScale) {
+  Times noise(0);
+  std::vector<double> states(6);  // Each lasts four times as long as the one before.
+  const auto run = [&] {
+    Rounds rounds;
+    for (std::vector<double> round(10); rounds.ends.size() < 25; rounds.Add(round)) {
+      for (double& sample : round) {
+        double memory_loss = 1;
+        for (double& state : states) {
+          const double memory = 1 - std::exchange(memory_loss, memory_loss / 4);
+          state = memory * state + std::sqrt(1 - memory * memory) * noise.Normal();
+        }
+        sample = std::exp(0.05 * std::accumulate(states.begin(), states.end(), 0.0));
+      }
+    }
+    return EstimateMedianOfRounds(rounds.samples, rounds.ends);
+  };
+  const auto gap = [&] {
+    const Estimate a = run();
+    const Estimate b = run();
+    return Estimate{0, a.low - b.high, a.high - b.low};
+  };
+  EXPECT_GE(Coverage(0, gap), AtLeast(0.95));
+}
+
 TEST(Summary, CountsOutliersWithoutBeingMovedByThem) {
   const Summary summary = Summarize(std::vector<double>{10, 11, 12, 1000, 13, 14, 15, 16, 17});
   EXPECT_EQ(std::tuple(summary.median.value, summary.iqr, summary.outliers), std::tuple(14, 4, 1));

@@ -6,14 +6,12 @@
 #include <functional>
 #include <numeric>
 
+#include "common/stats/policy.h"
 #include "common/value/elements.h"
 #include "server/gateway/state/worker_object.h"
 
 namespace farcall::server {
 namespace {
-
-// The best predictors hold some tens of thousands of branches.
-constexpr int64_t kMostLearnableElements = 1 << 17;
 
 size_t DigestOfContents(const Tensor& tensor) {
   return std::hash<std::string_view>()(
@@ -54,7 +52,7 @@ double RoundestWithin(types::Bounds bounds) {
 }  // namespace
 
 void MarkRandom(const Tensor& tensor, const Tensor& contents) {
-  if (tensor.size() < 2 || tensor.size() > kMostLearnableElements) return;
+  if (tensor.size() < 2 || tensor.size() > stats::kMostLearnableElements) return;
   WorkerObject::Of(tensor)->random_digest = DigestOfContents(contents);
 }
 

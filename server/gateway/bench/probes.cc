@@ -21,7 +21,6 @@ constexpr double kLongestLearnableNs = 1e6;
 // A predictor needs some calls to learn, and the clock needs some time.
 constexpr double kFewestProbeCalls = 8;
 constexpr double kProbeBatchNs = 1e6;
-constexpr double kShuffleNsPerElement = 2;
 
 constexpr double kHarmlessRatio = 1.02;
 constexpr size_t kMostPairsReplayed = 3;
@@ -87,7 +86,7 @@ absl::StatusOr<bool> GainsFromRepeatedInputs(const Lineup& lineup, Side& side) {
   FARCALL_ASSIGN_OR_RETURN(const double fresh_ns, TimeWhenWarm(*side.bound, 1));
   lineup.Shuffle(side, kOff);
   if (fresh_ns > call_ns + kLongestLearnableNs) return false;
-  const double step_ns = std::max(call_ns, fresh_ns) + kShuffleNsPerElement * elements;
+  const double step_ns = std::max(call_ns, fresh_ns) + stats::kShuffleNsPerElement * elements;
   const auto calls = static_cast<uint64_t>(std::max(kFewestProbeCalls, kProbeBatchNs / step_ns));
   const auto trial = [&]() -> absl::StatusOr<double> {
     lineup.Shuffle(side, kPretended);

@@ -94,6 +94,64 @@ def test_a_winner_that_fails_on_fresh_inputs_or_late_is_struck_out(cli, tmp_path
     assert by("MODE", found) == {"0": "ok", "1": "wrong_result", "2": "crashed"}
 
 
+def test_candidates_are_screened_on_shuffled_inputs(cli, tmp_path):
+    # A learnt input is stood in for by a function that is quick when it sees the last one again.
+    (tmp_path / "k.c").write_text("""
+        void f(const float* x, int n) {
+          static float last[2];
+          int turns = !LEARNS ? 10 : x[0] == last[0] && x[1] == last[1] ? 1 : 100;
+          last[0] = x[0], last[1] = x[1];
+          for (volatile int i = 0; i < 3000 * turns; ++i) {}
+        }""")
+    job = "tune k.c f --signature '(x: f32[n], n: i32)' --dim n=64 --budget 100ms"
+    space = "--define LEARNS=0,1 --define COPY=1,2,3"
+    found = cli.json(f"{job} {space}")
+    assert found["best"]["defines"]["LEARNS"] == "0"
+    assert "neither the source nor its own headers mention COPY" in found["warnings"][-1]
+    assert cli.json(f"{job} {space} --no-vary-inputs")["best"]["defines"]["LEARNS"] == "1"
+
+
+@pytest.mark.parametrize(
+    "space", ["--define LAZY=0,1 --dim lazy=0", "--cflags=-DLAZY=0 --dim lazy=0,1"]
+)
+def test_a_recurring_cost_counts(cli, tmp_path, space):
+    (tmp_path / "k.c").write_text("""
+        void f(int lazy) {
+          static int calls;
+          int turns = !(lazy || LAZY) ? 10 : ++calls % 100 ? 1 : 10000;
+          for (volatile int i = 0; i < 100000 * turns / 5; ++i) {}
+        }""")
+    found = cli.json(f"tune k.c f --signature '(lazy: i32)' {space} --define COPY=1,2 --budget 1s")
+    assert found["best"]["defines"].get("LAZY", found["best"]["defines"].get("lazy")) == "0"
+
+
+def test_a_mistake_that_fails_every_candidate_is_an_error_and_binds_no_store(cli):
+    job = f"{JOB} --define WORK=1,2 --store s.jsonl"
+    assert "thrice" in cli(job.replace("twice", "thrice"), status=2).stderr
+    assert "no dimension q" in cli(f"{job} --flops 2*q", status=2).stderr
+    assert cli.json(f"{job} --flops 2*n")["best"] is not None
+
+
+def test_a_store_does_not_keep_the_verdicts_of_a_callable(server, tmp_path):
+    def statuses(factor):
+        job = farcall.Workload(
+            tmp_path / "k.c",
+            "twice",
+            signature=SIG,
+            dims={"n": 64},
+            reference=lambda x, n: factor * x,
+        )
+        result = farcall.tune(session, job, {"WORK": [1, 2]}, store=tmp_path / "s", budget=0.1)
+        return {each.status for each in result.candidates}
+
+    with farcall.connect(server.address) as session:
+        assert [statuses(factor) for factor in (3, 2, 3)] == [
+            {"wrong_result"},
+            {"ok"},
+            {"wrong_result"},
+        ]
+
+
 def test_a_faulty_reference_is_blamed_and_not_the_candidates(cli, tmp_path):
     (tmp_path / "bad.c").write_text("#define FAULT 2\n" + KERNEL)
     assert "the reference: " in cli(f"{JOB} --define WORK=1,2 --reference bad.c", status=1).stderr
