@@ -38,12 +38,14 @@ void Baseline::RequireDevice(const std::string& name, const std::string& device)
          device, "'; make one on this device, or compare with a revision");
 }
 
-void Baseline::CompareWith(const std::string& name, double margin, double confidence,
+void Baseline::CompareWith(const SuiteRow& row, double margin, double confidence,
                            Record& record) const {
-  const Record& stored = *rows_.at(name).record;
+  const Record& stored = *rows_.at(row.name).record;
   if (JobText(stored) != JobText(record)) {
     Refuse("the baseline is of '", JobText(stored), "', not of '", JobText(record), "'");
   }
+  if (rows_.at(row.name).inputs != AsUtf8(row.inputs))
+    Refuse("the baseline's arguments held other data");
   const BenchResult& before = stored.sides.back().result;
   const BenchResult& now = record.sides[0].result;
   const double ratio = MeanOf(now) / MeanOf(before);

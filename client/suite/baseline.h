@@ -18,9 +18,9 @@ class Baseline {
   // Throws if it has that row from another kind of device.
   void RequireDevice(const std::string& name, const std::string& device) const;
 
-  // Makes `record` a comparison, with the stored times as side A. It throws, and leaves the record
-  // alone, if those are of other inputs or controls.
-  void CompareWith(const std::string& name, double margin, double confidence, Record& record) const;
+  // Makes `record` a comparison, with the stored times of `row` as side A. It throws, and leaves
+  // the record alone, if those are of other inputs or controls.
+  void CompareWith(const SuiteRow& row, double margin, double confidence, Record& record) const;
 
  private:
   const std::string file_;

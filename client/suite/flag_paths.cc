@@ -7,8 +7,9 @@ namespace farcall::suite {
 std::vector<std::string> MapFlagPaths(
     std::vector<std::string> flags,
     const std::function<std::filesystem::path(const std::filesystem::path&, PathUse)>& map) {
-  constexpr std::string_view kTakePaths[] = {"-I",       "-iquote",  "-isystem", "-idirafter",
-                                             "-include", "-imacros", "@",        "-L"};
+  constexpr std::string_view kTakePaths[] = {
+      "-I",       "-iquote", "-isystem", "-idirafter",           "-include",
+      "-imacros", "@",       "-L",       "--include-directory=", "--include="};
   constexpr std::string_view kTakeNames[] = {"-D", "-U", "-l", "-x", "--param"};
   for (size_t i = 0; i < flags.size(); ++i) {
     const auto* found = std::ranges::find_if(

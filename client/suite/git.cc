@@ -87,6 +87,18 @@ void Repository::Export(const std::string& commit, const fs::path& folder) const
   }
 }
 
+std::map<fs::path, fs::path> Repository::FormerPaths(const std::string& commit) const {
+  // The index still has a file as it was moved, however much it has been edited since.
+  const std::string listing =
+      ValueOrThrow(Git(root_, {"diff-index", "--cached", "--find-renames", "--diff-filter=R",
+                               "--name-status", "-z", commit, "--"}));
+  // Each entry is a status, the old path and the new one.
+  const std::vector<std::string> fields = absl::StrSplit(listing, '\0');
+  std::map<fs::path, fs::path> former;
+  for (size_t i = 0; i + 2 < fields.size(); i += 3) former[fields[i + 2]] = fields[i + 1];
+  return former;
+}
+
 bool Repository::Tracks(const fs::path& path) const {
   const std::string literal = ":(literal)" + path.string();
   return !Git(root_, {"ls-files", "--recurse-submodules", "--", literal}).value_or("").empty();

@@ -4,6 +4,7 @@
 #define FARCALL_CLIENT_SUITE_GIT_H_
 
 #include <filesystem>
+#include <map>
 #include <string>
 
 namespace farcall::suite {
@@ -21,6 +22,11 @@ class Repository {
   std::string Resolve(const std::string& revision) const;
   // Writes the commit's files into `folder`, with those of each submodule that is checked out.
   void Export(const std::string& commit, const std::filesystem::path& folder) const;
+
+  // For each file that has been renamed since the commit, and is in the index, the path that it
+  // had.
+  std::map<std::filesystem::path, std::filesystem::path> FormerPaths(
+      const std::string& commit) const;
 
   // Both take a path from the root.
   bool Tracks(const std::filesystem::path& path) const;

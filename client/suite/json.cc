@@ -43,7 +43,8 @@ std::vector<SuiteRow> ParseRows(std::string_view text) {
     if (row.at("record").is_null()) continue;
     rows.push_back({.name = row.at("name"),
                     .device = row.at("device"),
-                    .record = ParseResults(Dump(row["record"])).front()});
+                    .record = ParseResults(Dump(row["record"])).front(),
+                    .inputs = row.at("inputs")});
   }
   return rows;
 }
@@ -61,10 +62,10 @@ std::string ToJson(const SuiteResult& result) {
                {"fail_if_slower", result.fail_if_slower ? Json(*result.fail_if_slower) : Json()},
                {"benchmarks", Json::array()}};
   for (const SuiteRow& row : result.rows) {
-    Json entry = {{"name", row.name},       {"status", ToString(row.status)},
-                  {"message", row.message}, {"device", row.device},
-                  {"median_ns", nullptr},   {"ratio", nullptr},
-                  {"ratio_ci", nullptr},    {"record", nullptr}};
+    Json entry = {
+        {"name", row.name},     {"status", ToString(row.status)}, {"message", row.message},
+        {"device", row.device}, {"median_ns", nullptr},           {"ratio", nullptr},
+        {"ratio_ci", nullptr},  {"inputs", row.inputs},           {"record", nullptr}};
     if (row.record) {
       entry["record"] = Json::parse(FormatResults({&*row.record, 1}, ResultFormat::kJson));
       entry["median_ns"] = row.record->sides.back().result.median_ns;

@@ -29,6 +29,8 @@ Revision::Revision(const Suite& suite, const std::string& name)
   const std::string short_name = commit.substr(0, kShortCommit);
   label_ = commit.starts_with(name) ? short_name : Cat(name, " (", short_name, ")");
   repository_.Export(commit, copy_.path());
+  former_paths_ = repository_.FormerPaths(commit);
+  RedirectLinks();
 
   const std::filesystem::path folder = copy_.path() / Inside(FolderOf(suite)).value_or("");
   ThrowIfError(MakeFolders(folder));
@@ -40,6 +42,22 @@ Revision::Revision(const Suite& suite, const std::string& name)
     if (finished.exit.ok()) continue;
     Refuse("cannot build ", label_, ": `", compile::JoinWords(words), "` failed:\n",
            finished.output);
+  }
+}
+
+// An absolute link into the repository would give both sides the working tree's file.
+void Revision::RedirectLinks() const {
+  namespace fs = std::filesystem;
+  std::map<fs::path, fs::path> targets;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(copy_.path())) {
+    const fs::path target = entry.is_symlink() ? fs::read_symlink(entry) : fs::path();
+    if (const auto inside = target.is_absolute() ? Inside(target) : std::nullopt) {
+      targets[entry] = copy_.path() / *inside;
+    }
+  }
+  for (const auto& [link, target] : targets) {
+    fs::remove(link);
+    fs::create_symlink(target, link);
   }
 }
 
@@ -55,6 +73,7 @@ std::optional<std::filesystem::path> Revision::Earlier(const std::filesystem::pa
   const std::optional<std::filesystem::path> inside = Inside(path);
   if (!inside || !Exists(path)) return path;
   if (Exists(copy_.path() / *inside)) return copy_.path() / *inside;
+  if (former_paths_.contains(*inside)) return copy_.path() / former_paths_.at(*inside);
   if (repository_.Tracks(*inside)) return std::nullopt;
   const bool is_ignored = repository_.Ignores(*inside);
   // Ignored headers are generated ones, or another project's.

@@ -33,9 +33,12 @@ class Revision {
   // From the repository's root, or null if it is not under that.
   std::optional<std::filesystem::path> Inside(const std::filesystem::path& path) const;
 
+  void RedirectLinks() const;
+
   const Repository repository_;
   const TemporaryFolder copy_;
   std::string label_;
+  std::map<std::filesystem::path, std::filesystem::path> former_paths_;
 };
 
 // The suite's folder, or else the working folder.

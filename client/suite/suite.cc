@@ -5,11 +5,14 @@
 #include <cmath>
 #include <set>
 
+#include "absl/strings/match.h"
 #include "client/suite/baseline.h"
 #include "client/suite/revision.h"
 #include "client/workload/device_name.h"
+#include "client/workload/fingerprint.h"
 #include "client/workload/load.h"
 #include "client/workload/refuse.h"
+#include "client/workload/sides.h"
 #include "client/workload/sweep.h"
 
 namespace farcall::suite {
@@ -120,26 +123,39 @@ class SuiteRun {
     // Bonferroni's correction: the rows share one chance of error.
     bench.confidence = 1 - (1 - bench.confidence) / static_cast<double>(cases_.size());
 
+    row.inputs = workload::Fingerprint(job.inputs.arguments, job.inputs.seed);
     absl::Status earlier = absl::OkStatus();
     if (revision_) earlier = Catch([&] { row.record = CompareWithRevision(job, bench); });
     StopIfFatal(earlier);
+    // The server names the side, and a rare fault might not come again.
+    if (absl::StartsWith(earlier.message(), "B: ")) ThrowIfError(earlier);
     // If this works, what went wrong was the earlier side.
     if (!row.record) row.record = Bench(session_, job, one.benchmark.options).front();
     if (baseline_ && baseline_->Has(row.name)) {
-      earlier = Catch(
-          [&] { baseline_->CompareWith(row.name, bench.margin, bench.confidence, *row.record); });
+      earlier =
+          Catch([&] { baseline_->CompareWith(row, bench.margin, bench.confidence, *row.record); });
     }
     row.record->point = one.point;
 
     if (row.record->comparison) return ApplyGate(row);
     if (!revision_ && !baseline_) return;
-    const bool is_new = earlier.ok() || KindOf(earlier) == ErrorKind::kNotFound;
-    row.status = is_new ? RowStatus::kNew : RowStatus::kCannotTell;
+    row.status = earlier.ok() ? RowStatus::kNew : RowStatus::kCannotTell;
     row.message = earlier.ok() ? "there is nothing to compare it with"
                                : Cat("it cannot be compared: ", earlier.message());
   }
 
-  // Null if the module is new.
+  // A set-up call or a library that is missing gives the same kind of error as a missing function.
+  bool LacksFunction(const Workload& job) {
+    const DLDevice device = workload::ChooseDevice(session_, job.device, job.module.name);
+    const ModuleSpec spec = workload::WithSteps(job.module, job.function, {});
+    const Module module = workload::LoadModule(session_, spec, device, {}).module;
+    session_.Functions(module);  // Throws if it cannot be loaded.
+    const absl::Status status =
+        Catch([&] { session_.SignatureOf(session_.Function(module, job.function)); });
+    return absl::IsNotFound(status);
+  }
+
+  // Null if the module or the function is new.
   std::optional<Record> CompareWithRevision(const Workload& job, BenchOptions bench) {
     const std::optional<ModuleSpec> module = revision_->Earlier(job.module);
     if (!module) return std::nullopt;
@@ -148,7 +164,11 @@ class SuiteRun {
     if (job.check.reference)
       earlier.check.reference = workload::Complete(*job.check.reference, job);
     bench.gate = options_.fail_if_slower;
-    Record record = Compare(session_, earlier, {job.module, job.function}, bench).front();
+    absl::StatusOr<Record> compared = Catch([&] {
+      return Compare(session_, earlier, {job.module, job.function}, bench).front();
+    });
+    if (absl::IsNotFound(compared.status()) && LacksFunction(earlier)) return std::nullopt;
+    Record record = ValueOrThrow(std::move(compared));
     record.sides[0].module = Cat(job.module.name, " [", revision_->label(), "]");
     record.sides[0].cflags = record.sides[1].cflags;
     return record;

@@ -57,6 +57,7 @@ struct SuiteRow {
   std::string device;   // What the device is. A baseline must be from the same kind.
   // Unless it failed. In a comparison, side A is the earlier one.
   std::optional<Record> record;
+  std::string inputs;  // Stands for the contents of its arguments, which a baseline must share too.
 };
 
 struct SuiteProgress {

@@ -1,9 +1,11 @@
 """`farcall suite` and `farcall.suite`. The gate is wide, and a slower kernel does far more work."""
 
 import json
+import signal
 import subprocess
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from support import ROOT
 
@@ -114,6 +116,57 @@ def test_what_is_new_passes_and_what_cannot_be_compared_does_not(cli, repo):
     assert statuses(found) == {"added": "new", "grown": "new", "mended": "cannot_tell"}
     repo.write("src/added.c", "not C")
     assert statuses(cli.json(f"{AGAINST} --only added", status=1)) == {"added": "failed"}
+
+
+def test_a_new_set_up_call_does_not_make_the_function_new(cli, repo):
+    repo.write("src/k.c", f"{KERNEL}void init(void) {{}}")
+    repo.write("bench/suite.toml", SUITE.replace("[defaults]", "[defaults]\nsetup = ['init']"))
+    assert statuses(cli.json(f"{AGAINST} --only changing", status=5)) == {"changing": "cannot_tell"}
+
+
+def test_a_renamed_module_is_compared_with_what_it_was(cli, repo):
+    repo.git("mv", "src/k.c", "src/moved.c")
+    repo.write("src/moved.c", KERNEL.replace("2000", "100000"))
+    repo.write("bench/suite.toml", SUITE.replace("k.c", "moved.c"))
+    cli(f"{AGAINST} --only changing", status=4)
+    repo.git("rm", "-qf", "--cached", "src/moved.c")
+    assert "the gate has compared nothing" in cli(f"{AGAINST} --only changing").stderr
+
+
+def test_an_absolute_link_leads_to_the_revisions_file(cli, repo):
+    (repo.folder / "steady/work.h").unlink()
+    (repo.folder / "steady/work.h").symlink_to(repo.folder / "changing/work.h")
+    repo.commit()
+    repo.write("changing/work.h", "#define WORK 50\n")
+    cli(f"{AGAINST} --only steady/n=16", status=4)
+
+
+def test_a_fault_of_the_working_tree_fails_even_if_it_does_not_come_again(cli, repo):
+    once = 'if (access("crashed", F_OK)) { mkdir("crashed", 0700); __builtin_trap(); }\n  for (vol'
+    kernel = KERNEL.replace("for (vol", once)
+    repo.write("src/k.c", f"#include <sys/stat.h>\n#include <unistd.h>\n{kernel}")
+    assert statuses(cli.json(f"{AGAINST} --only changing", status=1)) == {"changing": "failed"}
+
+
+def test_a_baseline_of_other_data_cannot_tell(cli, repo):
+    entry = '[[benchmark]]\nmodule = "../src/k.c"\ncflags = "-I../steady"\nargs = ["@x.npy"]\n'
+    repo.write("bench/suite.toml", DEFAULTS.replace("dims = { n = 16 }", entry))
+    np.save(repo.folder / "bench/x.npy", np.zeros(16, np.float32))
+    cli("suite repo/bench/suite.toml -o base.json")
+    gate = "suite repo/bench/suite.toml --baseline base.json --fail-if-slower 900%"
+    cli(gate)
+    np.save(repo.folder / "bench/x.npy", np.ones(16, np.float32))
+    assert "held other data" in cli(gate, status=5).stdout
+
+
+def test_the_finished_rows_are_shown_after_an_interrupt(cli, repo, tmp_path):
+    hang = '#include <unistd.h>\n#define WORK (write(2, "hung\\n", 5) + pause())\n'
+    repo.write("steady/work.h", hang)
+    with cli.start("suite repo/bench/suite.toml -o out.json", stderr=subprocess.PIPE) as run:
+        assert b"hung" in run.stderr.readline()
+        run.send_signal(signal.SIGINT)
+        assert b"changing" in run.stderr.read()
+    assert not (tmp_path / "out.json").exists()
 
 
 def test_a_library_that_git_lacks_is_built_for_the_revision(cli, repo):
