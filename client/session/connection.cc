@@ -10,6 +10,7 @@
 #include "absl/time/time.h"
 #include "common/posix/file.h"
 #include "common/wire/codec.h"
+#include "common/wire/polling.h"
 
 namespace farcall::client {
 namespace {

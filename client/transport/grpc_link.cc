@@ -9,6 +9,7 @@
 #include "client/transport/grpc_sockets.h"
 #include "client/transport/link.h"
 #include "common/wire/grpc_message.h"
+#include "common/wire/polling.h"
 #include "farcall/v1/service.grpc.pb.h"
 
 namespace farcall::client {
@@ -17,6 +18,8 @@ namespace {
 constexpr std::chrono::seconds kCancelTimeout{10};
 // How long gRPC gets to finish its writes by itself, once the stream has ended.
 constexpr std::chrono::milliseconds kLastWriteTime{100};
+// A sleep that is longer than was asked for by more than this was one of a stopped process.
+constexpr std::chrono::milliseconds kMostOversleep{5};
 
 std::shared_ptr<grpc::Channel> OpenChannel(const wire::Address& address,
                                            const Credentials& credentials,
@@ -109,15 +112,21 @@ class GrpcLink final : public Link {
     };
     // gRPC rounds any other deadline up to a millisecond, even one of no time.
     const gpr_timespec at_once = gpr_inf_past(GPR_CLOCK_MONOTONIC);
-    if (!wire::PollFor(poll, [&] { return next(at_once); }) &&
-        !next(sleep == Duration::zero() ? at_once
-                                        : gpr_time_from_nanos(sleep.count(), GPR_TIMESPAN))) {
-      if (sleep != Duration::zero()) NoteSilence(sleep);
-      return Event::kNone;
+    if (!wire::PollFor(poll, [&] { return next(at_once); })) {
+      const Clock::time_point began = Clock::now();
+      if (!next(sleep == Duration::zero() ? at_once
+                                          : gpr_time_from_nanos(sleep.count(), GPR_TIMESPAN))) {
+        if (sleep != Duration::zero())
+          NoteSilence(std::min<Duration>(Clock::now() - began, sleep + kMostOversleep));
+        return Event::kNone;
+      }
     }
     if (tag != &waking_) blocked_for_ = cancel_ignored_for_ = Duration::zero();
     // A server that cannot be told will not answer either.
-    if (tag == &cancelling_ && !cancel_->status.ok()) Abort();
+    if (tag == &cancelling_ && !cancel_->status.ok()) {
+      gave_up_ |= cancel_->status.error_code() == grpc::StatusCode::DEADLINE_EXCEEDED;
+      Abort();
+    }
     *static_cast<std::atomic<bool>*>(tag) = false;
     if (tag == &reading_ && ok) return Event::kReceived;
     if (tag == &reading_) {

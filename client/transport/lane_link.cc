@@ -2,15 +2,18 @@
 //
 // The stream that it wraps stays open. It carries cancellations and pings, and tells how the
 // session has ended. session.proto has the handshake.
-#include <fcntl.h>
 #include <poll.h>
 #include <unistd.h>
 
 #include <atomic>
 
+#include "client/transport/lane_writer.h"
 #include "client/transport/link.h"
+
+// Only Linux has abstract sockets, and only there can a server be on the same machine.
+#ifdef __linux__
+
 #include "common/posix/descriptor_message.h"
-#include "common/wire/lane.h"
 
 namespace farcall::client {
 namespace {
@@ -23,24 +26,17 @@ constexpr milliseconds kSliceOnStream{1};
 // Otherwise it looks at the stream this often, so that the server's pings are answered.
 constexpr milliseconds kLookInterval{200};
 
-void SetFlags(const Fd& fd) {
-  fcntl(fd.get(), F_SETFD, FD_CLOEXEC);
-  fcntl(fd.get(), F_SETFL, O_NONBLOCK);
-}
+constexpr int kSocketFlags = SOCK_CLOEXEC | SOCK_NONBLOCK;
 
 class LaneLink final : public Link {
  public:
   LaneLink(std::unique_ptr<Link> stream, wire::Loans& loans, std::string name, Fd listener,
            Pipe alarm)
       : stream_(std::move(stream)),
-        loans_(loans),
+        writer_(loans),
         name_(std::move(name)),
         listener_(std::move(listener)),
         alarm_(std::move(alarm)) {}
-
-  ~LaneLink() override {
-    if (state_ == Writer::kWaitingForRoom && outgoing_.is_chunk) --loans_;
-  }
 
   Event Next(Duration poll, Duration sleep) override {
     if (lane_ == nullptr) return Observe(stream_->Next(poll, sleep));
@@ -49,7 +45,7 @@ class LaneLink final : public Link {
     if (ExpectsStream() && !has_ended_) event = SleepOnStream(Duration::zero());
     if (event) return *event;
     const auto look = [&] { return (event = Look()).has_value(); };
-    if (look() || wire::PollFor(poll, look)) return event.value_or(Event::kNone);
+    if (look() || lane_->doorbell().PollFor(poll, look)) return event.value_or(Event::kNone);
     const Clock::time_point end = Clock::now() + sleep;
     do {
       const Duration left = std::max<Duration>(end - Clock::now(), Duration::zero());
@@ -64,9 +60,9 @@ class LaneLink final : public Link {
     const wire::Received received = stream_->Take(response, sink);
     const Fd listener = std::move(listener_);
     if (response.lane_key().empty() || Join(listener, response.lane_key())) return received;
-    failure_ =
-        Failure(ErrorKind::kUnavailable, "the client cannot take the shared memory that the ",
-                "server has sent; it may be out of file descriptors");
+    failure_ = Failure(
+        ErrorKind::kUnavailable, "the client cannot take the shared memory that the ",
+        "server has sent; it may be out of file descriptors, and FARCALL_LANE=0 needs fewer");
     Abort();
     return received;
   }
@@ -110,13 +106,10 @@ class LaneLink final : public Link {
   bool cancelling() const override { return stream_->cancelling(); }
 
  private:
-  // Who has `outgoing_`: the thread that writes, or else the one that calls Next.
-  enum class Writer { kIdle, kWaitingForRoom, kDone };
-
   // Any local user can connect to the listener, but only the server knows the key.
   bool Join(const Fd& listener, const std::string& key) {
-    for (Fd doorbell; (doorbell = Fd(accept(listener.get(), nullptr, nullptr))).valid();) {
-      SetFlags(doorbell);
+    for (Fd doorbell;
+         (doorbell = Fd(accept4(listener.get(), nullptr, nullptr, kSocketFlags))).valid();) {
       const Fd file = ReceiveDescriptor(doorbell.get(), key);
       constexpr size_t kSize = sizeof(wire::Lane::Memory);
       if (!file.valid() || !std::cmp_equal(lseek(file.get(), 0, SEEK_END), kSize)) continue;
@@ -137,27 +130,13 @@ class LaneLink final : public Link {
       last.set_to_lane(true);
       stream_->Write(last.SerializeAsString());
     }
-    if (lane_->Write(outgoing)) {
-      state_ = Writer::kDone;
-    } else {
-      if (outgoing.is_chunk) ++loans_;
-      outgoing_ =
-          outgoing.is_chunk ? outgoing : wire::Lane::Outgoing{unwritten_.assign(outgoing.bytes)};
-      state_ = Writer::kWaitingForRoom;
-    }
+    writer_.Start(*lane_, outgoing);
     EndSleep();
   }
 
   // What has happened on the lane, if anything has.
   std::optional<Event> Look() {
-    if (state_ == Writer::kWaitingForRoom && lane_->Write(outgoing_)) {
-      if (outgoing_.is_chunk) --loans_;
-      state_ = Writer::kDone;
-    }
-    if (state_ == Writer::kDone) {
-      state_ = Writer::kIdle;
-      return Event::kWritable;
-    }
+    if (writer_.Continue(*lane_)) return Event::kWritable;
     // After Abort, a server that goes on writing must not put the end off.
     if (!is_ending_ && lane_->Ready()) return Event::kReceived;
     if (has_ended_) return Event::kEnded;
@@ -196,6 +175,7 @@ class LaneLink final : public Link {
     const std::optional<Event> event = Look();
     pollfd watched[] = {{doorbell.fd(), POLLIN}, {alarm_.read_end.get(), POLLIN}};
     if (!event && !ExpectsStream()) {
+      sleep = std::min(sleep, writer_.patience());
       poll(watched, 2, static_cast<int>(std::chrono::ceil<milliseconds>(sleep).count()));
     }
     is_asleep_ = false;
@@ -211,16 +191,13 @@ class LaneLink final : public Link {
   }
 
   const std::unique_ptr<Link> stream_;
-  wire::Loans& loans_;
+  LaneWriter writer_;
   std::string name_;  // Until the first write, which has the hello.
   Fd listener_;       // Until the first response.
   const Pipe alarm_;
   std::unique_ptr<wire::Lane> lane_;
   std::atomic<bool> is_open_ = false;  // Whether other threads may use `lane_`.
 
-  std::atomic<Writer> state_ = Writer::kIdle;
-  wire::Lane::Outgoing outgoing_;
-  std::string unwritten_;
   std::atomic<bool> has_moved_ = false;  // Whether `to_lane` has been sent.
   std::atomic<bool> stream_is_writing_ = false;
   std::atomic<bool> is_asleep_ = false;
@@ -241,10 +218,8 @@ std::unique_ptr<Link> Link::WithLane(std::unique_ptr<Link> stream, wire::Loans& 
   if (getentropy(name.data(), name.size()) != 0) return stream;
   socklen_t size = 0;
   const sockaddr_un address = wire::Lane::AddressOf(name, size);
-  Fd listener(socket(AF_UNIX, SOCK_STREAM, 0));
-  SetFlags(listener);
+  Fd listener(socket(AF_UNIX, SOCK_STREAM | kSocketFlags, 0));
   absl::StatusOr<Pipe> alarm = Pipe::Create();
-  // Only Linux has abstract sockets, and only there can a server be on the same machine.
   if (bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), size) != 0 ||
       listen(listener.get(), SOMAXCONN) != 0 || !alarm.ok()) {
     return stream;
@@ -254,3 +229,12 @@ std::unique_ptr<Link> Link::WithLane(std::unique_ptr<Link> stream, wire::Loans& 
 }
 
 }  // namespace farcall::client
+
+#else
+
+std::unique_ptr<farcall::client::Link> farcall::client::Link::WithLane(std::unique_ptr<Link> stream,
+                                                                       wire::Loans& /*loans*/) {
+  return stream;
+}
+
+#endif

@@ -1,8 +1,7 @@
-// Passes a descriptor to another process, over a Unix socket.
+// Passes a descriptor to another process, over a Unix socket. It is only for Linux.
 #ifndef FARCALL_COMMON_POSIX_DESCRIPTOR_MESSAGE_H_
 #define FARCALL_COMMON_POSIX_DESCRIPTOR_MESSAGE_H_
 
-#include <fcntl.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -46,7 +45,7 @@ inline bool SendDescriptor(int socket, const Fd& descriptor, std::string bytes =
 inline Fd ReceiveDescriptor(int socket, const std::string& expected = ".") {
   std::string bytes(expected.size(), '\0');
   internal::DescriptorMessage message(bytes);
-  const ssize_t count = recvmsg(socket, &message.header, MSG_DONTWAIT);
+  const ssize_t count = recvmsg(socket, &message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
   const cmsghdr* header = count < 0 ? nullptr : CMSG_FIRSTHDR(&message.header);
   if (header == nullptr || header->cmsg_type != SCM_RIGHTS) return {};
   // The padding has room for a second one, which must not stay open.
@@ -55,7 +54,6 @@ inline Fd ReceiveDescriptor(int socket, const std::string& expected = ".") {
               std::min<size_t>(header->cmsg_len - CMSG_LEN(0), sizeof(numbers)));
   Fd first(numbers[0]);
   const Fd second(numbers[1]);
-  fcntl(first.get(), F_SETFD, FD_CLOEXEC);
   return bytes == expected ? std::move(first) : Fd();
 }
 

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "common/posix/file.h"
+#include "common/wire/polling.h"
 
 namespace farcall::wire {
 
@@ -20,18 +21,31 @@ namespace farcall::wire {
 // consistency, so one of them sees the other. One thread at a time may sleep, and any may ring.
 class Doorbell {
  public:
-  // In the shared memory. It holds the number of a side's present sleep, or 0.
-  using Sleep = std::atomic<uint64_t>;
+  // What a side says of itself, in the shared memory.
+  struct Presence {
+    std::atomic<uint64_t> sleep;  // The number of its present sleep, or 0.
+    std::atomic<int32_t> cpu;     // Where it last polled, which is only a hint.
+  };
+  static_assert(std::atomic<uint64_t>::is_always_lock_free,
+                "Two processes would not share an atomic's lock.");
 
-  Doorbell(Sleep& mine, const Sleep& theirs, Fd socket)
+  Doorbell(Presence& mine, const Presence& theirs, Fd socket)
       : mine_(mine), theirs_(theirs), socket_(std::move(socket)) {}
 
   int fd() const { return socket_.get(); }
 
-  void BeginSleep() { mine_ = ++sleeps_; }
+  // As wire::PollFor, for the thread that may sleep.
+  template <typename Ready>
+  bool PollFor(Duration budget, Ready ready) {
+    const int cpu = CurrentCpu();
+    if (mine_.cpu != cpu) mine_.cpu = cpu;
+    return wire::PollFor(budget, ready, /*peer_is_elsewhere=*/theirs_.cpu != cpu);
+  }
+
+  void BeginSleep() { mine_.sleep = ++sleeps_; }
   // Returns false if the other side has closed its end.
   bool EndSleep() {
-    mine_ = 0;
+    mine_.sleep = 0;
     char rings[1024];
     const ssize_t count = recv(fd(), rings, sizeof(rings), MSG_DONTWAIT);
     return count > 0 || (count < 0 && (errno == EAGAIN || errno == EINTR));
@@ -39,15 +53,21 @@ class Doorbell {
 
   // One sleep gets one ring, however much is sent during it.
   void Ring() {
-    const uint64_t sleep = theirs_;
+    const uint64_t sleep = theirs_.sleep;
     if (sleep != 0 && rung_for_.exchange(sleep) != sleep) {
       send(fd(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
     }
   }
 
  private:
-  Sleep& mine_;
-  const Sleep& theirs_;
+#ifdef __linux__
+  static int CurrentCpu() { return sched_getcpu(); }
+#else
+  static int CurrentCpu() { return 0; }
+#endif
+
+  Presence& mine_;
+  const Presence& theirs_;
   const Fd socket_;
   uint64_t sleeps_ = 0;
   std::atomic<uint64_t> rung_for_ = 0;

@@ -1,4 +1,4 @@
-// Copies received data from gRPC's buffers into a tensor. Data is copied nowhere else on that way.
+// Copies received data into a tensor, straight from gRPC's buffers or a lane.
 #ifndef FARCALL_COMMON_WIRE_FILLER_H_
 #define FARCALL_COMMON_WIRE_FILLER_H_
 

@@ -37,7 +37,7 @@ Lane::Lane(Mapping memory, Side side, Fd doorbell)
     : memory_(std::move(memory)),
       mine_(HalfOf(memory_, side == Side::kClient)),
       theirs_(HalfOf(memory_, side != Side::kClient)),
-      doorbell_(mine_.asleep, theirs_.asleep, std::move(doorbell)) {}
+      doorbell_(mine_.presence, theirs_.presence, std::move(doorbell)) {}
 
 size_t Lane::PayloadOffset(Kind kind) { return kind == Kind::kChunk ? kCacheLine : sizeof(Header); }
 

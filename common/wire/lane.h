@@ -7,8 +7,7 @@
 //
 // Neither side trusts what the other writes. Each keeps its own positions, reads a frame's header
 // once, and parses only its own copy of a message. A chunk's bytes can change while a sink has
-// them. The gateway seals the memory's size. Once the messages are here it no longer reads the
-// stream, so a client ends the session by cancelling that, and not by a half-close.
+// them. The gateway seals the memory's size.
 #ifndef FARCALL_COMMON_WIRE_LANE_H_
 #define FARCALL_COMMON_WIRE_LANE_H_
 
@@ -35,9 +34,9 @@ class Lane {
   struct Half {
     alignas(64) std::atomic<uint64_t> written;  // To this ring.
     alignas(64) std::atomic<uint64_t> read;     // From the other's.
-    alignas(
-        64) std::atomic<uint64_t> wants_room;  // Whether reading this ring should wake its side.
-    Doorbell::Sleep asleep;
+    // Whether reading this ring should wake its side.
+    alignas(64) std::atomic<uint64_t> wants_room;
+    Doorbell::Presence presence;
     alignas(64) char ring[kRingSize];
   };
   // It starts as zeros.
@@ -45,6 +44,7 @@ class Lane {
     Half client;
     Half server;
   };
+  static_assert(sizeof(Memory) == 2 * (192 + kRingSize), "The layout is a part of the protocol.");
   enum class Side { kClient, kServer };
 
   // The abstract Unix socket of v1::LaneRequest, whose `name` must have kNameSize bytes.

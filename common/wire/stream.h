@@ -2,9 +2,6 @@
 #ifndef FARCALL_COMMON_WIRE_STREAM_H_
 #define FARCALL_COMMON_WIRE_STREAM_H_
 
-#include <sched.h>
-
-#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <string>
@@ -21,35 +18,6 @@ using Duration = std::chrono::nanoseconds;
 namespace wire {
 
 inline constexpr std::chrono::seconds kDefaultKeepalive{20};
-
-// Waking a sleeping thread costs more than a whole empty call, so a thread that expects an answer
-// polls for this long first.
-inline constexpr std::chrono::microseconds kDefaultPoll{200};
-
-inline thread_local Clock::time_point no_polling_until;
-
-// Asks `ready` until it is true or `budget` is spent. It yields between tries, so that the peer
-// runs even when the two share a core.
-//
-// A yield to a process that computes loses a whole time slice, where a sleeping thread would have
-// been woken at once. So a thread that has lost one does not poll for many times as long.
-template <typename Ready>
-bool PollFor(Duration budget, Ready ready) {
-  constexpr std::chrono::microseconds kLostSlice{700};
-  constexpr std::chrono::milliseconds kLongestRest{250};
-  constexpr int kRestPerLoss = 30;
-  Clock::time_point now = Clock::now();
-  if (budget <= Duration::zero() || now < no_polling_until) return false;
-  for (const Clock::time_point end = now + budget; !ready();) {
-    const Clock::time_point before = Clock::now();
-    if (before >= end) return false;
-    sched_yield();
-    now = Clock::now();
-    if (now - before < kLostSlice) continue;
-    no_polling_until = now + std::min<Duration>(kRestPerLoss * (now - before), kLongestRest);
-  }
-  return true;
-}
 
 // Takes data piece by piece.
 using DataSink = absl::FunctionRef<void(std::string_view)>;

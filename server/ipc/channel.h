@@ -29,7 +29,7 @@ struct Ring {
 
   alignas(64) std::atomic<uint64_t> written;  // To this ring.
   alignas(64) std::atomic<uint64_t> read;     // From the other's.
-  alignas(64) wire::Doorbell::Sleep asleep;
+  alignas(64) wire::Doorbell::Presence presence;
   alignas(64) char bytes[kSize];
 };
 
@@ -47,7 +47,9 @@ struct Control {
 class Channel {
  public:
   Channel(Ring& mine, const Ring& theirs, Fd doorbell)
-      : mine_(mine), theirs_(theirs), doorbell_(mine.asleep, theirs.asleep, std::move(doorbell)) {}
+      : mine_(mine),
+        theirs_(theirs),
+        doorbell_(mine.presence, theirs.presence, std::move(doorbell)) {}
 
   void Queue(const google::protobuf::MessageLite& message, std::string_view data = {});
 
@@ -60,6 +62,10 @@ class Channel {
   // fails if the other side has written nonsense.
   absl::StatusOr<bool> Next(google::protobuf::MessageLite& message, std::string_view& data);
 
+  template <typename Ready>
+  bool PollFor(Duration budget, Ready ready) {
+    return doorbell_.PollFor(budget, ready);
+  }
   // To sleep: call BeginSleep, wait for doorbell() to be readable only if that returned true, and
   // call EndSleep, which returns false if the other side has closed its end.
   bool BeginSleep();

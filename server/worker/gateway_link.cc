@@ -27,7 +27,7 @@ void GatewayLink::Receive(ipc::Task& task, std::string& data) {
     std::tie(task, data) = std::move(set_aside_.front());
     set_aside_.pop_front();
   }
-  const absl::MutexLock lock(&mutex_);
+  const PlainLock lock(&mutex_);
   in_task_ = true;
 }
 
@@ -38,7 +38,7 @@ void GatewayLink::Begin() {
 void GatewayLink::Answer(const ipc::Answer& answer, std::string_view data) {
   // A function that forks may return twice. Only the parent goes on to serve.
   if (in_forked_child) _exit(EXIT_SUCCESS);
-  const absl::MutexLock lock(&mutex_);
+  const PlainLock lock(&mutex_);
   in_task_ = false;
   Write(answer, data);
 }
@@ -47,7 +47,7 @@ absl::StatusOr<ipc::Grant> GatewayLink::Ask(const ipc::Answer& need) {
   if (in_forked_child) {
     return Failure(ErrorKind::kUnsupported, "a forked child cannot make tensors or find modules");
   }
-  const absl::MutexLock lock(&mutex_);
+  const PlainLock lock(&mutex_);
   if (!in_task_) {
     return Failure(ErrorKind::kUnsupported, "tensors and modules can be had only during a call");
   }
@@ -81,10 +81,13 @@ void GatewayLink::Write(const ipc::Answer& answer, std::string_view data) {
 // Returns when bytes may have moved, in either direction.
 void GatewayLink::Wait() {
   const auto move = [&] { return channel_.Push() || channel_.Pull(); };
-  if (move() || wire::PollFor(poll_, move)) return;
+  if (move()) return;
+  if (channel_.PollFor(poll_.next(), move)) return poll_.OnPolled();
+  const Clock::time_point began = Clock::now();
   pollfd doorbell = {channel_.doorbell(), POLLIN};
   if (channel_.BeginSleep()) poll(&doorbell, 1, -1);
   if (!channel_.EndSleep()) _exit(EXIT_SUCCESS);
+  poll_.OnSlept(Clock::now() - began);
   move();
 }
 

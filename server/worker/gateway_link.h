@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "absl/synchronization/mutex.h"
+#include "common/posix/threads.h"
 #include "common/wire/stream.h"
 #include "server/ipc/channel.h"
 #include "server/ipc/worker.pb.h"
@@ -33,12 +33,12 @@ class GatewayLink {
 
   ipc::Control& control_;
   ipc::Channel channel_;
-  const Duration poll_;
+  wire::PollBudget poll_;
   uint64_t tasks_begun_ = 0;
   // Tasks that came ahead of a grant.
   std::deque<std::pair<ipc::Task, std::string>> set_aside_;
   // Between tasks the main thread has the channel to itself. During one, this guards it.
-  absl::Mutex mutex_;
+  PlainMutex mutex_;
   bool in_task_ ABSL_GUARDED_BY(mutex_) = false;
 };
 

@@ -19,7 +19,7 @@ constexpr uint64_t kMostBytesKept = 256 << 20;
 Tensor SharedTensors::Borrow(uint64_t offset, const wire::Layout& layout) {
   const Block block = {offset, layout.byte_size};
   const std::shared_ptr<void> loan(nullptr, [this, block](void*) {
-    const absl::MutexLock lock(&mutex_);
+    const PlainLock lock(&mutex_);
     detector_.OnDropped(block.offset);
     dropped_.push_back(block);
   });
@@ -51,7 +51,7 @@ absl::Status SharedTensors::Watch(const Tensor& tensor) {
   if (ipc::Guards(BytesOf(tensor), offset).Check() != ipc::Damage::kNone) {
     return ipc::DamagedTensorError(internal::DescribeTensor(tensor.dl()));
   }
-  const absl::MutexLock lock(&mutex_);
+  const PlainLock lock(&mutex_);
   detector_.Watch(offset, tensor.byte_size());
   watching_.store(true, std::memory_order_relaxed);
   return absl::OkStatus();
@@ -59,7 +59,7 @@ absl::Status SharedTensors::Watch(const Tensor& tensor) {
 
 std::optional<Overrun> SharedTensors::FindOverrun() {
   if (!watching_.load(std::memory_order_relaxed)) return std::nullopt;
-  const absl::MutexLock lock(&mutex_);
+  const PlainLock lock(&mutex_);
   watching_.store(false, std::memory_order_relaxed);
   return detector_.Finish();
 }
@@ -78,13 +78,13 @@ uint64_t SharedTensors::OffsetOf(const Tensor& tensor) const {
 }
 
 void SharedTensors::ReportDropped(ipc::Answer& answer) {
-  const absl::MutexLock lock(&mutex_);
+  const PlainLock lock(&mutex_);
   for (const Block& block : dropped_) answer.add_dropped(block.offset);
   dropped_.clear();
 }
 
 std::optional<uint64_t> SharedTensors::Reuse(uint64_t size) {
-  const absl::MutexLock lock(&mutex_);
+  const PlainLock lock(&mutex_);
   const auto fit = std::find_if(dropped_.rbegin(), dropped_.rend(),
                                 [&](const Block& block) { return block.size == size; });
   if (fit == dropped_.rend()) return std::nullopt;
@@ -94,7 +94,7 @@ std::optional<uint64_t> SharedTensors::Reuse(uint64_t size) {
 }
 
 bool SharedTensors::HoldsTooMuch() {
-  const absl::MutexLock lock(&mutex_);
+  const PlainLock lock(&mutex_);
   uint64_t bytes = 0;
   for (const Block& block : dropped_) bytes += block.size;
   return dropped_.size() > kMostBlocksKept || bytes > kMostBytesKept;

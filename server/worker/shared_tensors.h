@@ -6,8 +6,8 @@
 #include <optional>
 #include <vector>
 
-#include "absl/synchronization/mutex.h"
 #include "common/posix/file.h"
+#include "common/posix/threads.h"
 #include "common/wire/codec.h"
 #include "server/worker/gateway_link.h"
 #include "server/worker/overrun_detector.h"
@@ -57,7 +57,7 @@ class SharedTensors {
   std::atomic<bool> timing_ = false;
   std::atomic<bool> watching_ = false;  // Spares a call without tensors the mutex.
 
-  absl::Mutex mutex_;
+  PlainMutex mutex_;
   OverrunDetector detector_ ABSL_GUARDED_BY(mutex_){arena_};
   // Until they are reported, these serve again, so that a function that allocates in a timed loop
   // asks the gateway only once.

@@ -5,6 +5,7 @@ import mmap
 import os
 import random
 import select
+import signal
 import socket
 import threading
 from pathlib import Path
@@ -107,3 +108,20 @@ def test_nonsense_in_the_memory_ends_only_that_session(start_server, tmp_path):
             with pytest.raises(grpc.RpcError, match="not a valid Request"):
                 next(stream.responses)
         assert echoes(other)
+
+
+@pytest.mark.parametrize("size", [100_000, 8_000_003])
+def test_an_upload_does_not_wait_for_a_gateway_that_is_not_reading(start_server, size):
+    server = start_server()
+    sent = np.random.default_rng(0).integers(0, 256, size, np.uint8)
+    with farcall.connect(server.address) as session:
+        assert echoes(session)
+        server.process.send_signal(signal.SIGSTOP)
+        try:
+            borrowed = sent.copy()
+            tensor = session.tensor(borrowed)
+            borrowed[:] = 0
+        finally:
+            server.process.send_signal(signal.SIGCONT)
+        assert echoes(session)
+        assert np.array_equal(tensor.numpy(), sent)

@@ -18,7 +18,7 @@ int main(int, char** argv) {
   if (memory == MAP_FAILED) return EXIT_FAILURE;
   auto& control = *static_cast<ipc::Control*>(memory);
   std::memcpy(control.worker.bytes, kHello, sizeof(kHello));
-  control.worker.asleep = 1;
+  control.worker.presence.sleep = 1;
   control.worker.written = sizeof(kHello);
   char ring = 0;
   if (write(ipc::kDoorbellFd, &ring, 1) != 1) return EXIT_FAILURE;

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "common/wire/limits.h"
-#include "common/wire/stream.h"
+#include "common/wire/polling.h"
 #include "server/ipc/launch.h"
 
 namespace farcall::server {

@@ -21,6 +21,8 @@ namespace {
 
 using std::chrono::milliseconds;
 
+// The worker begins a long batch while the gateway is still writing it.
+constexpr uint64_t kTasksInPush = 32;
 constexpr size_t kStderrTailSize = 2048;
 // A worker's child may hold the doorbell open after the worker has died, so the gateway also asks.
 constexpr milliseconds kLivenessInterval{250};
@@ -114,6 +116,7 @@ void WorkerProcess::Send(const ipc::Task& task, std::string_view data) {
   limits_->OnWork();
   monitor_.Wake();
   channel_.Queue(task, data);
+  if ((tasks_sent_ - tasks_answered_) % kTasksInPush == 0) channel_.Push();
 }
 
 bool WorkerProcess::takes_batches() const { return config_.max_output >= kLeastOutputForBatches; }
@@ -175,7 +178,7 @@ absl::Status WorkerProcess::Await(ipc::Answer& answer, std::string_view& data,
     if (printed_ > config_.max_output && tasks_begun_) return TooMuchOutput(context);
     if (*whole && !answer.has_need()) return absl::OkStatus();
     const bool polls = context.may_poll && !slept;
-    if (!*whole && (move() || (polls && wire::PollFor(config_.poll, move)))) continue;
+    if (!*whole && (move() || (polls && channel_.PollFor(config_.poll, move)))) continue;
     if (absl::Status reason = FindReasonToStop(context, hooks); !reason.ok()) {
       if (CloseGateUnlessPast(tasks_answered_ + 1) || *whole || missed) return reason;
       // The task has just finished, and the worker is in the next. So the answer is in the ring.

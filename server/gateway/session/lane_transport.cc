@@ -99,10 +99,16 @@ void LaneTransport::StepAside() {
 }
 
 bool LaneTransport::Await(wire::Lane& lane, absl::FunctionRef<bool()> done) {
-  if (done() || wire::PollFor(config_.poll, done)) return true;
-  StepAside();
+  if (done()) return true;
   wire::Doorbell& doorbell = lane.doorbell();
-  for (const Clock::time_point deadline = Clock::now() + config_.max_idle_time; !broken();) {
+  if (doorbell.PollFor(poll_.next(), done)) {
+    poll_.OnPolled();
+    return true;
+  }
+  StepAside();
+  const Clock::time_point began = Clock::now();
+  const absl::Cleanup note = [&] { poll_.OnSlept(Clock::now() - began); };
+  for (const Clock::time_point deadline = began + config_.max_idle_time; !broken();) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
     if (left.count() <= 0) {
       Stop(IdleForTooLong(config_.max_idle_time));

@@ -46,6 +46,7 @@ class LaneTransport final : public Transport {
   const std::string peer_;
   const Config& config_;
   Metrics& metrics_;
+  wire::PollBudget poll_{config_.poll};
   bool has_read_ = false;
   std::optional<wire::Lane> lane_;  // Once it is there, it takes every write.
   bool reads_lane_ = false;

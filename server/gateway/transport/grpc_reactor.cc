@@ -20,9 +20,9 @@ void Reactor::Run() {
   }
 }
 
-bool Reactor::PollUntil(absl::FunctionRef<bool()> done) {
+bool Reactor::PollUntil(absl::FunctionRef<bool()> done, Duration budget) {
   if (poll_ == Duration::zero() || polling_.exchange(true)) return false;
-  const bool succeeded = wire::PollFor(poll_, [&] {
+  const bool succeeded = wire::PollFor(budget, [&] {
     void* tag = nullptr;
     bool ok = false;
     while (!done()) {

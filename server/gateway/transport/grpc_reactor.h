@@ -8,7 +8,7 @@
 #include <grpcpp/completion_queue.h>
 
 #include "common/posix/threads.h"
-#include "common/wire/stream.h"
+#include "common/wire/polling.h"
 
 namespace farcall::server {
 
@@ -29,9 +29,11 @@ class Reactor {
   // The background thread. Returns when the queue has been shut down.
   void Run();
 
-  // Drives the queue until `done`, or for the polling time. One thread polls at once, however many
+  // Drives the queue until `done`, or for `budget`. One thread polls at once, however many
   // sessions there are: for the others this is false straight away.
-  bool PollUntil(absl::FunctionRef<bool()> done);
+  bool PollUntil(absl::FunctionRef<bool()> done, Duration budget);
+  // The owner's setting.
+  Duration usual_poll() const { return poll_; }
   // Hands the queue back to the background thread now.
   void StepAside();
 

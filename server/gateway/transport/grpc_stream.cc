@@ -41,11 +41,17 @@ void* GrpcStream::Start(Slot& slot) {
 
 bool GrpcStream::AwaitUnlessIdle(const Slot& slot, bool unless_stopped) {
   const auto done = [&] { return !slot.pending || (unless_stopped && stopped_); };
-  if (done() || reactor_.PollUntil(done)) return true;
-  const Clock::time_point deadline = Clock::now() + max_idle_time_;
-  const absl::MutexLock lock(&mutex_);
-  while (!done() && completed_.WaitUntil(mutex_, deadline)) {
+  if (done()) return true;
+  const bool is_read = &slot == &read_;
+  if (reactor_.PollUntil(done, is_read ? read_poll_.next() : reactor_.usual_poll())) {
+    if (is_read) read_poll_.OnPolled();
+    return true;
   }
+  const Clock::time_point began = Clock::now();
+  const absl::MutexLock lock(&mutex_);
+  while (!done() && completed_.WaitUntil(mutex_, began + max_idle_time_)) {
+  }
+  if (is_read) read_poll_.OnSlept(Clock::now() - began);
   return done();
 }
 

@@ -69,6 +69,7 @@ class GrpcStream final : public Transport {
   Reactor& reactor_;
   Metrics& metrics_;
   const Duration max_idle_time_;
+  wire::PollBudget read_poll_{reactor_.usual_poll()};
   wire::Loans loans_ = 0;
   std::unique_ptr<Call> call_ = std::make_unique<Call>();  // Null after End.
   grpc::ByteBuffer incoming_;
