@@ -94,17 +94,21 @@ Connection::Connection(OpenLink open_link, SessionOptions options, std::shared_p
 
 void Connection::Close() {
   if (forks != 0) return;
-  std::shared_ptr<void> server;
   std::thread background;
+  absl::StatusOr<std::thread> stopping;
   {
     const PlainLock lock(&mutex_);
     if (link_ != nullptr) link_->Abort();
     ending_ = Failure(ErrorKind::kUnavailable, "the session is closed");
     if (!CheckNotInCallback().ok()) return;  // The Session's destructor does the rest.
+    // Stopping a server takes about as long as closing the link does.
+    if (server_ != nullptr) {
+      stopping = StartThread([server = std::move(server_)]() mutable { server.reset(); });
+    }
     Await([] { return false; });
     background = std::move(background_);
-    server = std::move(server_);
   }
+  if (stopping.ok()) stopping->join();
   if (background.joinable()) background.join();
   unseen_->Close();
 }

@@ -71,7 +71,7 @@ class Connection {
  public:
   using OpenLink = absl::FunctionRef<std::unique_ptr<Link>(wire::Loans& loans)>;
 
-  // `server`, if any, is kept until the connection has closed.
+  // `server`, if any, is kept until the connection closes.
   static absl::StatusOr<std::shared_ptr<Connection>> Open(OpenLink open_link,
                                                           SessionOptions options,
                                                           std::shared_ptr<void> server = nullptr);

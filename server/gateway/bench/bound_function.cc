@@ -290,10 +290,10 @@ absl::Status BoundFunction::TurnOnGuardPages() {
   return absl::OkStatus();
 }
 
-absl::StatusOr<RetValue> BoundFunction::Run(Job job, const ipc::Batch& batch,
-                                            BatchTimes& measured) {
+absl::StatusOr<RetValue> BoundFunction::Run(Job job, const ipc::Batch& batch, BatchTimes& measured,
+                                            int polls) {
   job.context = lease_.ContextFor(name_);
-  job.context.may_poll = false;
+  job.context.polls = polls;
   job.subject = function_;  // So that the log can name the module of a crash.
   job.arguments = {stopwatch_};
   *job.task.mutable_batch() = batch;
@@ -354,14 +354,14 @@ std::vector<std::string> BoundFunction::NamesOf(
   return names;
 }
 
-absl::StatusOr<BatchTimes> BoundFunction::Time(ipc::Batch batch) {
+absl::StatusOr<BatchTimes> BoundFunction::Time(ipc::Batch batch, int polls) {
   if (std::exchange(has_new_refills_, false)) {
     if (!options_.in_place) PoisonOutputs();
     FARCALL_RETURN_IF_ERROR(Reset());
     *batch.mutable_refills() = refills_;
   }
   BatchTimes measured;
-  FARCALL_RETURN_IF_ERROR(Run({}, batch, measured).status());
+  FARCALL_RETURN_IF_ERROR(Run({}, batch, measured, polls).status());
   return measured;
 }
 

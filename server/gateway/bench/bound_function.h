@@ -91,8 +91,8 @@ class BoundFunction {
   // Whether that is possible. The caller's own tensors cannot move.
   bool can_rebind() const { return !options_.in_place; }
 
-  // Runs one timed batch.
-  absl::StatusOr<BatchTimes> Time(ipc::Batch batch);
+  // Runs one timed batch. A polling gateway would disturb a sample; see OperationContext::polls.
+  absl::StatusOr<BatchTimes> Time(ipc::Batch batch, int polls = 0);
   // Ends the sampling that a batch has started. All in the result but the tensors' sizes is the
   // worker's word.
   absl::StatusOr<v1::Profile> EndProfile();
@@ -168,7 +168,8 @@ class BoundFunction {
   std::vector<std::string> NamesOf(const google::protobuf::RepeatedField<uint32_t>& operands) const;
   Spacing NextSpacing();
   absl::Status TurnOnGuardPages();
-  absl::StatusOr<RetValue> Run(Job job, const ipc::Batch& batch, BatchTimes& measured);
+  absl::StatusOr<RetValue> Run(Job job, const ipc::Batch& batch, BatchTimes& measured,
+                               int polls = 0);
 
   Executor& home_;
   // It is declared before the values below, because they must be destroyed first.

@@ -40,6 +40,8 @@ constexpr double kBusySlackNs = 25e6;
 constexpr double kAuditNs = 20e6;
 // On a quiet machine, an audit this short agrees with no slack at all.
 constexpr double kShortestAuditNs = 1e6;
+// The gateway polls through one that short, or its own waking up would fail it.
+constexpr int kPollsInAudit = 10;
 // An honest worker on a busy machine fails short audits, so they grow until this much has failed.
 constexpr double kMostFailedAuditsNs = 1e9;
 
@@ -205,7 +207,7 @@ absl::Status Sampler::Audit(BoundFunction& function, bool thorough) {
   batch.set_times(number_);
   double failed_ns = 0;
   for (int failures = 0;;) {
-    FARCALL_ASSIGN_OR_RETURN(const BatchTimes measured, function.Time(batch));
+    FARCALL_ASSIGN_OR_RETURN(const BatchTimes measured, function.Time(batch, kPollsInAudit));
     Remember(measured, /*is_sample=*/false);
     if (ProvesClock(measured) || (measured.outer_ns >= kShortestAuditNs &&
                                   stats::ClocksAgree(measured.inner_ns(), measured.outer_ns, 0))) {

@@ -14,7 +14,8 @@ struct OperationContext {
   std::string_view name;   // Begins the job's errors: "conv", or "loading conv.c".
   uint64_t operation = 0;  // The id that the client cancels it by. 0 cannot be cancelled.
   Duration timeout{0};     // Zero means none.
-  bool may_poll = true;    // False while a sample is timed, which a polling thread would disturb.
+  // How many times the server's polling time the gateway polls for the answer.
+  int polls = 1;
   const char* limit = "";  // Ends the timeout's error, if it is the server's and not the client's.
 };
 

@@ -38,12 +38,17 @@ absl::StatusOr<std::unique_ptr<Executor>> SpareExecutor::Take() {
   {
     const absl::MutexLock lock(&mutex_);
     spare = std::move(spare_);
-    spare_wanted_ = true;
+    spare_wanted_ = replaces_;
   }
   changed_.NotifyAll();
   if (IsFitForUse(spare)) return spare;
   spare.reset();
   return make_();
+}
+
+void SpareExecutor::MakeNoMore() {
+  const absl::MutexLock lock(&mutex_);
+  replaces_ = false;
 }
 
 bool SpareExecutor::CheckHealth() {

@@ -25,6 +25,8 @@ class SpareExecutor {
 
   // Gives the spare, or a new executor if no spare is fit for use, and has another spare made.
   absl::StatusOr<std::unique_ptr<Executor>> Take();
+  // From now on, a spare that is taken is not replaced.
+  void MakeNoMore();
 
   // Whether a session could get a worker, which it finds out by seeing a spare one start. During a
   // benchmark, and if that takes seconds, it gives the last answer again.
@@ -45,6 +47,7 @@ class SpareExecutor {
   ConditionVariable changed_;
   std::unique_ptr<Executor> spare_ ABSL_GUARDED_BY(mutex_);
   bool spare_wanted_ ABSL_GUARDED_BY(mutex_) = false;
+  bool replaces_ ABSL_GUARDED_BY(mutex_) = true;
   uint64_t checks_asked_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t checks_done_ ABSL_GUARDED_BY(mutex_) = 0;
   bool healthy_ ABSL_GUARDED_BY(mutex_) = true;

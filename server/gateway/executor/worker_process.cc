@@ -177,8 +177,8 @@ absl::Status WorkerProcess::Await(ipc::Answer& answer, std::string_view& data,
     }
     if (printed_ > config_.max_output && tasks_begun_) return TooMuchOutput(context);
     if (*whole && !answer.has_need()) return absl::OkStatus();
-    const bool polls = context.may_poll && !slept;
-    if (!*whole && (move() || (polls && channel_.PollFor(config_.poll, move)))) continue;
+    const Duration poll = slept ? Duration::zero() : context.polls * config_.poll;
+    if (!*whole && (move() || channel_.PollFor(poll, move))) continue;
     if (absl::Status reason = FindReasonToStop(context, hooks); !reason.ok()) {
       if (CloseGateUnlessPast(tasks_answered_ + 1) || *whole || missed) return reason;
       // The task has just finished, and the worker is in the next. So the answer is in the ring.

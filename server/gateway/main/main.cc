@@ -135,7 +135,10 @@ absl::Status Run(Flags flags) {
   FARCALL_RETURN_IF_ERROR(CheckGrants(flags));
   const Fd stop = PrepareProcess();
   FARCALL_ASSIGN_OR_RETURN(const auto gateway, Gateway::Create(std::move(flags.config)));
-  if (flags.is_private) gateway->scheduler().ShareMachine(MachineLock::kOfPrivateServers);
+  if (flags.is_private) {
+    gateway->scheduler().ShareMachine(MachineLock::kOfPrivateServers);
+    gateway->ExpectOneSession();
+  }
   if (gateway->info().sandbox() != ipc::kFullTier && flags.sandbox == "auto") {
     Log(Level::kWarning, "weak_sandbox", {{"message", gateway->info().sandbox_detail()}});
   }

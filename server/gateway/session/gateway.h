@@ -40,6 +40,8 @@ class Gateway {
 
   // Gives an executor whose worker has usually started already, and has run nobody's code.
   absl::StatusOr<std::unique_ptr<Executor>> TakeExecutor() { return spare_->Take(); }
+  // Saves starting a spare worker after the next session's.
+  void ExpectOneSession() { spare_->MakeNoMore(); }
 
   // The health check: whether the server is not stopping, and a new session would get a worker.
   bool CanRunWork() { return !sessions_.closed() && spare_->CheckHealth(); }
