@@ -34,7 +34,9 @@ class ScriptedClient final : public server::Transport {
     requests_ = requests_.subspan(1);
     if (!parsed) return wire::Received::kMalformed;
     if (request.chunk().empty()) {
-      for (const v1::Operation& operation : request.operations()) due_.push_back(operation.id());
+      for (const v1::Operation& operation : request.operations()) {
+        if (!operation.has_answer()) due_.push_back(operation.id());
+      }
       return wire::Received::kMessage;
     }
     sink(request.chunk());
@@ -49,6 +51,7 @@ class ScriptedClient final : public server::Transport {
            "a client can read every response");
     for (const v1::Reply& reply : response.replies()) {
       Demand(!due_.empty() && due_.front() == reply.id(), "replies come in order");
+      if (reply.has_question()) continue;  // The operation's own reply is yet to come.
       due_.pop_front();
       failed_ |= reply.has_error();
 #ifndef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
