@@ -5,7 +5,7 @@
 namespace farcall::ipc {
 
 std::optional<Launch> Launch::FromWords(std::span<char* const> words) {
-  constexpr size_t kFixedWords = 7;
+  constexpr size_t kFixedWords = 8;
   if (words.size() < kFixedWords) return std::nullopt;
   Launch launch = {.folder = words[0], .cgroup = words[1]};
   int sandbox = 0;
@@ -13,7 +13,7 @@ std::optional<Launch> Launch::FromWords(std::span<char* const> words) {
   if (!absl::SimpleAtoi(words[2], &launch.poll_ns) ||
       !absl::SimpleAtoi(words[3], &launch.max_file_size) || !absl::SimpleAtoi(words[4], &sandbox) ||
       !absl::SimpleAtob(words[5], &launch.accelerators) ||
-      !absl::SimpleAtoi(words[6], &namespaces)) {
+      !absl::SimpleAtoi(words[6], &namespaces) || !absl::SimpleAtoi(words[7], &launch.layout)) {
     return std::nullopt;
   }
   launch.sandbox = static_cast<SandboxMode>(sandbox);
@@ -32,7 +32,8 @@ std::vector<std::string> Launch::ToWords() const {
                                     std::to_string(max_file_size),
                                     std::to_string(static_cast<int>(sandbox)),
                                     accelerators ? "1" : "0",
-                                    std::to_string(static_cast<int>(namespaces))};
+                                    std::to_string(static_cast<int>(namespaces)),
+                                    std::to_string(layout)};
   for (const std::filesystem::path& path : readable) words.push_back("r:" + path.string());
   for (const std::filesystem::path& path : writable) words.push_back("w:" + path.string());
   return words;

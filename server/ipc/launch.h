@@ -32,6 +32,8 @@ struct Launch {
   SandboxMode sandbox = SandboxMode::kOff;
   bool accelerators = true;
   Namespaces namespaces = Namespaces::kNone;
+  // If not 0, Linux has not randomised the worker's addresses, and this number decides them.
+  uint64_t layout = 0;
   // Besides the system's own files and `folder`.
   std::vector<std::filesystem::path> readable;
   std::vector<std::filesystem::path> writable;

@@ -1,7 +1,7 @@
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET GLOBAL libseccomp)
 
 add_executable(farcall-worker
-  device_guards.cc
+  address_layout.cc device_guards.cc
   gateway_link.cc guard_pages.cc crash_report.cc machine.cc main.cc meters.cc object_table.cc
   overrun_detector.cc partial_restorer.cc preparation.cc restorer.cc shared_tensors.cc shuffler.cc
   stopwatch.cc worker.cc sandbox/drivers.cc sandbox/landlock.cc sandbox/namespaces.cc

@@ -12,6 +12,7 @@
 #include "server/devices/registry.h"
 #include "server/ipc/launch.h"
 #include "server/linker/variable_watch.h"
+#include "server/worker/address_layout.h"
 #include "server/worker/crash_report.h"
 #include "server/worker/machine.h"
 #include "server/worker/sandbox/sandbox.h"
@@ -52,6 +53,7 @@ absl::Status Run(int argc, char** argv) {
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   EnterNamespacesIfWanted(*launch);
+  if (launch->layout != 0) ShiftAddresses(launch->layout);
   fcntl(ipc::kDoorbellFd, F_SETFD, FD_CLOEXEC);
 
   FARCALL_ASSIGN_OR_RETURN(const Mapping control_memory, MapInherited(ipc::kControlFd));

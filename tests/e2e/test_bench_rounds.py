@@ -1,6 +1,7 @@
 """What a benchmark varies from round to round, and when a comparison has its verdict."""
 
 import json
+import subprocess
 
 import numpy as np
 import pytest
@@ -114,8 +115,10 @@ def test_rounds_move_the_process_the_code_the_tensors_and_the_stack(cli, source)
 
 def test_the_sides_of_a_round_have_the_same_placement(cli, source):
     done = cli("compare", source, source, *LOCATES, "--budget=1s")
-    process, _, x, y, stack = places(done.stderr)
-    assert len(set(x)) > 2
+    process, code, x, y, stack = places(done.stderr)
+    assert len(set(x)) > 2 and len(set(code)) > 2
+    if subprocess.run(["setarch", "-R", "true"]).returncode == 0:  # A container may refuse that.
+        assert code[::2] == code[1::2]
     assert all(seen[::2] == seen[1::2] for seen in (x, y, stack))
     assert process[0] != process[1]
 

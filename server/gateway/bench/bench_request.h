@@ -18,6 +18,8 @@ struct BenchValues {
   std::vector<RetValue> arguments;
   std::vector<RetValue> expected;
   std::optional<RetValue> reference;
+  // Random addresses protect a worker from a client, unless that may load code of its own anyway.
+  bool may_fix_addresses = false;
 };
 
 // A request that has been checked, with its defaults filled in. It is a plain value, which borrows

@@ -104,7 +104,8 @@ absl::Status BoundFunction::Place(uint64_t placement) {
 
 absl::Status BoundFunction::StartOwnWorker(std::unique_ptr<Executor> own) {
   if (own == nullptr) {
-    FARCALL_ASSIGN_OR_RETURN(own, home_.CreateSibling(options_.environment, options_.restarts));
+    FARCALL_ASSIGN_OR_RETURN(
+        own, home_.CreateSibling(options_.environment, options_.restarts, options_.layout));
   }
   if (options_.device.device_type != kDLCPU) {
     // The session's worker has the device open. A GPU in exclusive mode admits no second process.

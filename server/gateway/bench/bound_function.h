@@ -57,6 +57,7 @@ class BoundFunction {
   struct Options {
     bool own_worker = false;               // Run in a new worker, and not in the session's.
     std::vector<std::string> environment;  // Of that worker.
+    uint64_t layout = 0;                   // Of that worker. See WorkerProcess::Options.
     uint32_t threads = 0;                  // For a model there, or 0.
     ModuleRestarts restarts;               // The changed modules that it may load.
     // Use the session's worker instead, if no other process can open `device`.

@@ -135,12 +135,16 @@ absl::Status Lineup::Renew(stats::Renewal renewal, uint64_t placement) {
     FARCALL_RETURN_IF_ERROR(request_.compares() ? WithContext(status, side.label) : status);
     renewed.push_back(&side);
   }
+  if (request_.compares() && request_.values.may_fix_addresses) {
+    for (Side& side : sides_) side.options.layout = placement;
+  }
   // Ending and starting take most of a renewal, and all the workers can do each at the same time.
   for (Side* side : renewed) side->bound->Kill();
   for (Side* side : renewed) side->bound.reset();
   for (Side* side : renewed) {
-    FARCALL_ASSIGN_OR_RETURN(
-        side->next_worker, home_.CreateSibling(side->options.environment, side->options.restarts));
+    FARCALL_ASSIGN_OR_RETURN(side->next_worker,
+                             home_.CreateSibling(side->options.environment, side->options.restarts,
+                                                 side->options.layout));
   }
   Reorder();
   return ForEach([&](Side& side) {

@@ -84,15 +84,16 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::CreateWithoutWorker() {
   std::unique_ptr<Executor> sibling(
       new Executor(config_, monitor_, std::move(folder), std::move(arena)));
   sibling->files_folder_ = files_folder_;
-  sibling->runs_programs_ = runs_programs_;
+  sibling->worker_options_.runs_programs = worker_options_.runs_programs;
   sibling->Attach(*hooks_, catalog_);
   return sibling;
 }
 
 absl::StatusOr<std::unique_ptr<Executor>> Executor::CreateSibling(
-    std::vector<std::string> environment, ModuleRestarts restarts) {
+    std::vector<std::string> environment, ModuleRestarts restarts, uint64_t layout) {
   FARCALL_ASSIGN_OR_RETURN(std::unique_ptr<Executor> sibling, CreateWithoutWorker());
-  sibling->environment_ = std::move(environment);
+  sibling->worker_options_.environment = std::move(environment);
+  sibling->worker_options_.layout = layout;
   sibling->modules_.ServeBenchmark(std::move(restarts));
   FARCALL_RETURN_IF_ERROR(sibling->StartWorker());
   return sibling;
@@ -100,7 +101,7 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::CreateSibling(
 
 absl::StatusOr<std::unique_ptr<Executor>> Executor::CreateForPrograms() {
   FARCALL_ASSIGN_OR_RETURN(std::unique_ptr<Executor> sibling, CreateWithoutWorker());
-  sibling->runs_programs_ = true;
+  sibling->worker_options_.runs_programs = true;
   return sibling;
 }
 
@@ -119,9 +120,8 @@ absl::Status Executor::CheckFolders() const {
 
 absl::Status Executor::StartWorker() {
   FARCALL_RETURN_IF_ERROR(MakeFolders(files_folder()));
-  FARCALL_ASSIGN_OR_RETURN(worker_,
-                           WorkerProcess::Start(config_, monitor_, objects_.arena(), files_folder(),
-                                                environment_, runs_programs_));
+  FARCALL_ASSIGN_OR_RETURN(worker_, WorkerProcess::Start(config_, monitor_, objects_.arena(),
+                                                         files_folder(), worker_options_));
   enrolment_ = hooks_->Enroll(worker_->process());
   return absl::OkStatus();
 }

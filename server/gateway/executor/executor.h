@@ -50,10 +50,10 @@ class Executor {
                                                           const std::filesystem::path& parent);
 
   // Makes an executor for a benchmark's own worker. It has its own arena, and shares this one's
-  // hooks, catalog and working directory. It must not outlive this one. `environment` is for its
-  // workers, and `restarts` says which changed modules they may load.
+  // hooks, catalog and working directory. It must not outlive this one. `environment` and `layout`
+  // are for its workers, and `restarts` says which changed modules they may load.
   absl::StatusOr<std::unique_ptr<Executor>> CreateSibling(std::vector<std::string> environment,
-                                                          ModuleRestarts restarts);
+                                                          ModuleRestarts restarts, uint64_t layout);
 
   // The same for the worker that runs whole programs, which has namespaces of its own.
   absl::StatusOr<std::unique_ptr<Executor>> CreateForPrograms();
@@ -145,8 +145,7 @@ class Executor {
   const std::string grants_version_ = GrantsVersion(config_);
   const TemporaryFolder folder_;
   std::filesystem::path files_folder_ = folder_.path() / "files";
-  std::vector<std::string> environment_;
-  bool runs_programs_ = false;
+  WorkerProcess::Options worker_options_;
   WorkerObjectTable objects_;
   SessionHooks no_session_;
   SessionHooks* hooks_ = &no_session_;

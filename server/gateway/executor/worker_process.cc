@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/personality.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -45,12 +46,21 @@ std::string DescribeSignal(int number, std::string_view detail) {
              ")");
 }
 
+// A child inherits the setting, which is this thread's alone. A container may refuse it, and the
+// child's addresses are then random after all.
+absl::StatusOr<Process> StartUnrandomised(const Process::Options& options) {
+  const int usual = personality(0xffffffff);
+  const bool is_set = usual != -1 && personality(usual | ADDR_NO_RANDOMIZE) != -1;
+  absl::StatusOr<Process> process = Process::Start(options);
+  if (is_set) personality(usual);
+  return process;
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
     const Config& config, WorkerMonitor& monitor, const Arena& arena,
-    const std::filesystem::path& folder, const std::vector<std::string>& environment,
-    bool runs_programs) {
+    const std::filesystem::path& folder, const Options& options) {
   FARCALL_ASSIGN_OR_RETURN(const std::shared_ptr<WorkerLimits> limits,
                            monitor.AddWorker({arena.file(), arena.reach()}, folder));
   FARCALL_ASSIGN_OR_RETURN(const Fd control,
@@ -67,16 +77,16 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
   const Fd far_doorbell(ends[1]);
   const Fd nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
 
-  Process::Options options = {config.worker_command,
-                              {{STDIN_FILENO, nothing.get()},
-                               {STDOUT_FILENO, out.write_end.get()},
-                               {STDERR_FILENO, err.write_end.get()},
-                               {ipc::kDoorbellFd, far_doorbell.get()},
-                               {ipc::kControlFd, control.get()},
-                               {ipc::kArenaFd, arena.file().get()},
-                               {ipc::kAffinityFd, monitor.affinity_socket()}},
-                              /*own_group=*/true};
-  options.environment = WorkerEnvironment(config, folder, environment);
+  Process::Options start = {config.worker_command,
+                            {{STDIN_FILENO, nothing.get()},
+                             {STDOUT_FILENO, out.write_end.get()},
+                             {STDERR_FILENO, err.write_end.get()},
+                             {ipc::kDoorbellFd, far_doorbell.get()},
+                             {ipc::kControlFd, control.get()},
+                             {ipc::kArenaFd, arena.file().get()},
+                             {ipc::kAffinityFd, monitor.affinity_socket()}},
+                            /*own_group=*/true};
+  start.environment = WorkerEnvironment(config, folder, options.environment);
   ipc::Launch launch = {
       .folder = folder,
       .cgroup = limits->cgroup(),
@@ -84,12 +94,14 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
       .max_file_size = config.max_disk,
       .sandbox = config.sandbox,
       .accelerators = !config.no_accelerators,
-      .namespaces = runs_programs ? ipc::Namespaces::kWanted : ipc::Namespaces::kNone,
+      .namespaces = options.runs_programs ? ipc::Namespaces::kWanted : ipc::Namespaces::kNone,
+      .layout = options.layout,
       .readable = ReadablePaths(config),
       .writable = config.writable};
   launch.readable.push_back(folder.parent_path());
-  std::ranges::move(launch.ToWords(), std::back_inserter(options.command));
-  FARCALL_ASSIGN_OR_RETURN(Process process, Process::Start(options));
+  std::ranges::move(launch.ToWords(), std::back_inserter(start.command));
+  FARCALL_ASSIGN_OR_RETURN(Process process,
+                           options.layout != 0 ? StartUnrandomised(start) : Process::Start(start));
   std::unique_ptr<WorkerProcess> worker(
       new WorkerProcess(config, monitor, limits, std::move(process), std::move(control_memory),
                         std::move(doorbell), std::move(out.read_end), std::move(err.read_end)));

@@ -23,13 +23,22 @@ namespace farcall::server {
 // calls it on the session's thread.
 class WorkerProcess {
  public:
+  struct Options {
+    std::vector<std::string> environment;  // Further variables, as NAME=VALUE.
+    bool runs_programs = false;
+    // Workers with the same number have the same addresses, if Linux allows. With 0 they are
+    // random.
+    uint64_t layout = 0;
+  };
+
   // Does not wait for the worker's hello. The worker dies with the calling thread.
-  // It may write in `folder`, and read the folder above that. `environment` has further variables,
-  // as NAME=VALUE. The first three arguments must outlive it.
-  static absl::StatusOr<std::unique_ptr<WorkerProcess>> Start(
-      const Config& config, WorkerMonitor& monitor, const Arena& arena,
-      const std::filesystem::path& folder, const std::vector<std::string>& environment,
-      bool runs_programs = false);
+  // It may write in `folder`, and read the folder above that. The first three arguments must
+  // outlive it.
+  static absl::StatusOr<std::unique_ptr<WorkerProcess>> Start(const Config& config,
+                                                              WorkerMonitor& monitor,
+                                                              const Arena& arena,
+                                                              const std::filesystem::path& folder,
+                                                              const Options& options);
   ~WorkerProcess() { limits_->Release(); }
 
   // Queues a task. It is sent while Receive waits.

@@ -139,6 +139,7 @@ absl::StatusOr<v1::BenchReport> OperationRunner::Bench(const v1::Bench& bench,
   }
   // Now, so that the checker can wipe them before the function could read its answer.
   ReleaseMoved(bench.expect(), handles_);
+  values.may_fix_addresses = !log_.caller().preloaded_only;
   hooks_.participant().Release();
   return RunBenchmark(bench, values, context, executors_.Of(values.functions[0]), hooks_,
                       gateway_.info());
