@@ -33,6 +33,19 @@ TEST(PollBudget, NeverTurnsPollingOn) {
   }
 }
 
+TEST(Spinner, RestsWhenItMostlyMisses) {
+  Spinner own;
+  int asked = 0;
+  const auto never = [&] { return ++asked < 0; };
+  int skipped = 0;
+  for (int i = 0; i < 100; ++i) {
+    const int before = asked;
+    EXPECT_FALSE(own.SpinFor(kDefaultPoll, never));
+    skipped += asked == before;
+  }
+  EXPECT_GT(skipped, 0);
+}
+
 TEST(PollFor, AfterALostSliceItPollsOnlyForAPeerOnAnotherCpu) {
   no_yielding_until = Clock::now() + seconds(60);
   const absl::Cleanup restore = [] { no_yielding_until = {}; };

@@ -32,11 +32,18 @@ def copies(session, socket, array):
     }
 
 
-def timers(actions, repeats=1):
-    def timer(action):
-        return lambda: sum(timed(action) for _ in range(repeats)) / repeats
+def timers(actions, repeats=1, size=0):
+    def timer(name, action):
+        def measure():
+            # A hypervisor may take back the memory that has been free for a moment, and is slow to
+            # return it. Whichever rival came first would pay for that, and the next would not.
+            if name.endswith("new") and size >= 256 * MIB:
+                np.ones(size, np.uint8)
+            return sum(timed(action) for _ in range(repeats)) / repeats
 
-    return {name: timer(action) for name, action in actions.items()}
+        return measure
+
+    return {name: timer(name, action) for name, action in actions.items()}
 
 
 def one_size(where, size, session, socket, remote):
@@ -53,7 +60,7 @@ def one_size(where, size, session, socket, remote):
         up["TVM"], down["TVM"] = lambda: theirs.copyfrom(array), theirs.numpy
     label = f"{size // MIB} MiB" if size >= MIB else f"{size >> 10} KiB"
     for direction, actions in [("up", up), ("down", down)]:
-        rivals = timers(actions, repeats=max(1, min(100, 16 * MIB // size)))
+        rivals = timers(actions, repeats=max(1, min(100, 16 * MIB // size)), size=size)
         if "TVM" in rivals:
             rivals |= timers({"TVM": actions["TVM"]})
         samples = by_turns(3 if size > 256 * MIB else 7, **rivals)
