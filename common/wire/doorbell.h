@@ -24,7 +24,7 @@ class Doorbell {
   // What a side says of itself, in the shared memory.
   struct Presence {
     std::atomic<uint64_t> sleep;  // The number of its present sleep, or 0.
-    std::atomic<int32_t> cpu;     // Where it last polled, which is only a hint.
+    std::atomic<int32_t> cpu;     // Where it last polled, or -1. It is only a hint.
   };
   static_assert(std::atomic<uint64_t>::is_always_lock_free,
                 "Two processes would not share an atomic's lock.");
@@ -37,9 +37,12 @@ class Doorbell {
   // As wire::PollFor, for the thread that may sleep.
   template <typename Ready>
   bool PollFor(Duration budget, Ready ready) {
-    const int cpu = CurrentCpu();
+    // Spinning would take the CPU from the other sessions, so then neither side does.
+    const int cpu = OthersPollToo() ? -1 : CurrentCpu();
     if (mine_.cpu != cpu) mine_.cpu = cpu;
-    return wire::PollFor(budget, ready, /*peer_is_elsewhere=*/theirs_.cpu != cpu);
+    const int other = theirs_.cpu;
+    return wire::PollFor(budget, ready,
+                         /*peer_is_elsewhere=*/cpu >= 0 && other >= 0 && other != cpu);
   }
 
   void BeginSleep() { mine_.sleep = ++sleeps_; }

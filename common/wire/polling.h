@@ -6,7 +6,9 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
+#include <thread>
 #include <utility>
 
 #include "common/wire/stream.h"
@@ -15,40 +17,6 @@ namespace farcall::wire {
 
 inline constexpr std::chrono::microseconds kDefaultPoll{200};
 
-// Polls for a moment, and keeps the CPU. If that often fails, the peer is waiting for a CPU itself,
-// and others could use this one. So it then rests, and twice as long each time.
-class Spinner {
- public:
-  template <typename Ready>
-  bool SpinFor(Duration budget, Ready ready) {
-    const Clock::time_point began = Clock::now();
-    if (began < rests_until_) return false;
-    for (const auto end = began + std::min<Duration>(budget, kLongestSpin); !ready();) {
-      if (Clock::now() < end) continue;
-      if ((credit_ -= kCostOfMiss) < 0) {
-        rests_until_ = end + std::exchange(rest_, std::min<Duration>(2 * rest_, kLongestRest));
-        credit_ = kCostOfMiss;
-      }
-      return false;
-    }
-    credit_ = std::min(credit_ + 1, kMostCredit);
-    if (credit_ == kMostCredit) rest_ = kShortestRest;
-    return true;
-  }
-
- private:
-  static constexpr std::chrono::microseconds kLongestSpin{100};
-  static constexpr std::chrono::milliseconds kShortestRest{5};
-  static constexpr std::chrono::milliseconds kLongestRest{500};
-  static constexpr int kCostOfMiss = 10;  // Each success earns 1.
-  static constexpr int kMostCredit = 50;
-
-  Clock::time_point rests_until_;
-  Duration rest_ = kShortestRest;
-  int credit_ = kCostOfMiss;
-};
-
-inline thread_local Spinner spinner;
 inline thread_local Clock::time_point no_yielding_until;
 
 // Asks `ready` until it is true or `budget` is spent. It yields between tries, so that the peer
@@ -62,18 +30,37 @@ bool PollFor(Duration budget, Ready ready, bool peer_is_elsewhere = false) {
   constexpr std::chrono::microseconds kLostSlice{700};
   constexpr std::chrono::milliseconds kLongestRest{250};
   constexpr int kRestPerLoss = 30;
+  constexpr std::chrono::microseconds kLongestSpin{100};
   if (budget <= Duration::zero()) return false;
   Clock::time_point now = Clock::now();
-  if (now < no_yielding_until) return peer_is_elsewhere && spinner.SpinFor(budget, ready);
+  const bool yields = now >= no_yielding_until;
+  if (!yields && !peer_is_elsewhere) return false;
+  if (!yields) budget = std::min<Duration>(budget, kLongestSpin);
   for (const Clock::time_point end = now + budget; !ready();) {
     const Clock::time_point before = Clock::now();
     if (before >= end) return false;
+    if (!yields) continue;
     sched_yield();
     now = Clock::now();
     if (now - before < kLostSlice) continue;
     no_yielding_until = now + std::min<Duration>(kRestPerLoss * (now - before), kLongestRest);
   }
   return true;
+}
+
+// Whether several of this process's threads have been asking this by turns, as those of a gateway's
+// busy sessions do.
+inline bool OthersPollToo() {
+  constexpr int kCallsAlone = 8;
+  static std::atomic<std::thread::id> latest;
+  static thread_local int calls_to_go = 0;
+  if (const std::thread::id self = std::this_thread::get_id(); latest != self) {
+    latest = self;
+    calls_to_go = kCallsAlone;
+  } else if (calls_to_go > 0) {
+    --calls_to_go;
+  }
+  return calls_to_go > 0;
 }
 
 // How long to poll for a client's next request. That is longer for one that comes just too late for

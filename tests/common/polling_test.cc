@@ -33,17 +33,11 @@ TEST(PollBudget, NeverTurnsPollingOn) {
   }
 }
 
-TEST(Spinner, RestsWhenItMostlyMisses) {
-  Spinner own;
-  int asked = 0;
-  const auto never = [&] { return ++asked < 0; };
-  int skipped = 0;
-  for (int i = 0; i < 100; ++i) {
-    const int before = asked;
-    EXPECT_FALSE(own.SpinFor(kDefaultPoll, never));
-    skipped += asked == before;
-  }
-  EXPECT_GT(skipped, 0);
+TEST(OthersPollToo, HoldsUntilAThreadHasBeenAloneForAWhile) {
+  std::thread(OthersPollToo).join();
+  EXPECT_TRUE(OthersPollToo());
+  for (int i = 0; i < 100; ++i) OthersPollToo();
+  EXPECT_FALSE(OthersPollToo());
 }
 
 TEST(PollFor, AfterALostSliceItPollsOnlyForAPeerOnAnotherCpu) {
