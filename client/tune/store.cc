@@ -64,14 +64,10 @@ Trial ReadTrial(const StoreJson& json) {
 
 std::string DigestOfFile(const fs::path& file) {
   const absl::StatusOr<Mapping> bytes = Mapping::OfFile(file);
-  return bytes.ok() ? DigestOf(bytes->view()) : "";
+  return bytes.ok() ? absl::BytesToHexString(Sha256().Add(bytes->view()).Finish()) : "";
 }
 
 }  // namespace
-
-std::string DigestOf(std::string_view bytes) {
-  return absl::BytesToHexString(Sha256().Add(bytes).Finish());
-}
 
 Store::Store(fs::path path)
     : path_(std::move(path)),

@@ -46,9 +46,6 @@ class Store {
   std::string pending_;
 };
 
-// A digest, as the store writes it.
-std::string DigestOf(std::string_view bytes);
-
 }  // namespace farcall::tune
 
 #endif  // FARCALL_CLIENT_TUNE_STORE_H_

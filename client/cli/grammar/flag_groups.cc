@@ -137,8 +137,14 @@ void AddBuildOptions(CLI::App& app, BuildOptions& options) {
       ->group(group);
 }
 
+void AddModuleName(CLI::App& app, const std::string& title, std::string& name) {
+  constexpr char kHelp[] =
+      "A registered name, a file (a library, a model, kernels, or source to build), or device:PATH";
+  app.add_option(title, name, kHelp)->type_name("")->required();
+}
+
 void AddModule(CLI::App& app, ModuleSpec& options) {
-  app.add_option("MODULE", options.name, kModuleHelp)->type_name("")->required();
+  AddModuleName(app, "MODULE", options.name);
   AddBuildOptions(app, options.build);
 }
 

@@ -13,9 +13,6 @@
 
 namespace farcall::cli {
 
-inline constexpr char kModuleHelp[] =
-    "A registered name, a file (a library, a model, kernels, or source to build), or device:PATH";
-
 inline constexpr char kArgumentHelp[] = R"(An ARG is one of:
   3  -2.5  1+2j  true  null  str:text
   {x: 1, y: [2, 3]}    a struct, and a list
@@ -32,6 +29,7 @@ inline constexpr char kArgumentHelp[] = R"(An ARG is one of:
 std::vector<CLI::Option*> AddPoolOptions(CLI::App& app, PoolChoice& choice);
 void AddCommonOptions(CLI::App& app, CommonOptions& options);
 void AddBuildOptions(CLI::App& app, BuildOptions& options);
+void AddModuleName(CLI::App& app, const std::string& title, std::string& name);
 void AddModule(CLI::App& app, ModuleSpec& options);
 void AddDims(CLI::App& app, const std::string& help, std::vector<Dim>& dims);
 // Each flag is named PREFIX NAME SUFFIX, as in --setup-b and --reference-setup.

@@ -171,9 +171,7 @@ void AddSpace(CLI::App& app, TuneOptions& tune) {
 
 Runner DefineBench(CLI::App& app, SharedOptions& shared) {
   const auto options = std::make_shared<TimingOptions>();
-  app.add_option("MODULE", options->job.workload.module.name, kModuleHelp)
-      ->type_name("")
-      ->required();
+  AddModuleName(app, "MODULE", options->job.workload.module.name);
   AddTiming(app, *options);
   AddPrecision(app, options->bench);
   app.footer(Cat(kArgumentHelp, "Example:\n",
@@ -184,9 +182,7 @@ Runner DefineBench(CLI::App& app, SharedOptions& shared) {
 
 Runner DefineCompare(CLI::App& app, SharedOptions& shared) {
   const auto options = std::make_shared<TimingOptions>();
-  app.add_option("MODULE_A", options->job.workload.module.name, kModuleHelp)
-      ->type_name("")
-      ->required();
+  AddModuleName(app, "MODULE_A", options->job.workload.module.name);
   app.add_option("MODULE_B", options->module_b, "Another, or the same")->type_name("")->required();
   AddTiming(app, *options);
   app.get_option("FUNCTION")->description("The function's name, or NAME_A:NAME_B:...");
@@ -218,7 +214,7 @@ Runner DefineCompare(CLI::App& app, SharedOptions& shared) {
 Runner DefineProfile(CLI::App& app, SharedOptions& shared) {
   const auto options = std::make_shared<ProfilingOptions>();
   TimingOptions& timing = options->timing;
-  app.add_option("MODULE", timing.job.workload.module.name, kModuleHelp)->type_name("")->required();
+  AddModuleName(app, "MODULE", timing.job.workload.module.name);
   AddProfiling(app, *options);
   AddTiming(app, timing);
   for (const char* name : {"--all", "--format"}) app.remove_option(app.get_option(name));
@@ -237,9 +233,7 @@ Runner DefineProfile(CLI::App& app, SharedOptions& shared) {
 
 Runner DefineTune(CLI::App& app, SharedOptions& shared) {
   const auto options = std::make_shared<TuningOptions>();
-  app.add_option("MODULE", options->timing.job.workload.module.name, kModuleHelp)
-      ->type_name("")
-      ->required();
+  AddModuleName(app, "MODULE", options->timing.job.workload.module.name);
   AddSpace(app, options->tune);
   AddTiming(app, options->timing);
   for (const char* name : {"--all", "--number", "--repeat"}) {
